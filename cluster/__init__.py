@@ -1,0 +1,1 @@
+"""All that imports Ray: start-up, Tune adapters, the store actor and resources."""

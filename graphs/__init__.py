@@ -1,0 +1,1 @@
+"""Readers, importers, splits, and the text and picture encoders."""

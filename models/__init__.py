@@ -1,0 +1,1 @@
+"""Operators, sparse kernels, AdaMGNN and the multi-task network."""

@@ -1,0 +1,3 @@
+from mscgl.cli import main
+
+main()

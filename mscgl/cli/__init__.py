@@ -1,0 +1,23 @@
+"""The command line. Commands import what they need when they run, so `--help` answers at once."""
+
+import sys
+
+import typer
+
+from mscgl.graphs.errors import InputError, MscglError
+
+app = typer.Typer(
+    help="Continual learning on graphs whose nodes carry text and pictures.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A fault in the input ends it with status 2, any other known failure with 1."""
+    try:
+        app(arguments, prog_name="mscgl")
+    except MscglError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

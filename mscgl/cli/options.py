@@ -1,0 +1,18 @@
+"""The options that the commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Preset = Annotated[str, typer.Option(help="quick, default or paper.")]
+Config = Annotated[Path | None, typer.Option(help="A YAML file of settings.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
+]
+Seed = Annotated[int | None, typer.Option(min=0, help="Seeds splits, search and weights (default 0).")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Trials at once (default: as many as fit).")]
+Address = Annotated[
+    str | None,
+    typer.Option(help="A Ray cluster, or `local` (default: this machine's `ray up` cluster, else local)."),
+]

@@ -1,0 +1,1 @@
+"""Training loops, regularisers, the parameter store, baselines and metrics."""
