@@ -25,7 +25,7 @@ def resolve(
     """The settings that the three sources give together. Each may use nested or dotted keys."""
     if preset not in presets:
         raise InputError(f"unknown preset {preset!r}: choose one of {', '.join(presets)}")
-    from_file = flatten(_read_yaml(Path(config))) if config else {}
+    from_file = flatten(read_yaml(Path(config))) if config else {}
     given = flatten(overrides if isinstance(overrides, Mapping) else dict(map(_parse, overrides)))
     origins = dict.fromkeys(from_file, f"{config}: ") | dict.fromkeys(given, "")
     try:
@@ -69,7 +69,8 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _read_yaml(path: Path) -> Mapping[str, Any]:
+def read_yaml(path: Path) -> Mapping[str, Any]:
+    """The settings in a YAML file."""
     try:
         values = yaml.safe_load(path.read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

@@ -1,0 +1,99 @@
+"""Start or join Ray. This is the only place that calls `ray.init`."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+
+from mscgl.graphs.errors import MscglError
+
+# Even with usage statistics off, a new Ray head asks three cloud metadata addresses which cloud it is on.
+# A proxy with no host makes those requests fail before a socket opens, provided that `no_proxy` exempts none.
+_SEALED = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # every port on loopback, on Linux too
+    "http_proxy": "http://",
+    "grpc_proxy": "",
+    "no_proxy": None,
+    "NO_PROXY": None,
+}
+_QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+_own_ray = False
+
+
+@contextlib.contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Ray for the length of the block.
+
+    A Ray that this process has already is used, and left running. Otherwise the address decides: `local`
+    starts a private Ray on loopback, and any other is joined. With no address, it is `$RAY_ADDRESS`, or
+    this machine's cluster if `ray up` made it a head, or else `local`.
+    """
+    global _own_ray
+    if ray.is_initialized():
+        yield
+        return
+    on_head = (Path.home() / "ray_bootstrap_config.yaml").exists()
+    address = address or os.environ.get("RAY_ADDRESS") or ("auto" if on_head else "local")
+    try:
+        _own_ray = address == "local"
+        if _own_ray:
+            _start()
+        else:
+            _join(address)
+        yield
+    finally:
+        _own_ray = False
+        ray.shutdown()
+
+
+def is_local() -> bool:
+    """Whether Ray is the private one that `ray_session` started, which no machine can join."""
+    return _own_ray
+
+
+@contextlib.contextmanager
+def environment(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables, or unset those given as None, for the length of the block."""
+
+    def apply(changes: Mapping[str, str | None]) -> None:
+        for name, value in changes.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+def _start() -> None:
+    # Workers inherit the sealed environment, and need the user's proxy back to reach the model hub.
+    proxies = {
+        name: os.environ.get(name, os.environ.get(name.upper(), "")) for name in ("http_proxy", "no_proxy")
+    }
+    clusters_allowed = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable once, when it was imported
+    try:
+        with environment(_SEALED):
+            ray.init("local", include_dashboard=False, runtime_env={"env_vars": proxies}, **_QUIET)
+    finally:
+        ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
+
+
+def _join(address: str) -> None:
+    try:
+        ray.init(address, **_QUIET)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise MscglError(
+            f"cannot join the Ray cluster at {address}: {error}\n`--address local` runs on this machine."
+        ) from None

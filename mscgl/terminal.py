@@ -1,0 +1,55 @@
+"""Progress bars, notes and tables. Users' text is printed as it is, never read as markup."""
+
+from collections.abc import Iterable, Sequence
+from types import TracebackType
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+
+class Terminal:
+    """What a command shows. Use it in a `with` block to have live bars; a quiet one shows nothing."""
+
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._bars: dict[str, TaskID] = {}
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=quiet or not self._console.is_terminal,
+        )
+
+    def __enter__(self) -> "Terminal":
+        self._progress.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._progress.stop()
+
+    def progress(self, description: str, done: int, total: int) -> None:
+        """Show or move the bar of that description. It goes away when it is full."""
+        if description not in self._bars:
+            self._bars[description] = self._progress.add_task(description)
+        self._progress.update(self._bars[description], completed=done, total=total)
+        if done >= total:
+            self._progress.remove_task(self._bars.pop(description))
+
+    def say(self, line: str) -> None:
+        """Print a line that stays."""
+        self._console.print(line, soft_wrap=True)
+
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+        """Print a table whose first column is names, and whose others are aligned right."""
+        table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD)
+        for position, name in enumerate(header):
+            table.add_column(name, justify="right" if position else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*map(str, row))
+        self._console.print(table)

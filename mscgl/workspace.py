@@ -1,0 +1,54 @@
+"""An output folder that one command writes at a time, and that resumes only under the same settings."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from mscgl.configuration import differences, flatten, read_yaml
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.files import write_atomically
+
+CONFIG_FILE = "config.yaml"
+_LOCK_FILE = ".lock"
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder and hold it. The system frees the lock when the process ends, however it ends."""
+    lock = filelock.FileLock(folder / _LOCK_FILE)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another mscgl command; wait for it to end") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def pin_settings(folder: Path, settings: Mapping[str, Any], free: Collection[str] = ("resources",)) -> None:
+    """Record the settings in a new folder, or refuse them if they differ from those recorded.
+
+    `free` names the keys, or groups of keys, that may change. A folder that holds other files is refused,
+    so that none of the user's is overwritten.
+    """
+
+    def pinned(values: Mapping[str, Any]) -> dict[str, Any]:
+        loose = tuple(f"{key}." for key in free)
+        return {key: value for key, value in flatten(values).items() if not f"{key}.".startswith(loose)}
+
+    path = folder / CONFIG_FILE
+    if path.exists():
+        if changes := differences(pinned(read_yaml(path)), pinned(settings)):
+            advice = "Give the same settings, or another --out folder."
+            raise InputError("\n".join([f"{folder} was started with other settings:", *changes, advice]))
+    elif others := [entry.name for entry in folder.iterdir() if not entry.name.startswith(".")]:
+        raise InputError(f"{folder} holds files that are not a run's ({others[0]}); choose an empty folder")
+    write_atomically(path, yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True).encode())
