@@ -1,0 +1,176 @@
+"""The sparse operations and their derivatives, on whichever device holds the graph.
+
+Backward passes are written with the operations themselves, so second derivatives work too, except through
+`weighted_max`. The kernels compute in float32, whatever autocast gives them.
+"""
+
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+from torch.autograd.function import once_differentiable
+
+from mscgl.models.sparse.adjacency import Adjacency
+
+SCORE_FLOOR = -40.0
+"""How far a score may fall below its row's best. Weights then never reach zero, or slow denormals."""
+
+
+@cache
+def kernels(device: torch.device) -> ModuleType:
+    """Imported at first use, so that numba and Triton cost nothing until then."""
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"the sparse kernels run on cpu and cuda, not on {device.type}")
+    return import_module(f"mscgl.models.sparse.{device.type}")
+
+
+def weighted_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
+    """out_u = Σ_v weights_uv · x_v."""
+    _require(weights, graph.entries)
+    _require(x, graph.sources)
+    return _Sum.apply(graph, weights.float(), x.float(), False)
+
+
+def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
+    """out_u = max_v weights_uv · x_v, column by column, for positive weights. The first of equals wins."""
+    _require(weights, graph.entries)
+    _require(x, graph.sources)
+    record = torch.is_grad_enabled() and (weights.requires_grad or x.requires_grad)
+    return _Max.apply(graph, weights.float(), x.float(), record)
+
+
+def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
+    """out_uv = left_u · right_v."""
+    _require(left, graph.targets, right.shape[1])
+    _require(right, graph.sources)
+    return _Dot.apply(graph, left.float(), right.float())
+
+
+def edge_add(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
+    """out_uv = left_u + right_v, for one number a node."""
+    _require(left, graph.targets)
+    _require(right, graph.sources)
+    return _Add.apply(graph, left.float(), right.float())
+
+
+def row_sum(graph: Adjacency, values: Tensor) -> Tensor:
+    """out_u = Σ_v values_uv."""
+    _require(values, graph.entries)
+    return _Margins.apply(graph, values.float())[0]
+
+
+def softmax(graph: Adjacency, scores: Tensor) -> Tensor:
+    """out_uv = exp(scores_uv) / Σ_w exp(scores_uw)."""
+    _require(scores, graph.entries)
+    return _Softmax.apply(graph, scores.float())
+
+
+def _require(tensor: Tensor, *sizes: int) -> None:
+    """The kernels check no bounds, so a wrong shape must stop here."""
+    if tensor.shape[: len(sizes)] != sizes:
+        raise ValueError(f"the graph needs a shape that starts with {sizes}, not {tuple(tensor.shape)}")
+
+
+class _Sum(Function):
+    """A·x, or Aᵀ·x if `transpose`."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, weights: Tensor, x: Tensor, transpose: bool) -> Tensor:
+        ctx.graph, ctx.transpose = graph, transpose
+        ctx.save_for_backward(weights, x if weights.requires_grad else None)
+        if transpose:
+            weights = weights.index_select(0, graph.transposed.order)
+        return kernels(graph.device).weighted_sum(graph.transposed if transpose else graph, weights, x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        weights, x = ctx.saved_tensors
+        for_weights = for_x = None
+        if ctx.needs_input_grad[1]:
+            for_weights = _Dot.apply(ctx.graph, *((x, grad) if ctx.transpose else (grad, x)))
+        if ctx.needs_input_grad[2]:
+            for_x = _Sum.apply(ctx.graph, weights, grad, not ctx.transpose)
+        return None, for_weights, for_x, None
+
+
+class _Dot(Function):
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
+        ctx.graph = graph
+        ctx.save_for_backward(left, right)
+        return kernels(graph.device).edge_dot(graph, left, right)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        left, right = ctx.saved_tensors
+        for_left = _Sum.apply(ctx.graph, grad, right, False) if ctx.needs_input_grad[1] else None
+        for_right = _Sum.apply(ctx.graph, grad, left, True) if ctx.needs_input_grad[2] else None
+        return None, for_left, for_right
+
+
+class _Add(Function):
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
+        ctx.graph = graph
+        return kernels(graph.device).edge_add(graph, left, right)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *_Margins.apply(ctx.graph, grad)
+
+
+class _Margins(Function):
+    """The totals of the rows and of the columns."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, values: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.graph = graph
+        return kernels(graph.device).margins(graph, values)
+
+    @staticmethod
+    def backward(ctx: Any, rows: Tensor, columns: Tensor) -> tuple[Tensor | None, ...]:
+        return None, _Add.apply(ctx.graph, rows, columns)
+
+
+class _Softmax(Function):
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, scores: Tensor) -> Tensor:
+        weights = kernels(graph.device).softmax(graph, scores, SCORE_FLOOR)
+        ctx.graph = graph
+        ctx.save_for_backward(weights)
+        return weights
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        graph, (weights,) = ctx.graph, ctx.saved_tensors
+        if not torch.is_grad_enabled():
+            return None, kernels(graph.device).softmax_backward(graph, weights, grad)
+        mean = edge_add(graph, row_sum(graph, weights * grad), torch.zeros_like(graph.degree))
+        return None, weights * (grad - mean)
+
+
+class _Max(Function):
+    """Remembers the entry that won each output, so that the backward pass is nodes × width work."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: Adjacency, weights: Tensor, x: Tensor, record: bool) -> Tensor:
+        best, winners = kernels(graph.device).weighted_max(graph, weights, x, record)
+        ctx.graph = graph
+        ctx.save_for_backward(weights, best, winners)
+        return best
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        graph, (weights, best, winners) = ctx.graph, ctx.saved_tensors
+        for_weights = for_x = None
+        if ctx.needs_input_grad[1]:
+            # The winner's x is best / weight, which saves reading x again at random.
+            for_weights = kernels(graph.device).winners_total(graph, winners, grad, best) / weights
+        if ctx.needs_input_grad[2]:
+            for_x = kernels(graph.device).winners_scatter(graph, weights, winners, grad)
+        return None, for_weights, for_x, None
