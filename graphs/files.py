@@ -1,18 +1,26 @@
 """Reading within the stated limits, and writing so that a file is either whole or absent."""
 
+import hashlib
+import json
 import os
 import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from mscgl.graphs.errors import InputError
 
 MIB = 2**20
 MAX_LINE = 16 * MIB
 """Characters in one line or one cell."""
+KEY_BYTES = 16
+
+
+def content_key(content: bytes | memoryview) -> bytes:
+    """What identifies a text or a picture, wherever it is kept."""
+    return hashlib.blake2b(content, digest_size=KEY_BYTES).digest()
 
 
 @contextmanager
@@ -27,6 +35,22 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, and sync its folder so that the rename survives a power cut."""
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def write_json(path: Path, value: Any) -> None:
+    """Write indented JSON, whole or not at all."""
+    write_atomically(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode())
 
 
 def text_lines(file: IO[str], path: Path) -> Iterator[str]:

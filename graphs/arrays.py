@@ -1,0 +1,79 @@
+"""Feature arrays that may be larger than the memory."""
+
+import hashlib
+import math
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.files import MIB
+
+IN_MEMORY = 256 * MIB
+"""A larger array is mapped from a file."""
+_FLOATS = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
+
+
+def row_slices(features: np.ndarray) -> Iterator[slice]:
+    """Slices of a few million numbers each."""
+    step = max(1, 4 * MIB // max(1, features.shape[1]))
+    return (slice(start, start + step) for start in range(0, len(features), step))
+
+
+def open_features(path: Path) -> np.ndarray:
+    """Map a .npy file. Mapping reads the header alone, and never unpickles."""
+    try:
+        features = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError, EOFError, OverflowError) as error:
+        raise InputError(f"{path}: cannot be read as a .npy array of numbers: {error}") from None
+    check_shape(features, str(path))
+    return features
+
+
+def check_shape(features: np.ndarray, where: str) -> None:
+    if features.dtype.kind not in "fiub":
+        raise InputError(f"{where}: holds {features.dtype.name}; features are real numbers")
+    if features.ndim != 2 or not features.shape[1]:
+        raise InputError(f"{where}: has shape {features.shape}; features are [nodes, width]")
+
+
+def scan(features: np.ndarray) -> tuple[bytes, np.ndarray]:
+    """In one pass, a digest of the array and the rows that are not finite in single precision."""
+    digest = hashlib.blake2b(f"{features.dtype.str}{features.shape}".encode())
+    faulty = np.zeros(len(features), bool)
+    for rows in row_slices(features):
+        chunk = np.ascontiguousarray(features[rows])
+        digest.update(chunk.data)
+        with np.errstate(over="ignore"):
+            finite = np.isfinite(chunk.astype(np.float32) if chunk.itemsize > 4 else chunk)
+        faulty[rows] = ~finite.all(axis=1)
+    return digest.digest(), np.flatnonzero(faulty)
+
+
+def first_fault(row: np.ndarray) -> str:
+    """Describe the first value of a row that `scan` refused."""
+    column = int(np.argmin(np.abs(row.astype(np.float64)) <= np.finfo(np.float32).max))
+    value = "NaN" if np.isnan(row[column]) else f"{row[column]:g}"
+    return f"holds {value} in column {column}; features must be finite 32-bit numbers"
+
+
+def zeros(shape: tuple[int, int], dtype: DTypeLike, folder: Path) -> np.ndarray:
+    """An array of zeros. A large one lives in a nameless file in `folder`, which goes when it does."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY:
+        return np.zeros(shape, dtype)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return np.memmap(file, dtype=dtype, mode="w+", shape=shape)
+
+
+def as_floats(features: np.ndarray, folder: Path) -> np.ndarray:
+    """The array itself if torch can use it as it is; else, as for integers, a single-precision copy."""
+    if features.dtype in _FLOATS and features.flags.c_contiguous:
+        return features
+    floats = zeros((len(features), features.shape[1]), np.float32, folder)
+    for rows in row_slices(features):
+        floats[rows] = features[rows]
+    return floats

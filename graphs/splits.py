@@ -1,0 +1,162 @@
+"""Which labelled nodes train, validate and test."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.problems import count, listed, quoted
+from mscgl.graphs.task import Graph, Labelled, Task, TrainingTask
+
+NONE, TRAIN, VAL, TEST = range(4)
+PART_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
+SPELLINGS = {
+    "": NONE,
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "dev"], VAL),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
+SMALLEST_CLASS = 3
+"""A class needs this many nodes to have one in each part."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """A task's labels, divided."""
+
+    classes: tuple[str, ...]
+    train: Labelled
+    val: Labelled
+    test_nodes: np.ndarray
+    test_labels: tuple[str, ...]
+    class_counts: dict[str, int]
+    """Labelled nodes by label, in any part or none."""
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {"train": len(self.train.nodes), "val": len(self.val.nodes), "test": len(self.test_nodes)}
+
+    def task(self, name: str, graph: Graph) -> Task:
+        training = TrainingTask(name, graph, self.classes, self.train, self.val)
+        return Task(training, self.test_nodes, self.test_labels)
+
+
+def split_labels(
+    ids: Sequence[str], labels: pd.Series, parts: np.ndarray | None, seed: int, where: str, notes: list[str]
+) -> Split:
+    """Follow `parts`, or without them split each class 4:2:2. "" is no label.
+
+    Training and validation never depend on the label of a node that `parts` holds out for testing.
+    """
+    codes, uniques = pd.factorize(labels, sort=True)
+    names = np.asarray(uniques, dtype=object)
+    labelled = (names != "")[codes]
+    totals = np.bincount(codes, minlength=len(names))
+    class_counts = {name: int(total) for name, total in zip(names, totals, strict=True) if name}
+    if len(class_counts) < 2:
+        found = f"one class only, {quoted(next(iter(class_counts)))}" if class_counts else "no labels"
+        raise InputError(f"{where}: {found}; a task needs two or more classes")
+
+    if parts is None or not parts.any():
+        parts = labelled.astype(np.int8) * TRAIN
+        _hold_out(parts, ids, codes, seed, with_test=True)
+        if small := [f"{quoted(name)} ({n})" for name, n in class_counts.items() if n < SMALLEST_CLASS]:
+            notes.append(f"classes too small to split, learned but never tested: {listed(small)}")
+    else:
+        parts = _complete(parts, labelled, notes)
+        if not (parts == VAL).any():
+            _hold_out(parts, ids, codes, seed, with_test=False)
+            notes.append("no node is marked val, so a third of each class's training nodes validate")
+        _note_gaps(parts, codes, names, notes)
+
+    trained = names[np.unique(codes[parts == TRAIN])]
+    if len(trained) < 2:
+        found = f"one class only, {quoted(trained[0])}," if len(trained) else "no labelled node"
+        raise InputError(f"{where}: {found} is marked train; training needs two or more classes")
+    if not (parts == VAL).any():
+        raise InputError(
+            f"{where}: every class is too small to split, with one node to train on and none to validate: "
+            + listed(map(quoted, trained))
+        )
+    if not (parts == TEST).any():
+        notes.append("there are no labelled test nodes, so test accuracy cannot be measured")
+
+    known = np.unique(codes[(parts == TRAIN) | (parts == VAL)])
+    train, val, test = (np.flatnonzero(parts == part) for part in PART_NAMES)
+    return Split(
+        classes=tuple(names[known]),
+        train=Labelled(train, np.searchsorted(known, codes[train])),
+        val=Labelled(val, np.searchsorted(known, codes[val])),
+        test_nodes=test,
+        test_labels=tuple(names[codes[test]]),
+        class_counts=class_counts,
+    )
+
+
+def _hold_out(parts: np.ndarray, ids: Sequence[str], codes: np.ndarray, seed: int, with_test: bool) -> None:
+    """Move some of each class from training to validation, and to testing.
+
+    Nodes are ranked by a seeded hash of their id. So the split ignores the order of the rows, and nearly
+    every node stays in its part when the table grows.
+    """
+    pool = np.flatnonzero(parts == TRAIN)
+    key = f"{seed % 16**16:016x}"
+    luck = pd.util.hash_array(np.asarray(ids, dtype=object)[pool], hash_key=key, categorize=False)
+    pool = pool[np.lexsort((luck, codes[pool]))]
+    own = codes[pool]
+    rank, size = np.arange(len(pool)) - np.searchsorted(own, own), np.bincount(own)[own]
+    test = (size + 1) // 4 if with_test else np.zeros_like(size)
+    val = (size - test + 1) // 3
+    parts[pool[rank < test + val]] = VAL
+    parts[pool[rank < test]] = TEST
+
+
+def _complete(parts: np.ndarray, labelled: np.ndarray, notes: list[str]) -> np.ndarray:
+    """The parts without the nodes that have no label."""
+    for part, name in PART_NAMES.items():
+        if bare := int(((parts == part) & ~labelled).sum()):
+            notes.append(f"marked {name} but unlabelled, so left out of that part: {count(bare, 'node')}")
+    if unused := int(((parts == NONE) & labelled).sum()):
+        notes.append(f"labelled but in no split, so the label is not used: {count(unused, 'node')}")
+    return np.where(labelled, parts, NONE)
+
+
+def _note_gaps(parts: np.ndarray, codes: np.ndarray, names: np.ndarray, notes: list[str]) -> None:
+    train, val, test = (np.bincount(codes[parts == part], minlength=len(names)) > 0 for part in PART_NAMES)
+    if (untrained := (val | test) & ~train).any():
+        notes.append(f"classes with no training node, never learned: {listed(map(quoted, names[untrained]))}")
+    if (unchecked := train & ~val).any():
+        notes.append(f"classes with no validation node: {listed(map(quoted, names[unchecked]))}")
+
+
+def similar_labels(labels: Iterable[str]) -> list[list[str]]:
+    """The groups of distinct labels that differ only in letter case or spaces."""
+    groups = defaultdict(list)
+    for label in sorted(set(labels)):
+        groups["".join(unicodedata.normalize("NFC", label).casefold().split())].append(label)
+    return [group for key, group in groups.items() if key and len(group) > 1]
+
+
+def tidy_labels(labels: pd.Series, merge: bool, notes: list[str]) -> pd.Series:
+    """Trim the labels, report those that are nearly the same, and if asked give those their commonest form."""
+    groups = similar_labels(labels.unique())
+    labels = labels.str.strip()
+    totals = labels.value_counts()
+    merged, apart, spelling = [], [], {}
+    for group in groups:
+        forms = sorted({label.strip() for label in group})
+        (merged if merge or len(forms) == 1 else apart).append(" / ".join(map(quoted, group)))
+        if merge:
+            spelling |= dict.fromkeys(forms, max(forms, key=totals.get))
+    if merged:
+        notes.append(f"labels that differ only in case or spaces, read as one class: {listed(merged)}")
+    if apart:
+        notes.append(
+            f"labels that differ only in case or spaces, kept as separate classes: {listed(apart)}; "
+            "correct them, or set data.merge_similar_labels=true"
+        )
+    return labels.replace(spelling) if spelling else labels
