@@ -187,7 +187,7 @@ def _unchanged_picture(path: str, key: bytes) -> bytes:
 
 
 def _width(kind: Kind, source: Source, cache: FeatureCache) -> int:
-    """An encoder's width, when there is nothing to encode, from a blank item that is cached like any other."""
+    """With nothing to encode, the width comes from a blank item, which is cached like any other."""
     key = content_key(b"")
     for _, features in cache.find({key}):
         return features.shape[1]

@@ -142,7 +142,7 @@ def similar_labels(labels: Iterable[str]) -> list[list[str]]:
 
 
 def tidy_labels(labels: pd.Series, merge: bool, notes: list[str]) -> pd.Series:
-    """Trim the labels, report those that are nearly the same, and if asked give those their commonest form."""
+    """Trim the labels, report those that are nearly the same, and if asked use their commonest form."""
     groups = similar_labels(labels.unique())
     labels = labels.str.strip()
     totals = labels.value_counts()

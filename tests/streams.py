@@ -40,8 +40,8 @@ def write_task(
     classes: a count, or the labels. widths: {modality: width} of the .npy files; by default text 12 and image
     8, or none if `raw` is given. raw: any of "text" and "image", as columns (four classes at most). degree:
     edges per node, 80% of them inside its class; 0 writes no edges file. signal: the distance of a class's
-    centre from the origin, in standard deviations of the noise. The centres depend on the labels and not on the
-    seed, so another seed gives unseen nodes of the same task.
+    centre from the origin, in standard deviations of the noise. The centres depend on the labels and not on
+    the seed, so another seed gives unseen nodes of the same task.
     """
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
