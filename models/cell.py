@@ -15,17 +15,20 @@ from mscgl.models.sparse import Adjacency, weighted_max, weighted_sum
 __all__ = ["ACTIVATE", "Cell", "Constant"]
 
 ACTIVATE: dict[Activation, Callable[[Tensor], Tensor]] = {
-    "tanh": torch.tanh,
-    "relu": torch.relu,
+    "tanh": torch.tanh_,
+    "relu": torch.relu_,
     "identity": lambda x: x,
     "softplus": functional.softplus,
-    "leaky_relu": functional.leaky_relu,
+    "leaky_relu": functional.leaky_relu_,
     "relu6": functional.relu6,
-    "elu": functional.elu,
+    "elu": functional.elu_,
 }
+"""In place where the derivative follows from the output, so hand these a tensor that nothing else reads."""
 
 SPARSE_COST = 6
 """About how many of a matrix product's multiply-adds cost as much as one along an edge."""
+NARROW = 32
+"""A product with fewer rows than this is bound by reading its input, so a few more rows come nearly free."""
 
 
 class Cell(nn.Module):
@@ -52,12 +55,12 @@ class Cell(nn.Module):
         self_weight: Tensor | None = None,
         bias: Tensor | None = None,
     ) -> Tensor:
-        """[sources, width_in] to [targets, rows]. `self_weight` is read only if the choice has a self path."""
+        """[sources, width_in] to [targets, rows]. Only a self path reads `self_weight`."""
         if not self.choice.self_path:
             self_weight = None
         elif self_weight is None:
             raise ValueError(f"{self.choice} needs a self_weight")
-        x, targets = features_of(h), adjacency.targets
+        x, targets = _operand(h, adjacency), adjacency.targets
         matrix = weight if self.mlp is None else torch.cat([weight, self.mlp.down])
         early = self._projects_first(h, adjacency, matrix.shape[0])
         square = targets == adjacency.sources
@@ -79,7 +82,7 @@ class Cell(nn.Module):
 
     def edge_weights(self, h: Tensor | Constant, adjacency: Adjacency) -> Tensor:
         """The correlation e_uv of each entry of the adjacency, after the softmax if it is learned."""
-        (probed,) = _project(features_of(h), self.probes)
+        (probed,) = _project(_operand(h, adjacency), self.probes)
         if probed is None:
             return fixed_weights(self.choice.correlation, adjacency)
         return learned_weights(self.choice.correlation, Inputs(adjacency, h, probed, self.literal))
@@ -89,8 +92,10 @@ class Cell(nn.Module):
 
     def _projects_first(self, h: Tensor | Constant, graph: Adjacency, rows: int) -> bool:
         """A sum commutes with W, so it runs on whichever side of W is the less work."""
-        if self.choice.aggregation == "max" or self._memoisable(h):
+        if self.choice.aggregation == "max":
             return False
+        if self._memoisable(h):  # one wider product with W_self can beat a second one on the aggregate
+            return self.choice.self_path and rows < NARROW and graph.targets == graph.sources
         width, edges = features_of(h).shape[1], SPARSE_COST * graph.entries
         return (graph.sources * width + edges) * rows <= (graph.targets * rows + edges) * width
 
@@ -115,10 +120,24 @@ class Cell(nn.Module):
             return self._aggregate(features_of(h), graph, self._coefficients(h, graph, probed))
 
         if isinstance(h, Constant) and self._memoisable(h):
-            return h.memoised(
-                graph, (self.choice.correlation, self.choice.aggregation, self.literal), compute
-            )
+            dtype = _product_dtype(h.features)
+            key = self.choice.correlation, self.choice.aggregation, self.literal, dtype
+            return h.memoised(graph, key, lambda: compute().to(dtype))
         return compute()
+
+
+def _product_dtype(x: Tensor) -> torch.dtype:
+    device = x.device.type
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+
+
+def _operand(h: Tensor | Constant, graph: Adjacency) -> Tensor:
+    """h for a matrix product. A constant is cast once, where autocast would cast it at every step."""
+    x = features_of(h)
+    dtype = _product_dtype(x)
+    if isinstance(h, Constant) and x.dtype != dtype:
+        return h.memoised(graph, dtype, lambda: x.to(dtype))
+    return x
 
 
 def _project(x: Tensor, *matrices: Tensor | None) -> list[Tensor | None]:

@@ -20,13 +20,18 @@ def _index(tensor: Tensor) -> np.ndarray:
     return tensor.numpy().view(np.uint32)
 
 
-def _vector(tensor: Tensor) -> np.ndarray:
+def _dense(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
 def _matrix(tensor: Tensor) -> np.ndarray:
     """Some columns of a wider matrix are read in place."""
-    return tensor.detach().numpy() if tensor.stride(1) == 1 else _vector(tensor)
+    return tensor.detach().numpy() if tensor.stride(1) == 1 else _dense(tensor)
+
+
+def _panel(rows: int) -> np.ndarray:
+    """From torch, which aligns it to cache lines."""
+    return torch.empty(rows, LANES, dtype=torch.float32, device="cpu").numpy()
 
 
 def _share(task: Callable[[int, int], None], bounds: np.ndarray, work: int) -> None:
@@ -47,15 +52,14 @@ def _over_panels(
     offsets, indices = _index(graph.offsets), _index(graph.indices)
 
     def task(start: int, stop: int) -> None:
-        panel = torch.empty(x.shape[0], LANES, dtype=torch.float32)  # torch aligns to cache lines
-        loop(start, stop, offsets, indices, *arrays, panel.numpy())
+        loop(start, stop, offsets, indices, *arrays, _panel(x.shape[0]))
 
     _share(task, offsets, len(indices) * x.shape[1])
 
 
 def weighted_sum(graph: Adjacency | Transposed, weights: Tensor, x: Tensor) -> Tensor:
     out = x.new_empty(graph.offsets.shape[0] - 1, x.shape[1])
-    _over_panels(loops.weighted_sum, graph, x, _vector(weights), _matrix(x), out.numpy())
+    _over_panels(loops.weighted_sum, graph, x, _dense(weights), _matrix(x), out.numpy())
     return out
 
 
@@ -67,43 +71,46 @@ def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
 
 def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor, record: bool) -> tuple[Tensor, Tensor]:
     out = x.new_empty(graph.targets, x.shape[1])
-    winners = x.new_empty(graph.targets if record else 0, x.shape[1], dtype=torch.int32)
-    _over_panels(loops.weighted_max, graph, x, _vector(weights), _matrix(x), out.numpy(), winners.numpy())
+    winners = x.new_empty(-(-x.shape[1] // LANES), graph.targets if record else 0, LANES, dtype=torch.int32)
+    _over_panels(loops.weighted_max, graph, x, _dense(weights), _matrix(x), out.numpy(), winners.numpy())
     return out, winners
 
 
 def winners_total(graph: Adjacency, winners: Tensor, grad: Tensor, best: Tensor) -> Tensor:
     out = grad.new_zeros(graph.entries)
-    arrays = winners.numpy(), _matrix(grad), _vector(best), out.numpy()
+    arrays = winners.numpy(), _dense(grad), _dense(best), out.numpy()
     _share(lambda *rows: loops.winners_total(*rows, *arrays), np.arange(graph.targets + 1), 8 * grad.numel())
     return out
 
 
 def winners_scatter(graph: Adjacency, weights: Tensor, winners: Tensor, grad: Tensor) -> Tensor:
-    out = grad.new_zeros(graph.sources, grad.shape[1])
-    arrays = _index(graph.indices), _vector(weights), winners.numpy(), _matrix(grad), out.numpy()
-    columns = np.arange(grad.shape[1] + 1)
-    _share(lambda *span: loops.winners_scatter(*span, *arrays), columns, 8 * grad.numel())
+    out = grad.new_empty(graph.sources, grad.shape[1])
+    arrays = _index(graph.indices), _dense(weights), winners.numpy(), _matrix(grad), out.numpy()
+
+    def task(start: int, stop: int) -> None:
+        loops.winners_scatter(start, stop, *arrays, _panel(graph.targets), _panel(graph.sources))
+
+    _share(task, np.arange(len(winners) + 1), 8 * grad.numel())
     return out
 
 
 def edge_add(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     out = left.new_empty(graph.entries)
     structure = _index(graph.offsets), _index(graph.indices)
-    loops.edge_add(0, graph.targets, *structure, _vector(left), _vector(right), out.numpy())
+    loops.edge_add(0, graph.targets, *structure, _dense(left), _dense(right), out.numpy())
     return out
 
 
 def margins(graph: Adjacency, values: Tensor) -> tuple[Tensor, Tensor]:
     rows, columns = values.new_empty(graph.targets), values.new_zeros(graph.sources)
     structure = _index(graph.offsets), _index(graph.indices)
-    loops.margins(0, graph.targets, *structure, _vector(values), rows.numpy(), columns.numpy())
+    loops.margins(0, graph.targets, *structure, _dense(values), rows.numpy(), columns.numpy())
     return rows, columns
 
 
 def softmax(graph: Adjacency, scores: Tensor, floor: float) -> Tensor:
     out = scores.new_empty(graph.entries)
-    loops.subtract_row_max(0, graph.targets, _index(graph.offsets), _vector(scores), out.numpy())
+    loops.subtract_row_max(0, graph.targets, _index(graph.offsets), _dense(scores), out.numpy())
     out.clamp_(min=floor).exp_()  # torch's exponential is vectorised, and numba's is not
     loops.normalise_rows(0, graph.targets, _index(graph.offsets), out.numpy())
     return out
@@ -112,6 +119,6 @@ def softmax(graph: Adjacency, scores: Tensor, floor: float) -> Tensor:
 def softmax_backward(graph: Adjacency, weights: Tensor, grad: Tensor) -> Tensor:
     out = grad.new_empty(graph.entries)
     loops.softmax_backward(
-        0, graph.targets, _index(graph.offsets), _vector(weights), _vector(grad), out.numpy()
+        0, graph.targets, _index(graph.offsets), _dense(weights), _dense(grad), out.numpy()
     )
     return out

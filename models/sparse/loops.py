@@ -17,7 +17,7 @@ _TYPES = {
     "vector": "f4[::1]",
     "matrix": "f4[:,:]",
     "dense": "f4[:,::1]",
-    "won": "i4[:,::1]",
+    "won": "i4[:,:,::1]",
 }
 
 
@@ -72,8 +72,9 @@ def weighted_max(
     winners: Array,
     panel: Array,
 ) -> None:
+    """`winners` is [panels, targets, LANES], or has no targets if no backward pass will follow."""
     for column in range(0, x.shape[1], LANES):
-        count = _pack(x, column, panel)
+        count, won = _pack(x, column, panel), winners[column // LANES]
         for u in range(start, stop):
             loop = offsets[u]
             best = multiply(repeat(weights[loop]), load(panel, u, 0, LANES))
@@ -83,26 +84,42 @@ def weighted_max(
                 winner = where_greater(value, best, repeat(np.int32(k)), winner)
                 best = where_greater(value, best, value, best)
             store(out, u, column, count, best)
-            if len(winners):
-                store(winners, u, column, count, winner)
+            if len(won):
+                store(won, u, 0, LANES, winner)
 
 
-@_compiled("won matrix dense vector")
+@_compiled("won dense dense vector")
 def winners_total(start: int, stop: int, winners: Array, grad: Array, best: Array, out: Array) -> None:
     for u in range(start, stop):
-        for column in range(winners.shape[1]):
-            out[np.uint32(winners[u, column])] += grad[u, column] * best[u, column]
+        for part in range(len(winners)):
+            for lane in range(min(LANES, grad.shape[1] - part * LANES)):
+                column = np.uint32(part * LANES + lane)
+                out[np.uint32(winners[part, u, lane])] += grad[u, column] * best[u, column]
 
 
-@_compiled("index vector won matrix dense")
+@_compiled("index vector won matrix dense dense dense")
 def winners_scatter(
-    start: int, stop: int, indices: Array, weights: Array, winners: Array, grad: Array, out: Array
+    start: int,
+    stop: int,
+    indices: Array,
+    weights: Array,
+    winners: Array,
+    grad: Array,
+    out: Array,
+    panel: Array,
+    sums: Array,
 ) -> None:
-    """Here `start` and `stop` count columns: two rows may have one winner, but columns never meet."""
-    for u in range(winners.shape[0]):
-        for column in range(start, stop):
-            k = np.uint32(winners[u, column])
-            out[indices[k], column] += weights[k] * grad[u, column]
+    """Here `start` and `stop` count panels: two rows may have one winner, but columns never meet."""
+    for part in range(start, stop):
+        count = _pack(grad, part * LANES, panel)
+        for v in range(len(sums)):
+            store(sums, v, 0, LANES, repeat(np.float32(0)))
+        for u in range(len(grad)):
+            for lane in range(count):
+                k = np.uint32(winners[part, u, lane])
+                sums[indices[k], lane] += weights[k] * panel[u, lane]
+        for v in range(len(sums)):
+            store(out, v, part * LANES, count, load(sums, v, 0, LANES))
 
 
 @_compiled("index index vector vector vector")

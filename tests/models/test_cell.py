@@ -54,8 +54,10 @@ def test_values_and_gradients_equal_the_dense_formula(graph, correlation, aggreg
 @pytest.mark.parametrize("self_path", [False, True])
 def test_activations_and_the_self_path(graph, activation, self_path):
     cell, matrices = make_cell("gat", "mean", 9, 6, activation=activation, self_path=self_path)
-    h = 5 * torch.randn(NODES, 9)
-    assert_close(cell(h, graph, *matrices), dense_cell(cell, h, LINKED, *matrices), **CLOSE)
+    h = (5 * torch.randn(NODES, 9)).requires_grad_()
+    ours, plain = cell(h, graph, *matrices), dense_cell(cell, h, LINKED, *matrices)
+    assert_close(ours, plain, **CLOSE)
+    assert_close(gradients(ours, [h]), gradients(plain, [h]), **CLOSE)
 
 
 @pytest.mark.parametrize("correlation", CORRELATIONS)
@@ -83,14 +85,15 @@ def test_second_derivatives_equal_the_dense_formula(graph, correlation, aggregat
     assert_close(second(cell(h, graph, *matrices)), second(plain), rtol=1e-3, atol=1e-3)
 
 
-def test_one_constant_serves_every_cell_and_graph(graph):
+@pytest.mark.parametrize("self_path", [False, True])
+def test_one_constant_serves_every_cell_and_graph(graph, self_path):
     h = torch.randn(NODES, 12, generator=torch.Generator().manual_seed(0))
     constant = Constant(h)
     for adjacency in (graph, Adjacency.from_edges(EDGES[:, ::2], NODES)):
         for literal in (False, True):
             for pair in PAIRS:
-                cell, matrices = make_cell(*pair, 12, 3, literal)
-                inputs = [*matrices, *cell.parameters()]
+                cell, matrices = make_cell(*pair, 12, 3, literal, self_path=self_path)
+                inputs = [matrices[0], *cell.parameters()]
                 with torch.inference_mode():
                     cell(constant, adjacency, *matrices)
                 ours, plain = cell(constant, adjacency, *matrices), cell(h, adjacency, *matrices)
@@ -148,9 +151,9 @@ def test_sampling_is_exact_when_the_neighbours_are_alike(correlation, aggregatio
 def test_scale_is_sane_at_any_degree(leaves):
     graph = Adjacency.from_edges(star(leaves), leaves + 1)
     # Neighbours share a mean, as they do after a relu: the case in which a plain sum grows with the degree.
-    h = torch.randn(leaves + 1, 16, generator=torch.Generator().manual_seed(0)).relu().requires_grad_()
+    h = torch.randn(leaves + 1, 8, generator=torch.Generator().manual_seed(0)).relu().requires_grad_()
     for pair in PAIRS:
-        cell, (weight, _, _) = make_cell(*pair, 16, 16, activation="identity", self_path=False)
+        cell, (weight, _, _) = make_cell(*pair, 8, 8, activation="identity", self_path=False)
         out = cell(h, graph, weight)
         hub, leaf = out[0].square().mean().sqrt(), out[1:].square().mean().sqrt()
         assert 0.1 < hub < 20 and 0.1 < leaf < 3, pair
@@ -178,6 +181,15 @@ def test_bfloat16_autocast_stays_near_float32(graph, correlation, aggregation):
     assert_close(out.float(), exact, rtol=0, atol=0.06)
     for rough, fine in zip(gradients(out, [h, *matrices]), gradients(exact, [h, *matrices]), strict=True):
         assert (rough - fine).norm() < 0.1 * fine.norm()
+
+
+def test_a_constant_keeps_bfloat16_apart_from_float32(graph):
+    cell, matrices = make_cell("gcn", "max", 45, 6)
+    h = torch.randn(NODES, 45)
+    constant, exact = Constant(h), cell(h, graph, *matrices)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_close(cell(constant, graph, *matrices).float(), exact, rtol=0, atol=0.06)
+    assert_close(cell(constant, graph, *matrices), exact)
 
 
 def test_a_self_path_needs_its_matrix(graph):

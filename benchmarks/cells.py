@@ -1,0 +1,241 @@
+"""Time a training step of every correlation × aggregation, against PyG's `MessagePassing` on an edge list.
+
+    python benchmarks/cells.py amazon_computers.npz
+
+A step is two cells and a linear head: forward, cross-entropy, backward and Adam, on the whole graph. Each
+side's first step is not timed: it fills the caches, gives the peak memory, and must agree with the other
+side's in outputs and gradients. The last line is the geometric mean of the speed ratios.
+"""
+
+import argparse
+import os
+import time
+import warnings
+from collections.abc import Callable
+from itertools import accumulate, product
+from pathlib import Path
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from stock import StockCell, edge_list
+from torch import Tensor, nn
+from torch_geometric.nn import GCNConv
+from torch_geometric.utils import to_torch_csr_tensor
+
+from mscgl.graphs.edges import undirected
+from mscgl.graphs.encoders import has_bf16
+from mscgl.models.cell import Cell, Constant
+from mscgl.models.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice, Correlation
+from mscgl.models.sparse import Adjacency
+
+WIDTH = 256
+
+
+class Problem(NamedTuple):
+    features: Tensor
+    labels: Tensor
+    edges: np.ndarray
+
+
+class Result(NamedTuple):
+    seconds: float
+    peak: int
+    """Bytes of tensors, the features included."""
+    first: list[Tensor]
+    """The first step's outputs, and its gradients of the two W."""
+
+
+def read(path: Path, device: torch.device) -> Problem:
+    """A graph in gnn-benchmark's layout, with standardised features."""
+    with np.load(path) as file:
+        links, attributes = (
+            csr_array(
+                tuple(file[f"{name}_{part}"] for part in ("data", "indices", "indptr")), file[f"{name}_shape"]
+            )
+            for name in ("adj", "attr")
+        )
+        labels = torch.from_numpy(file["labels"]).long()
+    x = torch.from_numpy(attributes.toarray()).float()
+    x = (x - x.mean(0)) / x.std(0).clamp(min=1e-6)
+    return Problem(x.to(device), labels.to(device), undirected(np.stack(links.nonzero()), len(x)))
+
+
+class Network(nn.Module):
+    """Two cells of the class given, and a head. Every instance starts from the same weights."""
+
+    def __init__(
+        self, problem: Problem, cell: type[nn.Module], choice: CellChoice, literal: bool = False
+    ) -> None:
+        super().__init__()
+        torch.manual_seed(0)
+        nodes, width = problem.features.shape
+        self.layers = nn.ModuleList([nn.Linear(width, WIDTH), nn.Linear(WIDTH, WIDTH)])
+        self.head = nn.Linear(WIDTH, int(problem.labels.max()) + 1)
+        self.cells = nn.ModuleList([cell(choice, width, literal), cell(choice, WIDTH, literal)])
+        self.graph = Adjacency.from_edges(problem.edges, nodes).to(problem.features.device)
+        self.input = Constant(problem.features)
+
+    def forward(self) -> Tensor:
+        h = self.input
+        for cell, layer in zip(self.cells, self.layers, strict=True):
+            h = cell(h, self.graph, layer.weight, None, layer.bias)
+        return self.head(h)
+
+
+class CsrGcn(Network):
+    """`GCNConv` on a CSR matrix with its normalisation cached, which is PyG's fastest path."""
+
+    def __init__(self, problem: Problem, choice: CellChoice) -> None:
+        super().__init__(problem, Cell, choice)
+        self.cells = nn.ModuleList(GCNConv(layer.in_features, WIDTH, cached=True) for layer in self.layers)
+        for conv, layer in zip(self.cells, self.layers, strict=True):
+            conv.lin.weight, conv.bias = layer.weight, layer.bias
+        edges = edge_list(self.graph)
+        self.matrix = to_torch_csr_tensor(edges[:, edges[0] != edges[1]], size=self.graph.sources)
+
+    def forward(self) -> Tensor:
+        h = self.input.features
+        for conv in self.cells:
+            h = conv(h, self.matrix).relu_()
+        return self.head(h)
+
+
+def timed(work: Callable[[], object], device: torch.device, seconds: float) -> float:
+    """The mean time of `work` over at least `seconds`. One CPU thread is timed by its CPU time."""
+    alone = device.type == "cpu" and torch.get_num_threads() == 1
+
+    def clock() -> float:
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+        return time.process_time() if alone else time.perf_counter()
+
+    start, runs = clock(), 0
+    while not runs or clock() - start < seconds:
+        work()
+        runs += 1
+    return (clock() - start) / runs
+
+
+def with_peak(work: Callable[[], Tensor], device: torch.device) -> tuple[Tensor, int]:
+    """The result of `work`, and the most bytes that torch's allocator held for it."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+        before = torch.cuda.memory_allocated(device)
+        return work(), torch.cuda.max_memory_allocated(device) - before
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        result = work()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return result, max(accumulate(event.nbytes() for event in events if event.name() == "[memory]"))
+
+
+def training_step(network: Network, problem: Problem, bf16: bool = False) -> Callable[[], Tensor]:
+    device = problem.features.device
+    optimiser = torch.optim.Adam(network.to(device).parameters(), 1e-3)
+
+    def step() -> Tensor:
+        optimiser.zero_grad()
+        with torch.autocast(device.type, torch.bfloat16, enabled=bf16):
+            out = network()
+            loss = nn.functional.cross_entropy(out, problem.labels)
+        loss.backward()
+        optimiser.step()
+        return out.detach()
+
+    return step
+
+
+def breakdown(network: Network, problem: Problem) -> str:
+    """The operations that take most of a step's time on the host."""
+    step = training_step(network, problem)
+    step()
+    with torch.autograd.profiler.profile() as profile:
+        for _ in range(10):
+            step()
+    costs = sorted(((op.self_cpu_time_total, op.key) for op in profile.key_averages()), reverse=True)
+    return ", ".join(f"{name} {cost / profile.self_cpu_time_total:.0%}" for cost, name in costs[:8])
+
+
+def measure(network: Network, problem: Problem, seconds: float, bf16: bool = False) -> Result:
+    device, step = problem.features.device, training_step(network, problem, bf16)
+    out, peak = with_peak(step, device)
+    first = [out, *(layer.weight.grad.clone() for layer in network.layers)]
+    return Result(timed(step, device, seconds), peak + problem.features.nbytes, first)
+
+
+def compare(name: str, ours: Result, stock: Result, tolerance: float = 5e-3) -> float:
+    """Print one row and return its speed ratio, or stop if the two sides computed different things."""
+    error = max(float((a - b).norm() / b.norm()) for a, b in zip(ours.first, stock.first, strict=True))
+    if not error < tolerance:
+        raise SystemExit(f"{name}: the two sides differ by {error:.1e} of their norm")
+    ratio = stock.seconds / ours.seconds
+    times = f"{stock.seconds * 1e3:9.1f}{ours.seconds * 1e3:9.1f}{ratio:7.1f}"
+    memory = f"{stock.peak / 2**20:9.0f}{ours.peak / 2**20:9.0f}{ours.peak / stock.peak:7.3f}"
+    print(f"{name:20}{times}{memory}{error:11.0e}", flush=True)
+    return ratio
+
+
+def products_alone(problem: Problem, seconds: float) -> float:
+    """The time of the five large matrix products that a step cannot do without."""
+    x = problem.features
+    first, second, h = (x.new_ones(shape) for shape in [(WIDTH, x.shape[1]), (WIDTH, WIDTH), (len(x), WIDTH)])
+    return timed(lambda: (x @ first.T, h @ second.T, h @ second, h.T @ h, h.T @ x), x.device, seconds)
+
+
+def plain(correlation: Correlation, aggregation: Aggregation) -> CellChoice:
+    return CellChoice(correlation=correlation, aggregation=aggregation, activation="relu", self_path=False)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("file", type=Path, help="a graph in gnn-benchmark's .npz layout")
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--threads", type=int, default=1, help="for both sides (default: 1)")
+    parser.add_argument("--seconds", type=float, default=1.5, help="time each side this long (default: 1.5)")
+    parser.add_argument("--correlations", nargs="+", choices=CORRELATIONS, default=CORRELATIONS)
+    parser.add_argument("--aggregations", nargs="+", choices=AGGREGATIONS, default=AGGREGATIONS)
+    parser.add_argument("--profile", action="store_true", help="only say where our step's time goes")
+    options = parser.parse_args()
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
+    warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
+    torch.set_num_threads(options.threads)
+    device, seconds = torch.device(options.device), options.seconds
+    problem = read(options.file, device)
+    nodes, width = problem.features.shape
+    print(f"{nodes:,} nodes, {problem.edges.shape[1]:,} edges, {width} features")
+    print(f"device: {device}, threads: {options.threads}")
+    if not torch.cuda.is_available():
+        print("GPU: skipped, as there is no CUDA device")
+    print(f"matrix products alone: {products_alone(problem, seconds) * 1e3:.1f} ms")
+    choices = [plain(*pair) for pair in product(options.correlations, options.aggregations)]
+    if options.profile:
+        for choice in choices:
+            print(f"{choice}: {breakdown(Network(problem, Cell, choice), problem)}")
+        return
+
+    print(f"{'':20}   PyG ms  ours ms  ratio  PyG MiB ours MiB  share difference")
+    gcn = plain("gcn", "sum")
+    csr = measure(CsrGcn(problem, gcn), problem, 3 * seconds)
+    compare("GCNConv on CSR", measure(Network(problem, Cell, gcn, literal=True), problem, 3 * seconds), csr)
+    if has_bf16(device.type):
+        ours = measure(Network(problem, Cell, gcn, literal=True), problem, 3 * seconds, bf16=True)
+        compare("the same, ours bf16", ours, csr, tolerance=0.1)
+    else:
+        print("bf16: skipped, as this device does not have it")
+
+    ratios = []
+    for choice in choices:
+        ours, stock = (
+            measure(Network(problem, cell, choice), problem, seconds) for cell in (Cell, StockCell)
+        )
+        ratios.append(compare(f"{choice.correlation}/{choice.aggregation}", ours, stock))
+    print(f"lowest ratio {min(ratios):.1f}; the geometric mean of {len(ratios)} cells:")
+    print(f"{geometric_mean(ratios):.1f}")
+
+
+if __name__ == "__main__":
+    main()
