@@ -12,7 +12,7 @@ from mscgl.graphs.data_settings import DataSettings
 from mscgl.graphs.edges import read_edges
 from mscgl.graphs.errors import InputError
 from mscgl.graphs.problems import SHOWN, Problems, count, listed, quoted
-from mscgl.graphs.raw import KINDS, Items, RawGraph, RawTask, fingerprint, picture_items, text_items
+from mscgl.graphs.raw import KINDS, Items, RawGraph, RawTask, picture_items, task_fingerprint, text_items
 from mscgl.graphs.splits import NONE, SPELLINGS, split_labels, tidy_labels
 from mscgl.graphs.streams import candidate_folders, nodes_table, task_folders, visible
 from mscgl.graphs.table_headers import MissingColumnError
@@ -66,10 +66,8 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
             parts = read_parts(reading.nodes, reading.path)
             split = split_labels(graph.ids, labels, parts, seed, str(reading.path), graph.notes)
     problems.raise_if_any()
-    digests = reading.digests | {name: b"\0".join(items.keys) for name, items in graph.to_encode.items()}
-    names = sorted(digests)
-    content = [graph.ids, graph.edges, labels.tolist(), parts, names, *(digests[name] for name in names)]
-    return RawTask(**vars(graph), name=task_name(folder), split=split, fingerprint=fingerprint(content))
+    fingerprint = task_fingerprint(graph, labels, parts, reading.digests)
+    return RawTask(**vars(graph), name=task_name(folder), split=split, fingerprint=fingerprint)
 
 
 def read_graph(folder: Path, settings: DataSettings, sources: Mapping[str, Source] | None = None) -> RawGraph:
@@ -103,6 +101,18 @@ def read_parts(nodes: pd.DataFrame, path: Path) -> np.ndarray:
     )
     problems.raise_if_any()
     return parts.to_numpy(np.int8)
+
+
+def report_pictures(
+    causes: Mapping[int, str], path: Path, settings: DataSettings, problems: Problems, notes: list[str]
+) -> None:
+    """Pictures that cannot be used, by row: problems, or notes if the user chose to go on without them."""
+    if causes and settings.unreadable_pictures_as_missing:
+        notes.append(f"{count(len(causes), 'unreadable picture')}, treated as missing")
+        notes += [f"{path.name}, row {row}: {causes[row]}" for row in list(causes)[:SHOWN]]
+    elif causes:
+        problems.add_rows(path, list(causes), causes.__getitem__)
+        problems.add(f"{path}: to go on without these pictures, set data.unreadable_pictures_as_missing=true")
 
 
 class _Reading:
@@ -185,19 +195,15 @@ class _Reading:
         return features
 
     def _items(self, kind: str) -> Items:
-        cells, noun = self.nodes[kind], "picture" if kind == "image" else kind
-        if empty := int((cells == "").sum()):
-            self.notes.append(f"no {noun} for {empty:,} of {count(len(cells), 'node')}")
+        cells = self.nodes[kind]
         if kind == "text":
-            return text_items(cells)
-        items, faults = picture_items(cells.tolist(), self.folder.absolute())
-        causes = {cells.index[at]: f"picture {quoted(cells.iloc[at])} {why}" for at, why in faults.items()}
-        if causes and self.settings.unreadable_pictures_as_missing:
-            self.notes.append(f"{count(len(causes), 'unreadable picture')}, treated as missing")
-            self.notes += [f"row {row}: {causes[row]}" for row in list(causes)[:SHOWN]]
-        elif causes:
-            self.problems.add_rows(self.path, list(causes), causes.__getitem__)
-            self.problems.add(
-                f"{self.path}: to go on without these pictures, set data.unreadable_pictures_as_missing=true"
-            )
+            items = text_items(cells)
+        else:
+            items, faults = picture_items(cells.tolist(), self.folder.absolute())
+            causes = {
+                cells.index[at]: f"picture {quoted(cells.iloc[at])} {why}" for at, why in faults.items()
+            }
+            report_pictures(causes, self.path, self.settings, self.problems, self.notes)
+        if not all(items.keys):
+            self.notes.append(items.gaps)
         return items

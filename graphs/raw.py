@@ -10,6 +10,7 @@ import pandas as pd
 
 from mscgl.graphs.files import content_key
 from mscgl.graphs.pictures import PictureError, inspect_pictures, is_url, locate
+from mscgl.graphs.problems import count
 from mscgl.graphs.splits import Split
 
 Kind = Literal["text", "image"]
@@ -29,6 +30,12 @@ class Items:
     @property
     def missing(self) -> np.ndarray:
         return np.array([not key for key in self.keys], dtype=bool)
+
+    @property
+    def gaps(self) -> str:
+        """A note that counts the nodes with none."""
+        noun = "picture" if self.kind == "image" else "text"
+        return f"no {noun} for {self.keys.count(b''):,} of {count(len(self.keys), 'node')}"
 
 
 def text_items(cells: pd.Series) -> Items:
@@ -84,6 +91,15 @@ class RawTask(RawGraph):
     split: Split
     fingerprint: str
     """A digest of the content, which neither the seed, the path nor the way of saving the tables changes."""
+
+
+def task_fingerprint(graph: RawGraph, labels: pd.Series, parts: np.ndarray, ready: dict[str, bytes]) -> str:
+    """`RawTask.fingerprint`, given the digests of the ready features."""
+    digests = ready | {name: b"\0".join(items.keys) for name, items in graph.to_encode.items()}
+    names = sorted(digests)
+    return fingerprint(
+        [graph.ids, graph.edges, labels.tolist(), parts, names, *map(digests.__getitem__, names)]
+    )
 
 
 def fingerprint(parts: Iterable[bytes | np.ndarray | Sequence[str]]) -> str:

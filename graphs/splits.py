@@ -20,8 +20,8 @@ SPELLINGS = {
     **dict.fromkeys(["val", "valid", "validation", "validate", "dev"], VAL),
     **dict.fromkeys(["test", "testing"], TEST),
 }
-SMALLEST_CLASS = 3
-"""A class needs this many nodes to have one in each part."""
+SMALLEST_CLASS = 4
+"""The fewest nodes that can be split 4:2:2."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def split_labels(
         parts = labelled.astype(np.int8) * TRAIN
         _hold_out(parts, ids, codes, seed, with_test=True)
         if small := [f"{quoted(name)} ({n})" for name, n in class_counts.items() if n < SMALLEST_CLASS]:
-            notes.append(f"classes too small to split, learned but never tested: {listed(small)}")
+            notes.append(f"classes too small to split 4:2:2, so hardly learned or tested: {listed(small)}")
     else:
         parts = _complete(parts, labelled, notes)
         if not (parts == VAL).any():

@@ -17,7 +17,11 @@ def natural_key(name: str) -> tuple[list[int | str], str]:
 def visible(folder: Path) -> list[Path]:
     """A folder's entries in natural order, without those that operating systems and editors leave."""
     try:
-        entries = [path for path in folder.iterdir() if not path.name.startswith((".", "~$", "__MACOSX"))]
+        entries = [
+            path
+            for path in folder.iterdir()
+            if not path.name.startswith((".", "~$", "__MACOSX", "lost+found"))
+        ]
     except FileNotFoundError:
         raise InputError(f"{folder}: no such folder") from None
     except NotADirectoryError:

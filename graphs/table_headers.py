@@ -40,7 +40,7 @@ class Columns:
     def find_header(self, readings: Sequence[Sequence[Sequence[str]]]) -> tuple[int, int]:
         """(reading, row) of the header, given the top rows under each separator or of each sheet.
 
-        The row that names the most wanted columns wins, so a title that happens to say "id" does not.
+        The row that names the most wanted columns wins, so a title or a cell that says "id" does not.
         """
         rows = {
             (reading, number): row
@@ -50,11 +50,15 @@ class Columns:
         }
         if not rows:
             raise EmptyTableError(f"{self.path}: the file is empty")
-        fitting = [place for place, row in rows.items() if self.fits(row)]
-        if fitting:
-            return max(fitting, key=lambda at: (len(self._matches(rows[at])), -at[1], len(rows[at])))
         widest = max(sum(map(bool, row)) for row in rows.values())
-        closest = max(rows.values(), key=lambda row: (len(self._matches(row)), sum(map(bool, row)) == widest))
+
+        def merit(place: tuple[int, int]) -> tuple[int, ...]:
+            row, fits = rows[place], self.fits(rows[place])
+            return len(self._matches(row)), fits, fits or sum(map(bool, row)) == widest, -place[1], len(row)
+
+        best = max(rows, key=merit)
+        if self.fits(closest := rows[best]):
+            return best
         absent = [self.rename.get(name, name) for name in self.required if name not in self._matches(closest)]
         found = ", ".join(repr(cell[:40]) for cell in closest[:30] if cell)
         raise MissingColumnError(f"{self.path}: no column {' or '.join(map(repr, absent))}; found {found}")

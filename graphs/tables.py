@@ -1,5 +1,6 @@
 """Tables as people save them, and CSV files that are safe to open in a spreadsheet."""
 
+import csv
 import zipfile
 import zlib
 from collections.abc import Collection, Mapping, Sequence
@@ -16,6 +17,7 @@ from mscgl.graphs.table_formats import READERS, read_delimited
 from mscgl.graphs.table_headers import Columns, is_index_column
 
 TEXT = pd.StringDtype("pyarrow")
+_DAMAGE = (csv.Error, pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError, KeyError, UnicodeError)
 _FORMULA = r"^'*(?:[\t\r]|\s*[=+\-@])"
 _NUMBER = r"^'*[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?$"
 _WHOLE = r"^(-?(?:0|[1-9][0-9]*))[.,]00?$"
@@ -54,7 +56,7 @@ def read_table(
         cells = reader(path, wanted)
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror or error}") from None
-    except (pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError, KeyError, UnicodeError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path}: cannot be read as {path.suffix}: {error}") from None
 
     frame = pd.DataFrame(index=pd.Index(cells.rows, name="row"))

@@ -84,6 +84,7 @@ def test_a_renamed_column_wins_over_one_with_the_usual_name(tmp_path):
     ("name", "content", "message"),
     [
         ("n.csv", "Title\nsku;label\n1;a\n", "no column 'id'; found 'sku', 'label'"),
+        ("n.csv", "sku,text,label\n1,a,en\n2,b,id\n", "no column 'id'; found 'sku'"),
         ("n.csv", "id,label,Label\n1,a,b\n", "columns 2 and 3 are both named 'label'"),
         ("n.csv", "id,text\n1,a\n2,red, large\n", "row 3: 3 cells under a header of 2"),
         ("n.csv", 'id,text\n1,a\n2,"open\n3,c\n', "row 3: a quoted cell is not closed"),

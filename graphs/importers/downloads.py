@@ -1,0 +1,136 @@
+"""Fetching pictures: in parallel, resumably, and within limits of time and size."""
+
+import http.client
+import threading
+import time
+import urllib.error
+import urllib.request
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import quote
+
+from mscgl.graphs.encoding import Progress, silent
+from mscgl.graphs.errors import MscglError
+from mscgl.graphs.files import MIB, content_key, replacing
+from mscgl.graphs.importers.settings import DownloadSettings
+from mscgl.graphs.pictures import PictureError, decode, is_url
+from mscgl.graphs.problems import count, quoted
+
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
+_QUEUED = 2000
+
+
+class _TemporaryError(PictureError):
+    """A failure that another attempt may not meet."""
+
+
+def download(
+    cells: Sequence[str],
+    cache: Path,
+    settings: DownloadSettings,
+    notes: list[str],
+    progress: Progress = silent,
+) -> list[str]:
+    """The cells, with each URL replaced by the path of its picture, or by "" if that could not be had.
+
+    Only whole pictures are kept, under the digest of their URL, so the next call fetches just the rest.
+    """
+    paths = {cell: _place(cache, cell) for cell in cells if is_url(cell)}
+    todo = [url for url, path in paths.items() if not path.is_file()]
+    failures: dict[str, str] = {}
+    opener, stop = _opener(), threading.Event()
+
+    def obtain(url: str) -> str | None:
+        try:
+            content = _fetch_patiently(opener, url, settings, stop)
+            decode(content, at_least=1)
+        except PictureError as error:
+            return str(error)
+        try:
+            with replacing(paths[url]) as temporary:
+                temporary.write_bytes(content)
+        except OSError as error:
+            raise MscglError(f"{paths[url].parent}: cannot keep a download: {error.strerror}") from None
+        return None
+
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(settings.parallel) as pool:
+        try:
+            for start in range(0, len(todo), _QUEUED):
+                for at, failure in enumerate(pool.map(obtain, todo[start : start + _QUEUED]), start):
+                    if failure:
+                        failures[todo[at]] = failure
+                    progress("Downloading pictures", len(paths) - len(todo) + at + 1, len(paths))
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+    examples = {cause: url for url, cause in reversed(failures.items())}
+    for cause, total in Counter(failures.values()).most_common(10):
+        notes.append(f"{count(total, 'URL')} gave no picture, such as {quoted(examples[cause])}: {cause}")
+    if failures:
+        notes.append(
+            f"{count(len(failures), 'download')} failed; the same command with --overwrite retries them"
+        )
+    return ["" if cell in failures else str(paths.get(cell, cell)) for cell in cells]
+
+
+def _place(cache: Path, url: str) -> Path:
+    name = content_key(url.encode()).hex()
+    suffix = next((end for end in _SUFFIXES if url.partition("?")[0].lower().endswith(end)), "")
+    return cache.absolute() / "downloads" / name[:2] / (name + suffix)
+
+
+def _opener() -> urllib.request.OpenerDirector:
+    """Speaks HTTP and HTTPS only, wherever a redirect points."""
+    opener = urllib.request.OpenerDirector()
+    opener.addheaders = [("User-Agent", "mscgl"), ("Accept", "image/*")]
+    for handler in (
+        urllib.request.ProxyHandler,
+        urllib.request.UnknownHandler,
+        urllib.request.HTTPHandler,
+        urllib.request.HTTPSHandler,
+        urllib.request.HTTPDefaultErrorHandler,
+        urllib.request.HTTPRedirectHandler,
+        urllib.request.HTTPErrorProcessor,
+    ):
+        opener.add_handler(handler())
+    return opener
+
+
+def _fetch_patiently(
+    opener: urllib.request.OpenerDirector, url: str, settings: DownloadSettings, stop: threading.Event
+) -> bytes:
+    for attempt in range(settings.attempts - 1):
+        try:
+            return _fetch(opener, url, settings)
+        except _TemporaryError:
+            if stop.wait(0.5 * 2**attempt):
+                raise
+    return _fetch(opener, url, settings)
+
+
+def _fetch(opener: urllib.request.OpenerDirector, url: str, settings: DownloadSettings) -> bytes:
+    deadline, content = time.monotonic() + settings.timeout, bytearray()
+    try:
+        with opener.open(quote(url, safe="%/:=&?~#+!$,;'@()*[]"), timeout=settings.timeout) as response:
+            while len(content) + (response.length or 0) <= settings.max_mib * MIB:
+                if time.monotonic() > deadline:  # the socket's time-out misses a server that trickles
+                    raise TimeoutError("timed out")
+                if chunk := response.read1(MIB):
+                    content += chunk
+                elif response.length:
+                    raise ConnectionError("the connection closed early")
+                else:
+                    return bytes(content)
+    except urllib.error.HTTPError as error:
+        error.close()
+        busy = error.code in (408, 429) or error.code >= 500
+        raise (_TemporaryError if busy else PictureError)(f"HTTP status {error.code}") from None
+    except (ValueError, http.client.InvalidURL):
+        raise PictureError("is not a valid URL") from None
+    except (OSError, http.client.HTTPException) as error:
+        raise _TemporaryError(str(getattr(error, "reason", error))) from None
+    raise PictureError(f"is past the limit of {settings.max_mib:g} MiB")

@@ -1,0 +1,184 @@
+"""`mscgl import table|amazon|npz`."""
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mscgl.cli.options import Config, Set
+
+if TYPE_CHECKING:
+    from mscgl.graphs.importers.output import Imported
+
+app = typer.Typer(help="Turn the files you have into a stream of task folders.", no_args_is_help=True)
+
+_CLASSES_SHOWN = 40
+Files = Annotated[list[Path], typer.Argument(metavar="FILE", help="One or more files.", show_default=False)]
+Out = Annotated[Path, typer.Option(metavar="STREAM", help="The folder to write the tasks into.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace tasks that were imported before.")]
+Download = Annotated[bool, typer.Option("--download", help="Fetch the pictures that are given by URL.")]
+
+
+def _column(help: str) -> Any:
+    return typer.Option(
+        metavar="COLUMN", help=help, rich_help_panel="Columns (default: the one of that name)"
+    )
+
+
+def _link(help: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Edges", show_default=False)
+
+
+@app.command()
+def table(
+    files: Files,
+    out: Out,
+    id: Annotated[str | None, _column("Identifies a row.")] = None,
+    task: Annotated[str | None, _column("Each value becomes a task; without it, each file does.")] = None,
+    label: Annotated[str | None, _column("What to predict.")] = None,
+    split: Annotated[str | None, _column("train, val or test, if you have a split of your own.")] = None,
+    text: Annotated[list[str] | None, _column("Text; may be repeated.")] = None,
+    image: Annotated[str | None, _column("A picture's path or URL.")] = None,
+    edges: Annotated[Path | None, _link("A table of `source` and `target` ids.", metavar="FILE")] = None,
+    link_by: Annotated[
+        list[str] | None,
+        _link("Link rows that share this, such as a brand; may be repeated.", metavar="COLUMN"),
+    ] = None,
+    nearest: Annotated[
+        bool | None, _link("Link rows with like features (default: if there are no other edges).")
+    ] = None,
+    neighbours: Annotated[int | None, _link("Links a row for --link-by and --nearest (default 10).")] = None,
+    recipe: Annotated[
+        Path | None,
+        typer.Option(metavar="STREAM", help="Treat new rows as that stream's were; needs no labels."),
+    ] = None,
+    pictures: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Where picture paths start (default: beside the table)."),
+    ] = None,
+    download: Download = False,
+    overwrite: Overwrite = False,
+    config: Config = None,
+    overrides: Set = None,
+) -> None:
+    """A shop's export: one table, with no edges and no task folders."""
+    from mscgl.importing import import_table
+    from mscgl.terminal import Terminal
+
+    with Terminal() as terminal:
+        imported = import_table(
+            files,
+            out,
+            id=id,
+            task=task,
+            label=label,
+            split=split,
+            text=text or (),
+            image=image,
+            pictures=pictures,
+            download=download,
+            edges=edges,
+            link_by=link_by or (),
+            nearest=nearest,
+            neighbours=neighbours,
+            recipe=recipe,
+            overwrite=overwrite,
+            config=config,
+            overrides=overrides or (),
+            progress=terminal.progress,
+        )
+    if recipe:
+        _show(imported, ["predict", "RUN", str(imported.tasks[0].folder), "--out", "predictions.csv"])
+    else:
+        shared = [word for one in overrides or () if one.startswith("encoders.") for word in ("--set", one)]
+        _show(imported, ["learn", str(out), "--out", "RUN", *shared])
+
+
+@app.command()
+def amazon(
+    files: Files,
+    out: Out,
+    edges: Annotated[
+        str | None, typer.Option(metavar="KIND", help="also-viewed (default), also-bought or co-review.")
+    ] = None,
+    reviews: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Reviews for co-review edges, one for each FILE."),
+    ] = None,
+    level: Annotated[
+        int | None,
+        typer.Option(help="Category level; 1 is the department (default: the first with two classes)."),
+    ] = None,
+    min_class: Annotated[int, typer.Option(help="Products of a smaller class stay unlabelled.")] = 8,
+    classes: Annotated[int | None, typer.Option(help="Label only this many classes, the largest.")] = None,
+    max_products: Annotated[int | None, typer.Option(help="Keep this many a task, the best linked.")] = None,
+    description: Annotated[
+        bool, typer.Option("--description", help="Add the brand and description to every title.")
+    ] = False,
+    download: Download = False,
+    overwrite: Overwrite = False,
+    config: Config = None,
+    overrides: Set = None,
+) -> None:
+    """McAuley's Amazon product metadata of 2014, 2018 or 2023, gzipped or not: one task a file."""
+    from mscgl.importing import import_amazon
+    from mscgl.terminal import Terminal
+
+    with Terminal() as terminal:
+        imported = import_amazon(
+            files,
+            out,
+            edges=edges,
+            reviews=reviews or (),
+            level=level,
+            min_class=min_class,
+            classes=classes,
+            max_products=max_products,
+            description=description,
+            download=download,
+            overwrite=overwrite,
+            config=config,
+            overrides=overrides or (),
+            progress=terminal.progress,
+        )
+    _show(imported, ["learn", str(out), "--out", "RUN"])
+
+
+@app.command()
+def npz(
+    files: Files,
+    out: Out,
+    classes_per_task: Annotated[int, typer.Option(help="A class that is left over joins the last task.")] = 2,
+    between_tasks: Annotated[
+        bool,
+        typer.Option("--between-tasks", help="Keep other tasks' nodes, unlabelled, and the edges to them."),
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """A benchmark graph in gnn-benchmark's layout, split into tasks by class."""
+    from mscgl.importing import import_npz
+
+    imported = import_npz(
+        files, out, classes_per_task=classes_per_task, between_tasks=between_tasks, overwrite=overwrite
+    )
+    _show(imported, ["learn", str(out), "--out", "RUN"])
+
+
+def _show(imported: "Imported", next_command: list[str]) -> None:
+    from mscgl.graphs.problems import count
+    from mscgl.terminal import Terminal
+
+    say = Terminal().say
+    for task in imported.tasks:
+        classes = f", {count(len(task.classes), 'class')}" if task.classes else ""
+        say(f"{task.folder}: {count(task.nodes, 'node')}, {count(task.edges, 'edge')}{classes}")
+        for label, total in list(task.classes.items())[:_CLASSES_SHOWN]:
+            say(f"{total:>9,}  {label if label.isprintable() else repr(label)}")
+        if len(task.classes) > _CLASSES_SHOWN:
+            say(f"{'':9}  and {len(task.classes) - _CLASSES_SHOWN:,} more")
+        for note in task.notes:
+            say(f"  - {note}")
+    for note in imported.notes:
+        say(f"- {note}")
+    say(f"Next: mscgl {shlex.join(next_command)}")

@@ -1,0 +1,148 @@
+"""`mscgl import` in Python. Each function returns what it wrote and what it left out, and prints nothing."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from pydantic import ConfigDict
+
+from mscgl.configuration import Overrides, resolve
+from mscgl.graphs.encoding import Progress, silent
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
+from mscgl.graphs.importers.npz import import_benchmarks
+from mscgl.graphs.importers.output import Imported
+from mscgl.graphs.importers.recipe import Recipe, load_recipe
+from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.importers.table import TableImport
+
+File = str | PathLike[str]
+
+
+def import_table(
+    files: File | Sequence[File],
+    out: File,
+    *,
+    id: str | None = None,
+    task: str | None = None,
+    label: str | None = None,
+    split: str | None = None,
+    text: str | Sequence[str] = (),
+    image: str | None = None,
+    pictures: File | None = None,
+    download: bool = False,
+    edges: File | None = None,
+    link_by: str | Sequence[str] = (),
+    nearest: bool | None = None,
+    neighbours: int | None = None,
+    recipe: File | None = None,
+    overwrite: bool = False,
+    config: File | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Imported:
+    """Turn a shop's export into a stream, and keep the recipe in it.
+
+    `id`, `task`, `label`, `split`, `text` and `image` name columns; each defaults to the column of that name.
+    Edges come from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in
+    the features, which is the default when neither of the others is given. `recipe` is the stream of an
+    earlier import, whose columns and links are then used for rows that need no labels.
+    """
+    columns = {"id": id, "task": task, "label": label, "split": split, "text": _several(text), "image": image}
+    links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours}
+    given = {name: value for name, value in (columns | links).items() if value not in (None, ())}
+    if recipe is None:
+        implied = {"nearest": not edges and not link_by, "edge_file": bool(edges), "download": download}
+        plan = Recipe().changed(**implied | given)
+    else:
+        plan = load_recipe(Path(recipe))
+        if download and not plan.download:
+            given["download"] = True
+        if edges and not plan.edge_file:
+            given["edges"] = edges
+        if differing := [name for name, value in given.items() if getattr(plan, name, None) != value]:
+            options = ", ".join("--" + name.replace("_", "-") for name in differing)
+            raise InputError(f"{options}: not as in the recipe, which decides the columns and the links")
+    job = TableImport(
+        _files(files), plan, _settings(config, overrides), _path(edges), _path(pictures), progress
+    )
+    return job.run(Path(out), overwrite)
+
+
+def import_amazon(
+    files: File | Sequence[File],
+    out: File,
+    *,
+    edges: str | None = None,
+    reviews: File | Sequence[File] = (),
+    level: int | None = None,
+    min_class: int = MIN_CLASS,
+    classes: int | None = None,
+    max_products: int | None = None,
+    description: bool = False,
+    download: bool = False,
+    overwrite: bool = False,
+    config: File | None = None,
+    overrides: Overrides = (),
+    progress: Progress = silent,
+) -> Imported:
+    """Turn McAuley's product metadata into a stream, one task a file.
+
+    `edges` is "also-viewed", "also-bought" or, with one file of `reviews` for each task, "co-review". Labels
+    are the categories at `level` that have `min_class` products or more, cut to the `classes` largest.
+    `max_products` keeps the best linked, and `description` adds the brand and description to each title.
+    """
+    job = AmazonImport(
+        files=_files(files),
+        settings=_settings(config, overrides),
+        relation=edges or ("co-review" if reviews else "also-viewed"),
+        reviews=_files(reviews) if reviews else [],
+        level=level,
+        min_class=min_class,
+        classes=classes,
+        max_products=max_products,
+        describe=description,
+        download=download,
+        progress=progress,
+    )
+    return job.run(Path(out), overwrite)
+
+
+def import_npz(
+    files: File | Sequence[File],
+    out: File,
+    *,
+    classes_per_task: int = 2,
+    between_tasks: bool = False,
+    overwrite: bool = False,
+) -> Imported:
+    """Split benchmark graphs into tasks by class, with or without the edges `between_tasks`."""
+    return import_benchmarks(_files(files), Path(out), classes_per_task, between_tasks, overwrite)
+
+
+class _SharedFile(ImportSettings):
+    """A configuration file may be the one for `learn`, whose other groups are not this command's concern."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+def _settings(config: File | None, overrides: Overrides) -> ImportSettings:
+    resolve(ImportSettings, {"default": {}}, overrides=overrides)
+    return resolve(_SharedFile, {"default": {}}, config=_path(config), overrides=overrides)
+
+
+def _path(file: File | None) -> Path | None:
+    return None if file is None else Path(file)
+
+
+def _several(columns: str | Sequence[str]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def _files(files: File | Sequence[File]) -> list[Path]:
+    paths = [Path(files)] if isinstance(files, str | PathLike) else [Path(file) for file in files]
+    if absent := [f"{path}: no such file" for path in paths if not path.is_file()]:
+        raise InputError("\n".join(absent))
+    if not paths:
+        raise InputError("give at least one file to import")
+    return list(dict.fromkeys(paths))

@@ -1,0 +1,56 @@
+import pytest
+from PIL import Image
+
+from mscgl.graphs.importers.downloads import download
+from mscgl.graphs.importers.settings import DownloadSettings
+
+
+def shade(path):
+    with Image.open(path) as picture:
+        return picture.getpixel((0, 0))
+
+
+def test_pictures_are_fetched_once_through_redirects_and_a_busy_server(shop, tmp_path):
+    urls = [shop.url + path for path in ("/grey/1.png", "/grey/1.png", "/grey/é 2", "/moved", "/busy/3")]
+    paths = download([*urls, "", "local.png"], tmp_path, DownloadSettings(), notes := [])
+    assert [shade(path) for path in paths[:5]] == [1, 1, 2, 9, 3]
+    assert (paths[5:], notes) == (["", "local.png"], [])
+    assert (shop.requests["/grey/1.png"], shop.requests["/busy/3"]) == (1, 2)
+
+
+def test_downloads_run_in_parallel(shop, tmp_path):
+    urls = [f"{shop.url}/together/{number}" for number in range(4)]
+    assert all(download(urls, tmp_path, DownloadSettings(attempts=1), []))
+
+
+def test_an_interrupted_download_goes_on_where_it_stopped(shop, tmp_path):
+    def interrupt(description, done, total):
+        if done == 10:
+            raise KeyboardInterrupt
+
+    urls = [f"{shop.url}/grey/{number}.png" for number in range(60)]
+    with pytest.raises(KeyboardInterrupt):
+        download(urls, tmp_path, DownloadSettings(parallel=1), [], interrupt)
+    assert 10 <= len(shop.requests) < 60
+    assert [shade(path) for path in download(urls, tmp_path, DownloadSettings(), [])] == list(range(60))
+    assert set(shop.requests.values()) == {1}
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        ("/gone", "HTTP status 404"),
+        ("/page", "is not a picture"),
+        ("/huge", "past the limit of 0.2 MiB"),
+        ("/endless", "past the limit of 0.2 MiB"),
+        ("/cut", "closed early"),
+        ("/silent", "timed out"),
+        ("/trickle", "timed out"),
+        ("/ftp", "unknown url type"),
+    ],
+)
+def test_a_failed_download_is_a_gap_with_its_cause(shop, tmp_path, path, cause):
+    settings = DownloadSettings(timeout=0.3 if cause == "timed out" else 30, attempts=1, max_mib=0.2)
+    assert download([shop.url + path], tmp_path, settings, notes := []) == [""]
+    assert cause in notes[0]
+    assert not list(tmp_path.iterdir())

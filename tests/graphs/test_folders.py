@@ -1,0 +1,194 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mscgl import demo_data
+from mscgl.graphs.edges import undirected
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.folders import DataSettings, read_graph, read_stream, read_task, task_folders
+from tests.streams import write_stream, write_task
+
+NODES = "id,text,label,split\n1,a,x,train\n2,b,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
+EDGES = "source,target\n1,2\n3,12\n"
+
+
+def folder_with(folder, **files):
+    folder.mkdir(exist_ok=True)
+    for name, content in ({"nodes": NODES, "edges": EDGES} | files).items():
+        if isinstance(content, str):
+            (folder / f"{name}.csv").write_text(content)
+        else:
+            np.save(folder / f"{name}.npy", content)
+    return folder
+
+
+def read(folder, **settings):
+    return read_task(folder, DataSettings(**settings), 0)
+
+
+def test_a_task_is_read_as_written(tmp_path):
+    task = read(folder_with(tmp_path / "shoes", sound=np.ones((5, 3))))
+    assert (task.name, task.ids) == ("shoes", ["1", "2", "3", "4", "12"])
+    assert task.edges.tolist() == [[0, 2], [1, 4]]
+    assert task.modalities == {"sound": (3, 0), "text": (None, 0)}
+    assert task.split.sizes == {"train": 2, "val": 1, "test": 1}
+    assert task.split.class_counts == {"x": 2, "y": 2}
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"nodes": NODES.replace("train", " Train").replace(",val", ",validation").replace(",", ";")},
+        {"nodes": NODES.replace("\n12,", "\n\n12.0,")},
+        {"nodes": NODES.replace("1,a,x", "1,a,x ")},
+        {"edges": "Target,Source,weight\n2.0,1.0,1\n1,2,1\n12.0,3,1\n4,4,1\n"},
+    ],
+)
+def test_the_fingerprint_ignores_the_path_the_seed_and_the_way_of_saving(tmp_path, files):
+    saved = read_task(folder_with(tmp_path / "b", **files), DataSettings(), seed=5)
+    assert saved.fingerprint == read(folder_with(tmp_path / "a")).fingerprint
+
+
+def test_the_fingerprint_follows_every_part_of_the_content(tmp_path):
+    folder = write_task(tmp_path, nodes=16, raw=("text", "image"), widths={"sound": 2})
+    seen = {read(folder).fingerprint}
+    nodes = folder / "nodes.csv"
+    for change in (
+        lambda: nodes.write_text(nodes.read_text().replace("c0,test", "c1,test", 1)),
+        lambda: nodes.write_text(nodes.read_text().replace("test", "val", 1)),
+        lambda: nodes.write_text(nodes.read_text().replace("n3,", "n3,very ")),
+        lambda: shutil.copy(folder / "pictures/0.png", folder / "pictures/1.png"),
+        lambda: np.save(folder / "sound.npy", np.load(folder / "sound.npy")[::-1]),
+        lambda: (folder / "edges.csv").unlink(),
+        lambda: nodes.write_text(nodes.read_text().replace("n3,", "m3,")),
+    ):
+        change()
+        seen.add(read(folder).fingerprint)
+    assert len(seen) == 8
+
+
+def with_value(value):
+    features = np.zeros((5, 2))
+    features[3, 1] = value
+    return features
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"nodes": NODES.replace("id,", "sku,")}, "nodes.csv: no column 'id'.*data.columns.id"),
+        ({"nodes": NODES.replace("label", "genre")}, "nodes.csv: no column 'label'.*'genre'"),
+        ({"nodes": NODES.replace("text", "title")}, "nodes.csv: the nodes have no features.*'title'"),
+        ({"nodes": NODES + "\n2,f,x,\n"}, "nodes.csv, row 8: duplicate id '2', first used in row 3"),
+        ({"nodes": NODES + ",f,x,\n"}, "nodes.csv, row 7: the id is empty"),
+        ({"nodes": NODES.replace("test", "holdout")}, "nodes.csv, row 5: split 'holdout' is not"),
+        ({"nodes": NODES.replace(",y,", ",x,")}, "nodes.csv: one class only, 'x'"),
+        ({"nodes": "id,text,label\n"}, "nodes.csv: has a header and no rows"),
+        ({"edges": EDGES + "1,007\n"}, "edges.csv, row 4: target '007' is not the id of any node"),
+        ({"edges": EDGES + ",1\n"}, "edges.csv, row 4: source is empty"),
+        ({"edges": "1,2\n3,4\n"}, "edges.csv: no column 'source' or 'target'"),
+        ({"f": np.zeros((4, 2))}, "f.npy: has 4 rows, but nodes.csv has 5"),
+        ({"f": with_value(np.nan)}, r"f.npy, row 3: id '4' \(nodes.csv row 5\) holds NaN in column 1"),
+        ({"f": with_value(-np.inf)}, "f.npy, row 3: .* holds -inf"),
+        ({"f": with_value(1e300)}, r"f.npy, row 3: .* holds 1e\+300"),
+        ({"f": np.zeros(5)}, r"f.npy: has shape \(5,\)"),
+        ({"f": np.full((5, 1), "a")}, "f.npy: holds str"),
+        ({"f": np.full((5, 1), None)}, "f.npy: cannot be read as a .npy array of numbers"),
+    ],
+)
+def test_bad_input_names_the_file_the_row_and_the_cause(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        read(folder_with(tmp_path, **files))
+
+
+def test_all_problems_of_all_tasks_come_together_and_are_capped(tmp_path):
+    folder_with(tmp_path / "a", nodes=NODES + "1,f,x,\n", edges=EDGES + "1,9\n" * 500, f=np.zeros((1, 1)))
+    folder_with(tmp_path / "b", nodes=NODES.replace(",y,", ",x,"))
+    (folder_with(tmp_path / "c") / "nodes.csv").rename(tmp_path / "c/node.csv")
+    with pytest.raises(InputError) as error:
+        read_stream(tmp_path, DataSettings(), 0)
+    for cause in ("duplicate id", "480 more rows", "has 1 row,", "one class only", "c: no nodes.csv"):
+        assert cause in str(error.value)
+    assert len(str(error.value).splitlines()) == 25
+
+
+def test_tasks_come_in_natural_order_and_other_folders_are_passed_over(tmp_path):
+    for name in ("10-x", "2-x", "B", "a", ".hidden"):
+        folder_with(tmp_path / name)
+    (tmp_path / "pictures").mkdir()
+    (tmp_path / "run/store").mkdir(parents=True)
+    (tmp_path / "run/predictions.csv").touch()
+    assert [folder.name for folder in task_folders(tmp_path)] == ["2-x", "10-x", "a", "B"]
+    assert task_folders(tmp_path / "a") == [tmp_path / "a"]
+    for path, message in (("pictures", "no nodes.csv here"), ("a/nodes.csv", "is a file"), ("z", "no such")):
+        with pytest.raises(InputError, match=message):
+            task_folders(tmp_path / path)
+
+
+def test_other_column_names_are_mapped(tmp_path):
+    files = {"nodes": NODES.replace("id,text,label", "SKU,Title,genre"), "edges": "from,to\n1,2\n3,12\n"}
+    columns = {"id": "sku", "text": "title", "label": "genre", "source": "from", "target": "to"}
+    mapped = read(folder_with(tmp_path / "a", **files), columns=columns)
+    assert mapped.fingerprint == read(folder_with(tmp_path / "b")).fingerprint
+
+
+@pytest.mark.parametrize("edges", ["", "source,target\n", "source,target", "source,target\n1,1\n"])
+def test_a_task_needs_no_edges(tmp_path, edges):
+    assert read(folder_with(tmp_path, edges=edges)).edges.shape == (2, 0)
+
+
+def test_an_edges_file_that_would_not_be_read_is_an_error(tmp_path):
+    (folder_with(tmp_path) / "edges.csv").rename(tmp_path / "edges.txt")
+    with pytest.raises(InputError, match=r"edges\.txt: edges are read from"):
+        read(tmp_path)
+
+
+def test_gaps_are_counted_and_bad_pictures_stop_the_task_unless_allowed(tmp_path):
+    folder = write_task(tmp_path, nodes=16, raw=("text", "image"))
+    nodes = pd.read_csv(folder / "nodes.csv")
+    nodes.loc[0, "text"], nodes.loc[1, "image"], nodes.loc[2, "image"] = " ", "", r"pictures\2.png"
+    nodes.to_csv(folder / "nodes.csv", index=False)
+    assert read(folder).modalities == {"image": (None, 1), "text": (None, 1)}
+    (folder / "pictures/4.png").unlink()
+    (folder / "pictures/5.png").write_bytes((folder / "pictures/5.png").read_bytes()[:200])
+    with pytest.raises(
+        InputError, match=r"row 6: picture 'pictures/4.png' does not exist\n.*row 7: .*damaged"
+    ):
+        read(folder)
+    task = read(folder, unreadable_pictures_as_missing=True)
+    assert np.flatnonzero(task.to_encode["image"].missing).tolist() == [1, 4, 5]
+    assert "no picture for 3 of 16 nodes" in task.notes
+
+
+def test_prediction_never_looks_at_labels_or_the_split(tmp_path):
+    folder = folder_with(tmp_path, nodes="id,text,label,Label,split\n1,a,x,x,nonsense\n", edges="")
+    assert read_graph(folder, DataSettings()).ids == ["1"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6))))
+def test_edges_become_the_sorted_set_of_unordered_pairs(pairs):
+    edges = undirected(np.array(pairs, np.int32).reshape(-1, 2).T, 7)
+    assert list(map(tuple, edges.T.tolist())) == sorted({(min(p), max(p)) for p in pairs if p[0] != p[1]})
+
+
+def test_reading_imports_no_torch(tmp_path):
+    write_stream(tmp_path, 1, nodes=16, raw=("text", "image"))
+    script = (
+        "import sys, mscgl.importing; from mscgl.graphs.folders import *;"
+        "read_stream(sys.argv[1], DataSettings(), 0); sys.exit('torch' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
+
+
+def test_the_demo_is_three_clean_tasks_with_their_licence(tmp_path):
+    tasks = read_stream(demo_data.unpack(tmp_path), DataSettings(), 0)
+    assert [(len(task.ids), list(task.modalities), task.notes) for task in tasks] == [
+        (270, ["image", "text"], [])
+    ] * 3
+    assert "MIT License" in (tmp_path / "LICENSE.txt").read_text(encoding="utf-8")

@@ -1,0 +1,83 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.splits import split_labels, tidy_labels
+from mscgl.graphs.tables import TEXT
+
+
+def split(labels, parts=None, seed=0, ids=None):
+    """One character a node. In `labels` a dot is no label; `parts` has t, v, e (for test) or a dot."""
+    notes = []
+    series = pd.Series([label.strip(".") for label in labels], dtype=TEXT)
+    numbers = None if parts is None else np.array([".tve".index(part) for part in parts], np.int8)
+    ids = ids or [f"n{at}" for at in range(len(labels))]
+    return split_labels(ids, series, numbers, seed, "nodes.csv", notes), "\n".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [(1, [1, 0, 0]), (2, [1, 1, 0]), (3, [1, 1, 1]), (8, [4, 2, 2]), (100, [50, 25, 25])],
+)
+def test_each_class_is_split_4_2_2_and_a_tiny_one_is_named(size, expected):
+    result, notes = split("a" * size + "b" * 8 + "...")
+    own = [(result.train.labels == 0).sum(), (result.val.labels == 0).sum(), result.test_labels.count("a")]
+    assert own == expected
+    assert sorted([*result.train.nodes, *result.val.nodes, *result.test_nodes]) == list(range(size + 8))
+    assert (f"too small to split 4:2:2, so hardly learned or tested: 'a' ({size})" in notes) == (size < 4)
+
+
+def test_the_split_follows_the_seed_and_not_the_order_of_the_rows():
+    labels, ids = "ab" * 40, [f"n{at}" for at in range(80)]
+    first = split(labels)[0].test_nodes.tolist()
+    assert sorted(79 - split(labels[::-1], ids=ids[::-1])[0].test_nodes) == first
+    assert split(labels, seed=1)[0].test_nodes.tolist() != first
+    assert split(labels, "." * 80)[0].test_nodes.tolist() == first
+
+
+@given(st.text("0abz.", min_size=6, max_size=6), st.sampled_from(["ttttttvv", "tttttttt"]))
+def test_test_labels_never_reach_training(test_labels, parts):
+    def training(held_out):
+        result, _ = split("abababab" + held_out, parts + "e" * 6)
+        return result.classes, [
+            array.tolist() for part in (result.train, result.val) for array in vars(part).values()
+        ]
+
+    assert training(test_labels) == training("aaabbb")
+
+
+def test_gaps_in_a_given_split_are_mended_and_noted():
+    result, notes = split("aaabbb.a", "ttttttt.")
+    assert result.sizes == {"train": 4, "val": 2, "test": 0}
+    for note in ("no node is marked val", "no labelled test", "marked train but unlabelled", "in no split"):
+        assert note in notes
+    result, notes = split("abacd", "ttvve")
+    assert (result.classes, result.test_labels) == (("a", "b", "c"), ("d",))
+    assert "never learned: 'c', 'd'" in notes
+    assert "no validation node: 'b'" in notes
+
+
+@pytest.mark.parametrize(
+    ("labels", "parts", "message"),
+    [
+        ("...", None, "no labels"),
+        ("abc", None, "every class is too small"),
+        ("aabb", "ttve", "one class only, 'a', is marked train"),
+        ("aabb", "vvee", "no labelled node is marked train"),
+    ],
+)
+def test_what_cannot_be_learned_is_refused(labels, parts, message):
+    with pytest.raises(InputError, match=message):
+        split(labels, parts)
+
+
+def test_labels_that_differ_in_case_or_spaces_are_named_and_merged_on_request():
+    labels = pd.Series(["sci fi", "sci fi", "SciFi", "Toy", "Toy ", "007", "7", " "], dtype=TEXT)
+    notes = []
+    assert tidy_labels(labels, False, notes).tolist() == [label.strip() for label in labels]
+    assert "one class: 'Toy' / 'Toy '" in notes[0]
+    assert "separate classes: 'SciFi' / 'sci fi'" in notes[1]
+    assert tidy_labels(labels, True, []).tolist() == ["sci fi"] * 3 + ["Toy", "Toy", "007", "7", ""]
