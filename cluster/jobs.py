@@ -60,5 +60,5 @@ class _Batch(Generic[Key, Result]):
         return False
 
     def on_failure(self, job: _Call, failure: Failure) -> None:
-        self.failures.append(f"{job.key}: {failure.kind}: {failure.cause}")
+        self.failures.append(f"{job.key}: {failure}")
         self._left -= 1

@@ -6,6 +6,7 @@ import ray
 
 from mscgl.cluster.runtime import is_local
 from mscgl.graphs.errors import InputError
+from mscgl.graphs.problems import count
 from mscgl.search.resources import ResourceSettings
 
 
@@ -48,6 +49,13 @@ def concurrency(settings: ResourceSettings, request: Request) -> int:
     if is_local():
         return min(settings.workers or capacity, capacity)
     return settings.workers or capacity + 1
+
+
+def describe(settings: ResourceSettings, request: Request) -> str:
+    """Where trials will run, in words."""
+    where = "this machine" if is_local() else f"a cluster of {count(len(_machines()), 'machine')}"
+    workers = min(settings.workers or request.capacity(), request.capacity())
+    return f"{where}: {count(workers, 'worker')}, with {request} each"
 
 
 def unmet(request: Request) -> str:

@@ -22,6 +22,8 @@ _SEALED = {
     "no_proxy": None,
     "NO_PROXY": None,
 }
+# Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
+_WORKER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _own_ray = False
 
@@ -85,14 +87,16 @@ def _start() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable once, when it was imported
     try:
         with environment(_SEALED):
-            ray.init("local", include_dashboard=False, runtime_env={"env_vars": proxies}, **_QUIET)
+            ray.init(
+                "local", include_dashboard=False, runtime_env={"env_vars": proxies | _WORKER_HEAP}, **_QUIET
+            )
     finally:
         ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
 
 
 def _join(address: str) -> None:
     try:
-        ray.init(address, **_QUIET)
+        ray.init(address, runtime_env={"env_vars": _WORKER_HEAP}, **_QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise MscglError(
             f"cannot join the Ray cluster at {address}: {error}\n`--address local` runs on this machine."

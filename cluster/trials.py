@@ -21,6 +21,7 @@ from mscgl.cluster.worker import Parcel, Worker
 from mscgl.graphs.errors import MscglError
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Schedule, deliver
+from mscgl.trainers.threads import threads
 
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C makes `fit` return as if the search were complete
@@ -40,7 +41,12 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
     if schedule.finished:
         return
     pool = _Pool(schedule, settings)
-    with tempfile.TemporaryDirectory() as scratch, environment(TUNE_ENVIRONMENT), warnings.catch_warnings():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        environment(TUNE_ENVIRONMENT),
+        threads(1),  # the cores are the workers'
+        warnings.catch_warnings(),
+    ):
         warnings.filterwarnings("ignore", module="ray")
         tune.Tuner(
             tune.with_resources(Worker, {"cpu": pool.request.cpus, "gpu": pool.request.gpus}),

@@ -26,12 +26,17 @@ def resolve(
     if preset not in presets:
         raise InputError(f"unknown preset {preset!r}: choose one of {', '.join(presets)}")
     from_file = flatten(read_yaml(Path(config))) if config else {}
-    given = flatten(overrides if isinstance(overrides, Mapping) else dict(map(_parse, overrides)))
+    given = as_mapping(overrides)
     origins = dict.fromkeys(from_file, f"{config}: ") | dict.fromkeys(given, "")
     try:
         return model.model_validate(nest(flatten(presets[preset]) | from_file | given))
     except ValidationError as error:
         raise InputError("\n".join(_explain(model, error, origins))) from None
+
+
+def as_mapping(overrides: Overrides) -> dict[str, Any]:
+    """Overrides in either form, as values by dotted key."""
+    return flatten(overrides if isinstance(overrides, Mapping) else dict(map(_parse, overrides)))
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -67,6 +72,17 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         for key in sorted(before.keys() | now.keys())
         if before.get(key) != now.get(key)
     ]
+
+
+def describe(settings: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, str]]:
+    """Each setting's dotted key, its value as `--set` would take it, and its help text."""
+    values = settings.model_dump(mode="json")
+    for name, field in type(settings).model_fields.items():
+        if isinstance(group := getattr(settings, name), BaseModel):
+            yield from describe(group, f"{prefix}{name}.")
+        else:
+            value = yaml.safe_dump([values[name]], default_flow_style=True, width=1000).strip()[1:-1]
+            yield f"{prefix}{name}", value, " ".join((field.description or "").split())
 
 
 def read_yaml(path: Path) -> Mapping[str, Any]:

@@ -1,5 +1,6 @@
 """Progress bars, notes and tables. Users' text is printed as it is, never read as markup."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from types import TracebackType
 
@@ -45,6 +46,10 @@ class Terminal:
         """Print a line that stays."""
         self._console.print(line, soft_wrap=True)
 
+    def warn(self, line: str) -> None:
+        """Print a line on stderr, even when quiet."""
+        print(f"warning: {line}", file=sys.stderr)
+
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
         """Print a table whose first column is names, and whose others are aligned right."""
         table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD)
@@ -53,3 +58,8 @@ class Terminal:
         for row in rows:
             table.add_row(*map(str, row))
         self._console.print(table)
+
+
+def percent(value: float | None) -> str:
+    """A rate to one decimal, or a dash where there is none."""
+    return "-" if value is None else f"{value:.1f}"

@@ -21,6 +21,9 @@ class Failure:
     kind: Literal["out of memory", "crashed"]
     cause: str
 
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.cause}"
+
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         """Torch reports a failed allocation on the CPU as a plain RuntimeError."""

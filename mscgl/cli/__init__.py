@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from mscgl.cli import continual, importing, multitask
 from mscgl.graphs.errors import InputError, MscglError
 
 app = typer.Typer(
@@ -12,12 +13,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(continual.app)
+app.add_typer(importing.app, name="import")
+app.add_typer(multitask.app, name="multitask")
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A fault in the input ends it with status 2, any other known failure with 1."""
     try:
         app(arguments, prog_name="mscgl")
-    except MscglError as error:
+    except (MscglError, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,107 @@
+"""The commands that make and use a run folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mscgl
+from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers
+
+app = typer.Typer()
+
+Stream = Annotated[
+    Path, typer.Argument(metavar="STREAM", help="A folder of task folders, or one task's folder.")
+]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs/demo"),
+    preset: Preset = "default",
+    settings: Set = None,
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Learn three small tasks of icons, from their names and pictures."""
+    mscgl.demo(out, preset=preset, settings=settings or (), workers=workers, address=address)
+
+
+@app.command()
+def check(
+    stream: Stream, preset: Preset = "default", config: Config = None, settings: Set = None, seed: Seed = None
+) -> None:
+    """Say what a stream holds and what is wrong with it. Trains nothing."""
+    mscgl.check(stream, preset=preset, config=config, settings=settings or (), seed=seed)
+
+
+@app.command()
+def learn(
+    stream: Stream,
+    out: Annotated[Path, typer.Option(help="The run folder, new or to be added to.")],
+    preset: Preset = "default",
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    address: Address = None,
+    relearn: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Learn this task again.")] = None,
+) -> None:
+    """Learn the tasks that the run does not have yet. The same command resumes after a crash."""
+    mscgl.learn(
+        stream,
+        out,
+        preset=preset,
+        config=config,
+        settings=settings or (),
+        seed=seed,
+        workers=workers,
+        address=address,
+        relearn=relearn or (),
+    )
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    folder: Annotated[Path, typer.Argument(metavar="TASK_FOLDER", help="Nodes to label, and their edges.")],
+    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
+    task: Annotated[str | None, typer.Option(help="The task to answer (default: the folder's name).")] = None,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    embeddings: Annotated[Path | None, typer.Option(help="A .npy file for the node embeddings.")] = None,
+    settings: Set = None,
+) -> None:
+    """Write each node's prediction and confidence."""
+    table = mscgl.load(run).predict(
+        folder,
+        task,
+        out=out,
+        probabilities=probabilities,
+        embeddings=embeddings,
+        settings=settings or (),
+        quiet=False,
+    )
+    print(f"Wrote {len(table):,} predictions to {out}")
+
+
+@app.command()
+def forget(
+    run: RunFolder, name: Annotated[str, typer.Argument(metavar="NAME", help="The task to drop.")]
+) -> None:
+    """Drop a task. Every other task answers as before."""
+    heirs = mscgl.forget(run, name)
+    stayed = f"Its blocks stay, as {', '.join(heirs)} build on them." if heirs else "Its blocks are deleted."
+    print(f"Dropped {name}. {stayed}\nThis is not unlearning: later tasks keep what they learned from it.")
+
+
+@app.command("settings")
+def list_settings(preset: Preset = "default") -> None:
+    """List every setting of `learn`, with its value and meaning."""
+    from mscgl.configuration import describe
+    from mscgl.run_settings import run_settings
+
+    for key, value, meaning in describe(run_settings(preset)):
+        print(f"{key}={value}\n    {meaning}")

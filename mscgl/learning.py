@@ -1,0 +1,161 @@
+"""`learn`: from a stream to a run folder that answers each of its tasks."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mscgl.configuration import Overrides
+from mscgl.graphs.encoding import Mapper, encode_graph, encode_task, release_encoders
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.problems import count
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import Task
+from mscgl.planning import Plan
+from mscgl.results import Ledger, Results
+from mscgl.run import Run
+from mscgl.run_settings import FREE_SETTINGS, RunSettings, run_settings
+from mscgl.search.journal import Journal
+from mscgl.streams import StreamSource, read_tasks
+from mscgl.terminal import Terminal, percent
+from mscgl.trainers.footprint import machine_memory
+from mscgl.trainers.metrics import latest
+from mscgl.trainers.store import ParameterStore
+from mscgl.workspace import locked, pin_settings
+
+
+def learn(
+    stream: StreamSource,
+    out: str | Path,
+    *,
+    preset: str = "default",
+    config: str | Path | None = None,
+    settings: Overrides = (),
+    seed: int | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    relearn: str | Sequence[str] = (),
+    quiet: bool = False,
+) -> Run:
+    """Learn the tasks of `stream` that the run folder `out` does not have yet, and those in `relearn`.
+
+    `stream` is a folder of task folders, one task's folder, or a list of PyG `Data`. So one call starts a
+    run, resumes it after a crash, or adds a task. `settings` holds values by dotted key.
+    """
+    resolved, folder = run_settings(preset, config, settings, seed, workers), Path(out).expanduser()
+    tasks = read_tasks(stream, resolved)
+    again = {relearn} if isinstance(relearn, str) else set(relearn)
+    if absent := again - {task.name for task in tasks}:
+        raise InputError(f"--relearn {min(absent)}: the stream has no such task")
+    with locked(folder), Terminal(quiet) as terminal:
+        _Learning(folder, tasks, again, resolved, terminal).run(address)
+        run = Run(folder)
+        show_results(run.results, terminal)
+    return run
+
+
+def show_results(results: Results, terminal: Terminal) -> None:
+    """The closing table."""
+    columns = (results.tasks, results.validation_accuracy, latest(results.accuracy), results.measurements)
+    sizes = zip(results.trials, results.stored_parameters, strict=True)
+    terminal.table(
+        ["Task", "Validation", "Test", "Balanced", "Trials", "Store size"],
+        [
+            [
+                name,
+                *map(percent, (validation, test, measured and measured.balanced_accuracy)),
+                trials,
+                f"{size:,}",
+            ]
+            for name, validation, test, measured, (trials, size) in zip(*columns, sizes, strict=True)
+        ],
+    )
+    terminal.say(
+        f"Average performance (AP) {percent(results.ap)}, average forgetting (AF) {percent(results.af)}"
+    )
+
+
+class _Learning:
+    """One `learn`, in a folder that it holds the lock of."""
+
+    def __init__(
+        self,
+        folder: Path,
+        tasks: Sequence[RawTask],
+        again: set[str],
+        settings: RunSettings,
+        terminal: Terminal,
+    ) -> None:
+        self.folder, self.settings, self.terminal = folder, settings, terminal
+        self.store, self.journal = ParameterStore(folder / "store"), Journal(folder)
+        self.store.verify()
+        cards = {record.card.name: record.card for record in self.store.manifest().tasks}
+        self.plan = Plan.of(
+            [task for task in tasks if task.name not in cards or task.name in again], settings
+        )
+        # Until something is learned there is nothing to protect, and a mistaken setting can be put right.
+        started = bool(cards) or self.journal.has_scores
+        values = settings.model_dump(mode="json")
+        pin_settings(folder, values, FREE_SETTINGS if started else values)
+        self.unchanged = [
+            task for task in tasks if task.name in cards and task.fingerprint == cards[task.name].fingerprint
+        ]
+        for task in tasks:
+            if task.name in cards.keys() - again and task.fingerprint != cards[task.name].fingerprint:
+                terminal.warn(
+                    f"{task.name} has changed since it was learned. It still answers as before; "
+                    f"`--relearn {task.name}` learns it again."
+                )
+
+    def run(self, address: str | None) -> None:
+        manifest, ledger = self.store.manifest(), Ledger(self.folder)
+        if ledger.is_behind(manifest):
+            ledger.measure(self.store, self._earlier(map), machine_memory(self.settings.scale))
+        ledger.publish(manifest)
+        if self.plan.tasks:
+            self._learn_on_ray(address)
+        else:
+            self.terminal.say(
+                f"Nothing new to learn: {self.folder} has {count(len(manifest.tasks), 'task')}."
+            )
+
+    def _learn_on_ray(self, address: str | None) -> None:
+        # Imported here so that bad input is answered before torch and Ray load.
+        from mscgl.cluster.encoding import encoding_mapper
+        from mscgl.cluster.resources import describe, request_for
+        from mscgl.cluster.runtime import is_local, ray_session
+        from mscgl.cluster.sharing import share
+        from mscgl.cluster.store_actor import store_actor
+        from mscgl.cluster.trials import run_on_tune
+        from mscgl.monitor import Monitor
+        from mscgl.search.stream import StreamSearch
+        from mscgl.search.task_search import Assignment
+
+        settings, plan = self.settings, self.plan
+        with ray_session(address), store_actor(self.store.folder) as store:
+            request = request_for(settings.resources)
+            resources = plan.resources(request.capacity()) if is_local() else settings.resources
+            self.terminal.say("\n".join(plan.lines(describe(resources, request))))
+            mapper = encoding_mapper(resources)
+            new = {
+                raw.name: encode_task(raw, settings.encoders, mapper, self.terminal.progress)
+                for raw in plan.tasks
+            }
+            memory = machine_memory(settings.scale)
+            monitor = Monitor(self.folder, self.store, self._earlier(mapper), new, memory, self.terminal)
+            release_encoders()
+            assignments = [
+                Assignment(new[raw.name].training, raw.fingerprint, plan.footprints[raw.name].sampled)
+                for raw in plan.tasks
+            ]
+            run_on_tune(StreamSearch(assignments, settings, store, self.journal, monitor, share), resources)
+
+    def _earlier(self, mapper: Mapper) -> dict[str, Task]:
+        """The learned tasks whose data is at hand, encoded as they were then."""
+        tasks = {}
+        for raw in self.unchanged:
+            sources = {
+                name: record.source
+                for name, record in self.store.manifest().task(raw.name).card.inputs.items()
+            }
+            graph = encode_graph(raw, sources, self.settings.encoders, mapper, self.terminal.progress)
+            tasks[raw.name] = raw.split.task(raw.name, graph)
+        return tasks

@@ -1,0 +1,125 @@
+"""The one training loop, for MSCGL and for the baselines."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mscgl.trainers.batches import Batch, Batches
+from mscgl.trainers.checks import Check, merit
+from mscgl.trainers.scoring import score
+from mscgl.trainers.settings import TrainingSettings
+
+
+class Learner(nn.Module):
+    """What the loop trains. `forward` takes a Batch and gives the logits of its labelled rows."""
+
+    def penalty(self, batch: Batch) -> Tensor | float:
+        """What is added to the cross-entropy."""
+        return 0.0
+
+    def backward(self, batch: Batch) -> Tensor:
+        """Set the gradients for one step, and give its cross-entropy."""
+        loss = functional.cross_entropy(self(batch), batch.labels)
+        (loss + self.penalty(batch)).backward()
+        return loss.detach()
+
+    def after_epoch(self, progress: float) -> bool:
+        """Called with the share of the epochs that is done. False: these weights must not be the ones kept."""
+        return True
+
+
+class Training:
+    """Trains a learner in stretches, and remembers its best weights.
+
+    Nothing is read back from the device between two checks. A check raises FloatingPointError if training
+    has diverged.
+    """
+
+    def __init__(
+        self, learner: Learner, train: Batches, val: Batches | None, settings: TrainingSettings
+    ) -> None:
+        self.learner, self.settings = learner, settings
+        self.epoch = 0
+        self.curve: list[Check] = []
+        self.best: Check | None = None
+        self._train, self._val = train, val
+        self._weights = [weight for weight in learner.parameters() if weight.requires_grad]
+        self._average = _copies(self._weights)
+        self._kept: list[Tensor] | None = None
+        self._optimiser = torch.optim.AdamW(
+            self._weights, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    @property
+    def over(self) -> bool:
+        """Whether the epochs or the patience have run out."""
+        patience = self.settings.patience or math.inf
+        stale = self._kept is not None and self.best is not None and self.epoch - self.best.epoch >= patience
+        return stale or self.epoch >= self.settings.epochs
+
+    def run(self, until: float = math.inf) -> "Training":
+        """Train up to that epoch, or to the end."""
+        while self.epoch < until and not self.over:
+            self.learner.train()
+            losses = [self._step(batch) for batch in self._train]
+            self.epoch += 1
+            settled = self.learner.after_epoch(self.epoch / self.settings.epochs)
+            with torch.no_grad():
+                share = max(1 - self.settings.averaging, 1 / self.epoch)
+                for average, weight in zip(self._average, self._weights, strict=True):
+                    average.lerp_(weight, share)
+            due = self.epoch % self.settings.check_every == 0 or self.epoch in (until, self.settings.epochs)
+            if due and self._val is not None:
+                self._check(self._val, torch.stack(losses).mean().item(), settled)
+        return self
+
+    def keep_best(self) -> None:
+        """Leave the learner with its best weights or, without validation, its latest."""
+        _assign(self._weights, self._kept or self._average)
+        if not all(weight.isfinite().all() for weight in self._weights):
+            raise FloatingPointError("the weights are not finite")
+
+    def _step(self, batch: Batch) -> Tensor:
+        self._optimiser.zero_grad()
+        loss = self.learner.backward(batch)
+        self._optimiser.step()
+        return loss
+
+    def _check(self, val: Batches, train_loss: float, settled: bool) -> None:
+        if not math.isfinite(train_loss):
+            raise FloatingPointError(f"the loss is {train_loss} at epoch {self.epoch}")
+        with self._averaged():
+            accuracy, loss = score(*outputs(self.learner, val))
+        check = Check(self.epoch, train_loss, accuracy, loss, merit(accuracy, loss, self.settings))
+        self.curve.append(check)
+        if self.best is None or self._kept is None or check.merit > self.best.merit:
+            self.best, self._kept = check, _copies(self._average) if settled else None
+
+    @contextlib.contextmanager
+    def _averaged(self) -> Iterator[None]:
+        latest = _copies(self._weights)
+        _assign(self._weights, self._average)
+        yield
+        _assign(self._weights, latest)
+
+
+@torch.no_grad()
+def outputs(learner: Learner, batches: Batches) -> tuple[Tensor, Tensor]:
+    """The logits and the labels of every batch, on the CPU."""
+    learner.eval()
+    logits, labels = zip(*((learner(batch), batch.labels) for batch in batches), strict=True)
+    return torch.cat(logits).float().cpu(), torch.cat(labels).cpu()
+
+
+def _copies(tensors: list) -> list[Tensor]:
+    return [tensor.detach().clone() for tensor in tensors]
+
+
+@torch.no_grad()
+def _assign(weights: list, values: list[Tensor]) -> None:
+    for weight, value in zip(weights, values, strict=True):
+        weight.copy_(value)

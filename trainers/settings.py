@@ -1,0 +1,51 @@
+"""The settings of training. Importing this does not import torch."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mscgl.graphs.settings import Settings
+
+
+class TrainingSettings(Settings):
+    """How one network is trained."""
+
+    epochs: int = Field(40, ge=1)
+    """The most epochs that a network gets."""
+    learning_rate: float = Field(3e-3, gt=0)
+    """AdamW's step size."""
+    weight_decay: float = Field(1e-2, ge=0)
+    """AdamW's decoupled decay. It never touches a stored block."""
+    dropout: float = Field(0.5, ge=0, lt=1)
+    """After each cell."""
+    averaging: float = Field(0.8, ge=0, lt=1)
+    """The decay of the moving average of weights that is validated and kept. 0 turns it off."""
+    check_every: int = Field(5, ge=1)
+    """Epochs between looks at the validation nodes."""
+    patience: int | None = Field(None, ge=1)
+    """Stop after this many epochs without a better validation score."""
+    choose_by: Literal["accuracy", "accuracy and loss"] = "accuracy and loss"
+    """What ranks epochs and trials. Accuracy alone is noisy on a few hundred nodes."""
+    refit: bool = True
+    """Once all is chosen, train the winner again on the training and validation labels together."""
+
+
+class ScaleSettings(Settings):
+    """Graphs that are too large to train on whole."""
+
+    sampling: Literal["auto", "always", "never"] = "auto"
+    """`auto` samples when a graph has more than `whole_nodes`, or does not fit a worker's memory."""
+    whole_nodes: int = Field(30_000, ge=1)
+    """The largest graph that `auto` trains on whole."""
+    search_nodes: int = Field(10_000, ge=50)
+    """The size of the subgraph that a sampled search runs on."""
+    fanout: int = Field(10, ge=1)
+    """Neighbours drawn for each node in each layer."""
+    batch: int = Field(256, ge=1)
+    """Labelled nodes in a sampled step."""
+    steps: int = Field(4, ge=1)
+    """The most sampled steps in an epoch."""
+    labels: int = Field(20_000, ge=50)
+    """The most training labels that a sampled linear path reads. A fifth as many are validated on."""
+    memory_gib: float | None = Field(None, gt=0)
+    """The memory that one machine's processes may use together. Empty: what the machine has."""

@@ -1,0 +1,6 @@
+"""The parameter store: immutable safetensors files and one manifest. It needs neither torch nor Ray."""
+
+from mscgl.trainers.store.parameter_store import ParameterStore
+from mscgl.trainers.store.sharing import StoreSettings
+
+__all__ = ["ParameterStore", "StoreSettings"]

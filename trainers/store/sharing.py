@@ -1,0 +1,70 @@
+"""Which stored block a cell starts from."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Literal
+
+from pydantic import Field
+
+from mscgl.graphs.settings import Settings
+from mscgl.models.architecture import Architecture, ModelSettings, input_width
+from mscgl.models.choices import CellChoice
+from mscgl.trainers.store.manifest import BlockKey, InputRecord, Manifest
+
+Retention = Literal["exact", "overwrite"]
+
+_MUST_MATCH: dict[str, Callable[[CellChoice], Hashable]] = {
+    "all": lambda choice: (),
+    "aggregation": lambda choice: (choice.correlation, choice.aggregation),
+    "cell": lambda choice: choice,
+}
+
+
+class StoreSettings(Settings):
+    """What tasks share, and what each may add."""
+
+    retention: Retention = "exact"
+    """`exact`: stored blocks never change. `overwrite`: a retrained block replaces the one it started from."""
+    sharing: Literal["all", "aggregation", "cell", "none"] = "all"
+    """A cell starts from any block that fits, one of its correlation and aggregation, its equal, or none."""
+    rows: int = Field(16, ge=1)
+    """The sparsity budget under exact retention: the rows that a later task adds to each cell."""
+    first_rows: int = Field(48, ge=1)
+    """The same for the first task, whose blocks the others build on."""
+    spare_rows: int = Field(16, ge=0)
+    """Further rows that start training and are pruned on the way."""
+    depth: int = Field(4, ge=1)
+    """The most deltas in a block that others may start from, so that time does not grow with the tasks."""
+    lambda_b: float = Field(1e-3, ge=0)
+    """The weight of the row-sparsity penalty."""
+    lambda_o: float = Field(1e-3, ge=0)
+    """The weight of the penalty on changes that overlap the stored block."""
+
+
+def block_keys(
+    architecture: Architecture, inputs: Mapping[str, InputRecord], model: ModelSettings
+) -> list[BlockKey]:
+    """The key of each cell."""
+    widths = {name: record.width for name, record in inputs.items()}
+    return [
+        BlockKey(
+            modality=modality,
+            source=inputs[modality].source,
+            layer=layer,
+            shape=(model.width, input_width(widths, modality, layer, model)),
+        )
+        for modality, layer, _ in architecture.slots()
+    ]
+
+
+def find_reference(
+    manifest: Manifest, key: BlockKey, choice: CellChoice, settings: StoreSettings
+) -> str | None:
+    """The newest block that the sharing strategy allows."""
+    if settings.sharing == "none":
+        return None
+    trait = _MUST_MATCH[settings.sharing]
+    for name, block in reversed(manifest.blocks.items()):
+        fits = block.key == key and trait(block.choice) == trait(choice)
+        if fits and len(manifest.lineage(name)) <= settings.depth:
+            return name
+    return None
