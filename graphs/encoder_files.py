@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from mscgl.graphs.errors import InputError
@@ -46,7 +47,7 @@ def _is_complete(folder: Path) -> bool:
 
 def _snapshot(name: str, revision: str | None) -> Path:
     """The local copy if there is one, so that the network is not touched; else a download."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
@@ -54,14 +55,16 @@ def _snapshot(name: str, revision: str | None) -> Path:
     fetch = functools.partial(
         snapshot_download, name, revision=revision, allow_patterns=_WANTED, ignore_patterns=["*/*"]
     )
-    try:
+    with suppress(OSError, ValueError):
         if _is_complete(folder := Path(fetch(local_files_only=True))):
             return folder
-    except (OSError, ValueError):
-        pass
     try:
         folder = Path(fetch())
     except Exception as error:  # the hub's client lets its HTTP library's errors through
+        with suppress(ValueError):  # another program may have fetched just the files that are needed
+            config = try_to_load_from_cache(name, "config.json", revision=revision)
+            if isinstance(config, str) and _is_complete(Path(config).parent):
+                return Path(config).parent
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise InputError(
             f"encoder {name}: not a folder, not downloaded before, and the model hub did not give it: {cause}"

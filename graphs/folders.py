@@ -159,6 +159,7 @@ class _Reading:
         ready, edges = {}, np.empty((2, 0), np.int64)
         with self.problems.collecting():
             edges = self._edges()
+            self.notes += [] if edges.size else ["no edges, so each node stands alone"]
         for name, path in files.items():
             with self.problems.collecting():
                 ready[name] = self._ready(name, path)
@@ -174,7 +175,6 @@ class _Reading:
         for path in visible(self.folder):
             if path.name.lower().partition(".")[0] in ("edge", "edges"):
                 raise InputError(f"{path}: edges are read from edges.csv, .tsv, .jsonl, .parquet or .xlsx")
-        self.notes.append("no edges table, so each node stands alone")
         return np.empty((2, 0), np.int64)
 
     def _ready(self, name: str, path: Path) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A task folder that has been read and checked, but not yet encoded."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,7 +40,8 @@ class Items:
 
 
 def text_items(cells: pd.Series) -> Items:
-    texts = cells.str.replace("\r\n", "\n", regex=False).tolist()
+    """Line ends and accents take one form, whichever system saved them."""
+    texts = [unicodedata.normalize("NFC", cell).replace("\r\n", "\n") for cell in cells.tolist()]
     return Items("text", texts, [content_key(text.encode()) if text else b"" for text in texts])
 
 

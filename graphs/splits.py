@@ -146,7 +146,9 @@ def tidy_labels(labels: pd.Series, merge: bool, notes: list[str]) -> pd.Series:
     groups = similar_labels(labels.unique())
     labels = labels.str.strip()
     totals = labels.value_counts()
-    merged, apart, spelling = [], [], {}
+    merged: list[str] = []
+    apart: list[str] = []
+    spelling: dict[str, str] = {}
     for group in groups:
         forms = sorted({label.strip() for label in group})
         (merged if merge or len(forms) == 1 else apart).append(" / ".join(map(quoted, group)))

@@ -59,7 +59,7 @@ def import_table(
         if download and not plan.download:
             given["download"] = True
         if edges and not plan.edge_file:
-            given["edges"] = edges
+            given["edges"] = str(edges)
         if differing := [name for name, value in given.items() if getattr(plan, name, None) != value]:
             options = ", ".join("--" + name.replace("_", "-") for name in differing)
             raise InputError(f"{options}: not as in the recipe, which decides the columns and the links")

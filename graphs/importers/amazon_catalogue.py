@@ -31,7 +31,8 @@ class Catalogue:
         self.paths: list[tuple[tuple[str, ...], ...]] = []
         self._mentioned: dict[str, int] = {}
         self._links = array("i")
-        titled, interned = bytearray(), {}  # type: ignore[var-annotated]
+        titled = bytearray()
+        interned: dict[tuple, tuple] = {}
         nameless, repeats = [], 0
         for number, record in read_records(path, notes, progress):
             if reviewer(record):

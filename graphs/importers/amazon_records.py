@@ -120,7 +120,7 @@ def to_product(record: dict[str, Any], describe: bool) -> Product:
     if describe or not title:
         pieces = _strings(record.get("brand") or record.get("store")) + _strings(record.get("description"))
         about = plain(". ".join(piece for piece in pieces if piece.strip()))[:_FALLBACK_CHARACTERS].strip()
-    categories = record.get("category") or record.get("categories")
+    categories: Any = record.get("category") or record.get("categories")
     nested = isinstance(categories, list) and all(isinstance(path, list) for path in categories)
     paths = [
         tuple(filter(None, map(plain, _strings(path)))) for path in (categories if nested else [categories])

@@ -14,7 +14,7 @@ from mscgl.graphs.errors import InputError
 from mscgl.graphs.folders import DataSettings, read_graph, read_stream, read_task, task_folders
 from tests.streams import write_stream, write_task
 
-NODES = "id,text,label,split\n1,a,x,train\n2,b,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
+NODES = "id,text,label,split\n1,a,x,train\n2,é,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
 EDGES = "source,target\n1,2\n3,12\n"
 
 
@@ -47,6 +47,7 @@ def test_a_task_is_read_as_written(tmp_path):
         {"nodes": NODES.replace("train", " Train").replace(",val", ",validation").replace(",", ";")},
         {"nodes": NODES.replace("\n12,", "\n\n12.0,")},
         {"nodes": NODES.replace("1,a,x", "1,a,x ")},
+        {"nodes": NODES.replace("é", "e\u0301")},
         {"edges": "Target,Source,weight\n2.0,1.0,1\n1,2,1\n12.0,3,1\n4,4,1\n"},
     ],
 )
