@@ -41,6 +41,11 @@ def encoder_folder(source: Source) -> Path:
     return folder
 
 
+def needed_files(folder: Path) -> list[Path]:
+    """The files that make up the encoder in that folder."""
+    return sorted({path for pattern in _WANTED for path in folder.glob(pattern)})
+
+
 def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
 
@@ -77,7 +82,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
 def _digest(folder: Path) -> str:
     if not _is_complete(folder):
         raise InputError(f"encoder {folder}: needs config.json and model.safetensors; pickles are not loaded")
-    paths = sorted({path for pattern in _WANTED for path in folder.glob(pattern)})
+    paths = needed_files(folder)
     return _digest_files(tuple((path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths))
 
 
