@@ -1,0 +1,133 @@
+"""Many graphs in a few flat arrays, so that taking some of them is a handful of array operations."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import scipy.sparse
+
+UNLABELLED = -1
+HEADS = ("node", "graph")
+"""The two things that carry labels."""
+
+
+def offsets_of(counts: np.ndarray) -> np.ndarray:
+    """Where runs of these lengths start when laid end to end, and then where the last one ends."""
+    offsets = np.zeros(len(counts) + 1, dtype=np.int64)
+    np.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def _runs(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The positions in the chosen runs, those runs' new offsets, and their lengths."""
+    starts = offsets[chosen]
+    counts = offsets[chosen + 1] - starts
+    packed = offsets_of(counts)
+    return np.repeat(starts - packed[:-1], counts) + np.arange(packed[-1]), packed, counts
+
+
+@dataclass(frozen=True)
+class Collection:
+    """Undirected graphs whose nodes are numbered one graph after another. No graph is empty."""
+
+    attributes: np.ndarray
+    """[nodes, width] float32. NaN where a value is missing. The width may be 0."""
+    node_offsets: np.ndarray
+    """[graphs + 1]: where each graph's nodes start."""
+    edge_offsets: np.ndarray
+    """[nodes + 1]: where each node's neighbours start."""
+    neighbours: np.ndarray
+    """Node numbers. Each edge is there from both of its ends, and there are no self-loops."""
+    node_labels: np.ndarray
+    """[nodes] class numbers, or UNLABELLED."""
+    graph_labels: np.ndarray
+    """[graphs] class numbers, or UNLABELLED."""
+
+    def __len__(self) -> int:
+        return len(self.graph_labels)
+
+    def labels(self, head: str) -> np.ndarray:
+        """The labels of the nodes or of the graphs."""
+        return self.node_labels if head == "node" else self.graph_labels
+
+    def take(self, graphs: np.ndarray) -> "Collection":
+        """These graphs, in this order."""
+        nodes, node_offsets, _ = _runs(self.node_offsets, graphs)
+        entries, edge_offsets, degrees = _runs(self.edge_offsets, nodes)
+        neighbours = self.neighbours[entries] + np.repeat(np.arange(len(nodes)) - nodes, degrees)
+        labels = self.node_labels[nodes], self.graph_labels[graphs]
+        return Collection(
+            self.attributes.take(nodes, axis=0), node_offsets, edge_offsets, neighbours, *labels
+        )
+
+    def without_labels(self) -> "Collection":
+        """The same graphs, as a model is given them to predict."""
+        return replace(
+            self,
+            node_labels=np.full_like(self.node_labels, UNLABELLED),
+            graph_labels=np.full_like(self.graph_labels, UNLABELLED),
+        )
+
+    def digest(self) -> str:
+        """Changes whenever the content does."""
+        digest = hashlib.sha256()
+        for array in (getattr(self, field.name) for field in fields(self)):
+            digest.update(str(array.shape).encode() + array.tobytes())
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A collection, with the names that its files gave to things."""
+
+    graphs: Collection
+    attribute_names: tuple[str, ...]
+    classes: dict[str, tuple[str, ...]]
+    """The class names of each head."""
+    graph_ids: np.ndarray
+    node_ids: np.ndarray
+    """In the order of the input, which need not keep a graph's nodes together."""
+    node_numbers: np.ndarray
+    """The collection's number for each of `node_ids`."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about how the files were read."""
+
+
+def assemble(
+    *,
+    owners: np.ndarray,
+    edges: np.ndarray,
+    attributes: np.ndarray,
+    attribute_names: Sequence[str],
+    node_labels: Sequence[str],
+    graph_labels: Sequence[str],
+    node_ids: np.ndarray,
+    graph_ids: np.ndarray,
+    notes: Sequence[str] = (),
+) -> Dataset:
+    """A dataset from each node's graph number, [2, edges] node rows, and labels as text ("" for none)."""
+    order = np.argsort(owners, kind="stable")
+    numbers = np.empty_like(order)
+    numbers[order] = np.arange(len(order))
+    ends = numbers[edges[:, edges[0] != edges[1]]]
+    matrix = scipy.sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(order),) * 2)
+    matrix = (matrix + matrix.T).sorted_indices()
+    node_classes, node_codes = _encode(node_labels)
+    graph_classes, graph_codes = _encode(graph_labels)
+    graphs = Collection(
+        attributes[order].astype(np.float32),
+        offsets_of(np.bincount(owners)),
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int64),
+        node_codes[order],
+        graph_codes,
+    )
+    classes = {"node": node_classes, "graph": graph_classes}
+    return Dataset(graphs, tuple(attribute_names), classes, graph_ids, node_ids, numbers, tuple(notes))
+
+
+def _encode(labels: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
+    classes = tuple(sorted(set(labels) - {""}))
+    codes = {name: code for code, name in enumerate(classes)} | {"": UNLABELLED}
+    return classes, np.array([codes[label] for label in labels], dtype=np.int64)

@@ -1,0 +1,37 @@
+"""Read a collection in whichever of the two formats it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mscgl.graphs.collections.collection import Dataset
+from mscgl.graphs.collections.tables import read_tables
+from mscgl.graphs.collections.tu import numbered_attributes, read_tu, tu_files
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.problems import count
+from mscgl.graphs.tables import find_table
+
+
+def read_dataset(path: Path, attribute_names: Sequence[str] | None = None) -> Dataset:
+    """A TU folder or zip archive, or a folder of tables.
+
+    `attribute_names` are a model's. Tables give them by name. TU files have no names, so where either side
+    is one, they go by position.
+    """
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_dir() and (nodes := find_table(path, "nodes")):
+        by_position = attribute_names and list(attribute_names) == numbered_attributes(len(attribute_names))
+        dataset = read_tables(nodes, None if by_position else attribute_names)
+    elif tu_files(path) if path.is_dir() else path.suffix.lower() == ".zip":
+        dataset = read_tu(path)
+    else:
+        raise InputError(
+            f"{path}: expected a zip archive or a folder with NAME_graph_indicator.txt (the TU format), "
+            "or a folder with nodes.csv"
+        )
+    if attribute_names is not None and len(attribute_names) != len(dataset.attribute_names):
+        found = count(len(dataset.attribute_names), "attribute")
+        raise InputError(
+            f"{path}: its nodes have {found}, but the model was trained on {len(attribute_names)}"
+        )
+    return dataset

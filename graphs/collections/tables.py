@@ -1,0 +1,119 @@
+"""A collection from a folder of the user's own tables: `nodes`, and optionally `edges` and `graphs`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.graphs.collections.attributes import find_attributes, read_attributes
+from mscgl.graphs.collections.collection import Dataset, assemble
+from mscgl.graphs.edges import ENDS, find_ids
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.problems import Problems, listed, quoted
+from mscgl.graphs.table_headers import EmptyTableError
+from mscgl.graphs.tables import find_table, read_table, restore_ids
+
+_GRAPH_ID = {"graph": "graph id"}
+"""The other name that the `graph` column may have."""
+_NOT_ATTRIBUTES = ("id", "graph", "label", "split")
+
+
+def read_tables(path: Path, attribute_names: Sequence[str] | None = None) -> Dataset:
+    """`path` is the node table. Without `attribute_names`, each further column of it is an attribute."""
+    problems = Problems()
+    nodes = read_table(path, ("id", "graph"), ("label", "split"), rename=_GRAPH_ID, others=True)
+    if nodes.empty:
+        raise InputError(f"{path}: has no nodes")
+    nodes["id"], nodes["graph"] = restore_ids(nodes["id"]), restore_ids(nodes["graph"])
+    _check_keys(path, nodes[["id", "graph"]], problems)
+    cells = nodes.drop(columns=list(_NOT_ATTRIBUTES), errors="ignore")
+    names, notes = find_attributes(cells) if attribute_names is None else (list(attribute_names), [])
+    attributes = read_attributes(path, cells, names, problems)
+    problems.raise_if_any()
+
+    graphs = _read_graphs(path, nodes, problems)
+    if unused := ["split"] * ("split" in nodes) + graphs.attrs.get("unused", []):
+        notes.append(f"not used: column {listed(map(quoted, unused))}")
+    owners = find_ids(nodes["graph"], graphs["id"])
+    problems.raise_if_any()
+    edges = np.empty((2, 0), dtype=np.int64)
+    if edge_path := find_table(path.parent, "edges"):
+        edges = _read_edges(edge_path, nodes, owners, graphs["id"], problems)
+    else:
+        notes.append("there is no edges table, so no node has a neighbour")
+    problems.raise_if_any()
+    return assemble(
+        owners=owners,
+        edges=edges,
+        attributes=attributes,
+        attribute_names=names,
+        node_labels=_labels(nodes),
+        graph_labels=_labels(graphs),
+        node_ids=nodes["id"].to_numpy(),
+        graph_ids=graphs["id"].to_numpy(),
+        notes=notes,
+    )
+
+
+def _labels(table: pd.DataFrame) -> list[str]:
+    return restore_ids(table["label"]).tolist() if "label" in table else [""] * len(table)
+
+
+def _check_keys(path: Path, keys: pd.DataFrame, problems: Problems) -> None:
+    for column in keys:
+        problems.add_rows(path, keys.index[keys[column] == ""], f"{column} is empty".format)
+    repeated = keys.index[keys.duplicated() & (keys["id"] != "")]
+    problems.add_rows(path, repeated, lambda row: f"id {quoted(keys.at[row, 'id'])} is there twice")
+
+
+def _read_graphs(node_path: Path, nodes: pd.DataFrame, problems: Problems) -> pd.DataFrame:
+    path = find_table(node_path.parent, "graphs")
+    if path is None:
+        return pd.DataFrame({"id": nodes["graph"].drop_duplicates()})
+    graphs = read_table(path, ("id",), ("label",), rename={"id": "graph"})
+    graphs["id"] = restore_ids(graphs["id"])
+    _check_keys(path, graphs[["id"]], problems)
+    problems.raise_if_any()
+    owners = find_ids(nodes["graph"], graphs["id"])
+    strays = nodes["graph"][owners < 0].drop_duplicates()
+    problems.add_rows(
+        node_path, strays.index, lambda row: f"graph {quoted(strays[row])} is not in {path.name}"
+    )
+    empty = graphs.index[~np.isin(np.arange(len(graphs)), owners)]
+    problems.add_rows(path, empty, lambda row: f"graph {quoted(graphs.at[row, 'id'])} has no node")
+    return graphs
+
+
+def _read_edges(
+    path: Path, nodes: pd.DataFrame, owners: np.ndarray, graph_ids: pd.Series, problems: Problems
+) -> np.ndarray:
+    """Node ids may repeat from graph to graph if each edge names its graph."""
+    try:
+        edges = read_table(path, ENDS, ("graph",), rename=_GRAPH_ID)
+    except EmptyTableError:
+        return np.empty((2, 0), dtype=np.int64)
+    if "graph" in edges:
+        ids = nodes["id"].drop_duplicates()
+        known = pd.MultiIndex.from_arrays([owners, find_ids(nodes["id"], ids)])
+        graph = find_ids(edges["graph"], graph_ids)
+        wanted = [pd.MultiIndex.from_arrays([graph, find_ids(edges[end], ids)]) for end in ENDS]
+        pairs = np.stack([known.get_indexer(keys) for keys in wanted])
+    elif nodes["id"].is_unique:
+        pairs = np.stack([find_ids(edges[end], nodes["id"]) for end in ENDS])
+    else:
+        raise InputError(f"{path}: needs a column 'graph', since node ids repeat from graph to graph")
+
+    def unknown(row: int) -> str:
+        end = ENDS[int(pairs[0, edges.index.get_loc(row)] >= 0)]
+        where = f"graph {quoted(edges.at[row, 'graph'])}" if "graph" in edges else "any graph"
+        return f"{end} {quoted(edges.at[row, end])} is not a node of {where}"
+
+    def crossing(row: int) -> str:
+        one, other = graph_ids.iloc[owners[pairs[:, edges.index.get_loc(row)]]]
+        return f"the edge joins two graphs, {quoted(one)} and {quoted(other)}"
+
+    found = (pairs >= 0).all(axis=0)
+    problems.add_rows(path, edges.index[~found], unknown)
+    problems.add_rows(path, edges.index[found & (owners[pairs[0]] != owners[pairs[1]])], crossing)
+    return pairs

@@ -1,0 +1,8 @@
+"""The network that labels nodes and whole graphs at once (Holtz et al. 2019)."""
+
+import warnings
+
+with warnings.catch_warnings():
+    # PyG scripts a few classes as it loads, and torch would warn every user about that.
+    warnings.filterwarnings("ignore", ".*torch.jit.script", FutureWarning)
+    import torch_geometric.nn  # noqa: F401

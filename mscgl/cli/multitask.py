@@ -1,0 +1,91 @@
+"""`mscgl multitask`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mscgl.cli import options
+
+app = typer.Typer(help="Learn node labels and graph labels together.", no_args_is_help=True)
+
+Data = Annotated[
+    Path, typer.Argument(help="A TU folder or zip, or a folder with nodes.csv, edges.csv and graphs.csv.")
+]
+Out = Annotated[Path, typer.Option(help="The folder to write. Give it again to resume.")]
+Trials = Annotated[int | None, typer.Option(min=0, help="Optuna trials for each model (default 0).")]
+
+
+@app.command()
+def cv(
+    data: Data,
+    out: Out,
+    folds: Annotated[int | None, typer.Option(min=2, help="Folds (default 10).")] = None,
+    trials: Trials = None,
+    preset: options.Preset = "default",
+    config: options.Config = None,
+    overrides: options.Set = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    address: options.Address = None,
+) -> None:
+    """Measure node and graph accuracy by cross-validation."""
+    from mscgl import multitask
+
+    multitask.cv(
+        data,
+        out,
+        folds=folds,
+        trials=trials,
+        preset=preset,
+        config=config,
+        overrides=overrides or (),
+        seed=seed,
+        workers=workers,
+        address=address,
+    )
+
+
+@app.command()
+def fit(
+    data: Data,
+    out: Out,
+    trials: Trials = None,
+    preset: options.Preset = "default",
+    config: options.Config = None,
+    overrides: options.Set = None,
+    seed: options.Seed = None,
+    workers: options.Workers = None,
+    address: options.Address = None,
+) -> None:
+    """Train a model on all of the data, and save it."""
+    from mscgl import multitask
+
+    multitask.fit(
+        data,
+        out,
+        trials=trials,
+        preset=preset,
+        config=config,
+        overrides=overrides or (),
+        seed=seed,
+        workers=workers,
+        address=address,
+    )
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
+    data: Data,
+    out: Annotated[Path, typer.Option(help="The folder for nodes.csv and graphs.csv.")],
+) -> None:
+    """Label the nodes and graphs of new data."""
+    from mscgl import multitask
+
+    predictions = multitask.predict(model, data, out)
+    for name, table in (("nodes", predictions.nodes), ("graphs", predictions.graphs)):
+        blank = (
+            f", all blank: the model did not learn to label {name}" * (table["prediction"] == "").all().item()
+        )
+        print(f"Wrote {out / name}.csv: {len(table):,} {name}{blank}")

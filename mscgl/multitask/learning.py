@@ -1,0 +1,138 @@
+"""Cross-validate the multi-task model, or fit it to all the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean, pstdev
+from typing import Any
+
+from mscgl.configuration import Overrides, as_mapping
+from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.files import write_atomically, write_json
+from mscgl.graphs.problems import count
+from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
+from mscgl.multitask.run import Run
+from mscgl.multitask.settings import settings_for
+from mscgl.search.multitask_jobs import Part, Trained
+from mscgl.terminal import Terminal
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """Test accuracy in percent, for each fold. None where a fold has no such labels, or no such head."""
+
+    node_accuracy: list[float | None]
+    graph_accuracy: list[float | None]
+
+
+def cv(
+    data: str | Path,
+    out: str | Path,
+    *,
+    folds: int | None = None,
+    trials: int | None = None,
+    preset: str = "default",
+    config: str | Path | None = None,
+    overrides: Overrides = (),
+    seed: int | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> CrossValidation:
+    """Test on each fold a model that was tuned and trained on the others. Called again, it resumes."""
+    options = {"folds": folds, "trials": trials, "seed": seed, "resources.workers": workers}
+    run = _prepare(data, out, preset, config, overrides, options, address, quiet)
+    total, graphs = run.settings.folds, len(run.dataset.graphs)
+    if total > graphs:
+        raise InputError(f"{data}: has {count(graphs, 'graph')}, too few for {total} folds; lower --folds")
+    wanted = range(1, total + 1)[: run.settings.first_folds]
+    numbers = {f"fold-{fold:0{len(str(total))}}": fold for fold in wanted}
+    paths = {name: run.out / "folds" / f"{name}.json" for name in numbers}
+
+    def is_done(name: str, parameters: dict[str, Any]) -> bool:
+        return read_record(paths[name]).get("parameters") == parameters
+
+    def on_trained(name: str, part: Part, parameters: dict[str, Any], trained: Trained) -> None:
+        record = {"fold": part.fold} | measure(part.test(), trained.predictions, part.classes)
+        without = measure(part.test(), trained.without_kernel, part.classes)
+        record["graph_accuracy_without_kernel"] = without["graph_accuracy"]
+        write_json(paths[name], record | _history(parameters, trained))
+        scores = (f"{head}s {spread([record[f'{head}_accuracy']])}" for head in part.classes)
+        run.terminal.say(f"{name}: {', '.join(scores)}")
+
+    with run.terminal, run.opened("cv"):
+        run.train(numbers, is_done, on_trained)
+        records = [read_record(path) for path in paths.values()]
+        results = {key: [record[key] for record in records] for key in ("node_accuracy", "graph_accuracy")}
+        more = {
+            key: [record[key] for record in records] for key in ("graph_accuracy_without_kernel", "seconds")
+        }
+        write_json(run.out / RESULTS_FILE, results | more | {"classes": run.classes})
+    rows = [(f"{head}s", spread(results[f"{head}_accuracy"])) for head in run.classes]
+    run.terminal.table(("Labels of", f"Test accuracy over {count(len(wanted), 'fold')}, %"), rows)
+    run.terminal.say(f"Wrote {run.out / RESULTS_FILE}")
+    return CrossValidation(**results)
+
+
+def fit(
+    data: str | Path,
+    out: str | Path,
+    *,
+    trials: int | None = None,
+    preset: str = "default",
+    config: str | Path | None = None,
+    overrides: Overrides = (),
+    seed: int | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Train a model on all of the data, for `predict`, and return its folder. Called again, it resumes."""
+    options = {"trials": trials, "seed": seed, "resources.workers": workers}
+    run = _prepare(data, out, preset, config, overrides, options, address, quiet)
+    model, results = run.out / MODEL_FILE, run.out / RESULTS_FILE
+
+    def is_done(name: str, parameters: dict[str, Any]) -> bool:
+        return model.exists() and read_record(results).get("parameters") == parameters
+
+    def on_trained(name: str, part: Part, parameters: dict[str, Any], trained: Trained) -> None:
+        results.unlink(missing_ok=True)  # it vouches for the model file
+        write_atomically(model, trained.file)
+        write_json(results, {"classes": run.classes} | _history(parameters, trained))
+
+    with run.terminal, run.opened("fit"):
+        run.train({"model": None}, is_done, on_trained)
+    run.terminal.say(f"The model is in {model}")
+    return run.out
+
+
+def spread(values: Sequence[float | None]) -> str:
+    """The mean ± the standard deviation of the values that are there."""
+    known = [value for value in values if value is not None]
+    if len(known) < 2:
+        return f"{known[0]:.2f}" if known else "–"
+    return f"{fmean(known):.2f} ± {pstdev(known):.2f}"
+
+
+def _history(parameters: dict[str, Any], trained: Trained) -> dict[str, Any]:
+    curves = [
+        {name: value for name, value in epoch.items() if name != "progress"} for epoch in trained.curves
+    ]
+    return {"parameters": parameters, "seconds": trained.seconds, "curves": curves}
+
+
+def _prepare(
+    data: str | Path,
+    out: str | Path,
+    preset: str,
+    config: str | Path | None,
+    overrides: Overrides,
+    options: Mapping[str, int | None],
+    address: str | None,
+    quiet: bool,
+) -> Run:
+    given = {key: value for key, value in options.items() if value is not None}
+    fixed = as_mapping(overrides)
+    settings = settings_for(preset, config, fixed | given)
+    return Run(Path(data), read_dataset(Path(data)), settings, fixed, Path(out), address, Terminal(quiet))

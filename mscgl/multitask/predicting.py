@@ -1,0 +1,60 @@
+"""Label new graphs with a model from `fit`. This needs no labels and no Ray."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.errors import InputError
+from mscgl.graphs.tables import write_table
+from mscgl.multitask.records import MODEL_FILE
+from mscgl.trainers.multitask.saving import load
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A row for each node and each graph, in the input's order. A head that the model lacks leaves blanks."""
+
+    nodes: pd.DataFrame
+    """`id`, `graph`, `prediction`, `confidence`."""
+    graphs: pd.DataFrame
+    """`id`, `prediction`, `confidence`."""
+
+
+def predict(model: str | Path, data: str | Path, out: str | Path | None = None) -> Predictions:
+    """Label the data with the model in a folder. With `out`, also write nodes.csv and graphs.csv there."""
+    path = Path(model) if Path(model).is_file() else Path(model) / MODEL_FILE
+    if not path.is_file():
+        raise InputError(f"{model}: has no {MODEL_FILE}; `mscgl multitask fit` makes one")
+    saved = load(path)
+    dataset = read_dataset(Path(data), saved.description.attribute_names)
+    probabilities = saved.model.probabilities(dataset.graphs.without_labels())
+    owners = np.repeat(dataset.graph_ids, np.diff(dataset.graphs.node_offsets))
+    tables = {
+        "node": pd.DataFrame({"id": dataset.node_ids, "graph": owners[dataset.node_numbers]}),
+        "graph": pd.DataFrame({"id": dataset.graph_ids}),
+    }
+    for table in tables.values():
+        table["prediction"], table["confidence"] = "", np.nan
+    for head, names in saved.description.classes.items():
+        values = probabilities[head][dataset.node_numbers if head == "node" else slice(None)]
+        tables[head]["prediction"] = np.array(names, dtype=object)[values.argmax(axis=1)]
+        tables[head]["confidence"] = values.max(axis=1).astype(np.float64).round(4)
+    if out is not None:
+        _write({Path(out) / f"{head}s.csv": table for head, table in tables.items()}, Path(data))
+    return Predictions(tables["node"], tables["graph"])
+
+
+def _write(tables: dict[Path, pd.DataFrame], data: Path) -> None:
+    """The outputs have the names of input tables, so only earlier predictions are replaced."""
+    for path, table in tables.items():
+        if path.parent.resolve() == data.resolve():
+            raise InputError(f"{path.parent}: holds the data; choose another --out folder")
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.readline(100).strip() != ",".join(table.columns).encode():
+                    raise InputError(f"{path}: is not a file of predictions; choose another --out folder")
+    for path, table in tables.items():
+        write_table(table, path)

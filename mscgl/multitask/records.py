@@ -1,0 +1,67 @@
+"""What a run leaves in its folder, beside the settings."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+
+from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
+from mscgl.graphs.errors import InputError
+from mscgl.trainers.multitask.loop import Epoch
+
+MODEL_FILE = "model.safetensors"
+RESULTS_FILE = "results.json"
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """A JSON file that an earlier run wrote. Empty if there is none."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return {}
+    except (OSError, TypeError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read ({error}); delete it to have it made again") from None
+
+
+def measure(test: Collection, predictions: Mapping[str, np.ndarray], classes: Mapping[str, int]) -> dict:
+    """Each head's accuracy in percent, and its counts by true class (rows) and predicted class (columns)."""
+    measured: dict[str, Any] = {f"{head}_accuracy": None for head in HEADS} | {"confusion": {}}
+    for head, predicted in predictions.items():
+        labelled = test.labels(head) != UNLABELLED
+        counts = np.zeros((classes[head],) * 2, dtype=np.int64)
+        np.add.at(counts, (test.labels(head)[labelled], predicted[labelled]), 1)
+        measured["confusion"][head] = counts.tolist()
+        if labelled.any():
+            measured[f"{head}_accuracy"] = float(100 * counts.trace() / counts.sum())
+    return measured
+
+
+class Board:
+    """TensorBoard events for one model: a run for each member, and tags such as `loss/node`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: SummaryWriter | None = None
+
+    def add(self, epochs: Sequence[Epoch]) -> None:
+        for epoch in epochs:
+            if epoch["epoch"] == 1 or self._writer is None:
+                self.close()
+                run = self._folder / f"member-{epoch['member']}"
+                shutil.rmtree(run, ignore_errors=True)  # the events of an attempt that was cut short
+                self._writer = SummaryWriter(str(run))
+            for name, value in epoch.items():
+                head, _, quantity = name.partition("_")
+                if head in HEADS:
+                    self._writer.add_scalar(f"{quantity}/{head}", value, epoch["epoch"])
+        if self._writer:
+            self._writer.flush()
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+        self._writer = None

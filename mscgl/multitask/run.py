@@ -1,0 +1,165 @@
+"""What `cv` and `fit` share: check the data, hold the folder, tune, and train the models that are missing."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mscgl.graphs.collections.collection import HEADS, Dataset
+from mscgl.graphs.errors import InputError, MscglError
+from mscgl.graphs.files import write_json
+from mscgl.graphs.problems import count
+from mscgl.multitask.records import Board, read_record
+from mscgl.multitask.settings import MultitaskSettings
+from mscgl.search.multitask_jobs import Part, Trained, Training
+from mscgl.search.multitask_space import with_parameters
+from mscgl.search.schedule import Failure, run_inline
+from mscgl.terminal import Terminal
+from mscgl.trainers.multitask.saving import Description
+from mscgl.workspace import locked, pin_settings
+
+MAX_CLASSES = 1000
+_DATA_FILE = "data.json"
+_FREE_SETTINGS = ("resources", "trials", "first_folds")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command's data, settings and folder."""
+
+    data: Path
+    dataset: Dataset
+    settings: MultitaskSettings
+    fixed: Collection[str]
+    """The settings that tuning must leave alone."""
+    out: Path
+    address: str | None
+    terminal: Terminal
+
+    @property
+    def classes(self) -> dict[str, tuple[str, ...]]:
+        """The class names of each head to train."""
+        wanted = HEADS if self.settings.network.heads == "both" else (self.settings.network.heads,)
+        classes = {head: self.dataset.classes[head] for head in wanted}
+        for head, names in classes.items():
+            if len(names) > MAX_CLASSES:
+                cause = f"{len(names):,} different {head} labels, past the limit of {MAX_CLASSES:,} classes"
+                raise InputError(f"{self.data}: has {cause}")
+        if all(len(names) < 2 for names in classes.values()):
+            raise InputError(
+                f"{self.data}: nothing to learn: it needs {' or '.join(wanted)} labels of two classes"
+            )
+        return {head: names for head, names in classes.items() if len(names) > 1}
+
+    @contextlib.contextmanager
+    def opened(self, command: str) -> Iterator[None]:
+        """Hold the folder, if it is new or was started by this command with these data and settings."""
+        graphs, classes = self.dataset.graphs, self.classes
+        identity = {
+            "command": command,
+            "digest": graphs.digest(),
+            "attributes": list(self.dataset.attribute_names),
+            "classes": {head: list(names) for head, names in classes.items()},
+        }
+        with locked(self.out):
+            earlier = read_record(self.out / _DATA_FILE) or identity
+            if earlier.get("command") in {"cv", "fit"} and earlier != identity:
+                what = "other data" if earlier["command"] == command else f"`multitask {earlier['command']}`"
+                raise InputError(f"{self.out} was started with {what}; choose another --out folder")
+            pin_settings(self.out, self.settings.model_dump(mode="json"), _FREE_SETTINGS)
+            write_json(self.out / _DATA_FILE, identity)
+            sizes = [count(len(graphs), "graph"), count(len(graphs.node_labels), "node")]
+            sizes += [
+                count(len(graphs.neighbours) // 2, "edge"),
+                count(graphs.attributes.shape[1], "attribute"),
+            ]
+            sizes += [count(len(names), f"{head} class") for head, names in classes.items()]
+            for line in (f"{self.data}: {', '.join(sizes)}", *self.dataset.notes):
+                self.terminal.say(line)
+            yield
+
+    def train(
+        self,
+        folds: Mapping[str, int | None],
+        is_done: Callable[[str, dict[str, Any]], bool],
+        on_trained: Callable[[str, Part, dict[str, Any], Trained], None],
+    ) -> None:
+        """Train a model for each name, unless it is done already with the parameters that tuning gives it."""
+        settings, graphs = self.settings, self.dataset.graphs
+        resources = settings.resources
+        waiting = [name for name in folds if not is_done(name, {})]
+        parallel = len(waiting) > 1 and resources.workers != 1
+        on_ray = bool(settings.trials or (waiting and self.address) or parallel)
+        with contextlib.ExitStack() as stack:
+            if on_ray:
+                from mscgl.cluster.runtime import ray_session
+                from mscgl.cluster.sharing import share
+                from mscgl.cluster.trials import run_on_tune
+                from mscgl.multitask.tuning import tune
+
+                stack.enter_context(ray_session(self.address))
+            fetch = share(graphs) if on_ray else lambda: graphs
+            sizes = {head: len(names) for head, names in self.classes.items()}
+            parts = {
+                name: Part(fetch, sizes, settings.seed, settings.folds, fold) for name, fold in folds.items()
+            }
+            tuned = tune(parts, settings, self.fixed, self.out, self.terminal) if settings.trials else {}
+            chosen = {name: tuned.get(name, {}) for name in folds}
+            jobs = {
+                Training(parts[name], self._description(parameters)): name
+                for name, parameters in chosen.items()
+                if not is_done(name, parameters)
+            }
+            queue = _Queue(jobs, self, lambda name, end: on_trained(name, parts[name], chosen[name], end))
+            if on_ray:
+                run_on_tune(queue, resources)
+            else:
+                stack.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(resources.cpus_per_trial)
+                on_gpu = resources.gpus_per_trial != 0 and torch.cuda.is_available()
+                run_inline(queue, torch.device("cuda" if on_gpu else "cpu"))
+        if queue.failures:
+            raise MscglError("\n".join(queue.failures))
+
+    def _description(self, parameters: Mapping[str, Any]) -> Description:
+        settings = with_parameters(self.settings, parameters)
+        return Description(
+            settings=settings, attribute_names=self.dataset.attribute_names, classes=self.classes
+        )
+
+
+class _Queue:
+    """A schedule of training jobs, which shows their epochs as they come. One failure stops no other job."""
+
+    def __init__(self, jobs: Mapping[Training, str], run: Run, on_trained: Callable[[str, Trained], None]):
+        self._names, self._waiting = jobs, iter(jobs)
+        self._boards = {job: Board(run.out / "tensorboard" / name) for job, name in jobs.items()}
+        self._terminal, self._on_trained = run.terminal, on_trained
+        self.failures: list[str] = []
+
+    @property
+    def finished(self) -> bool:
+        return not self._boards
+
+    def next_job(self) -> Training | None:
+        return next(self._waiting, None)
+
+    def on_report(self, job: Training, report: list | Trained) -> bool:
+        if isinstance(report, Trained):
+            self._on_trained(self._end(job), report)
+            return False
+        self._boards[job].add(report)
+        if report:
+            self._terminal.progress(self._names[job], int(99 * report[-1]["progress"]), 100)
+        return True
+
+    def on_failure(self, job: Training, failure: Failure) -> None:
+        self.failures.append(f"{self._end(job)}: {failure.kind}: {failure.cause}")
+
+    def _end(self, job: Training) -> str:
+        self._boards.pop(job).close()
+        self._terminal.progress(self._names[job], 100, 100)
+        return self._names[job]

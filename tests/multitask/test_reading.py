@@ -1,0 +1,141 @@
+import zipfile
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mscgl.graphs.collections import tu
+from mscgl.graphs.collections.collection import UNLABELLED
+from mscgl.graphs.collections.folds import deal
+from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.errors import InputError
+from tests.multitask.proteins import make_dataset, make_parts, make_tables, write_tables, write_tu
+
+CLEAN = make_dataset().graphs.digest()
+NODES = len(make_parts()["owners"])
+
+
+def edit(path, change):
+    path.write_text("\n".join(change(path.read_text().splitlines())) + "\n")
+
+
+def zipped(folder, path):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for file in folder.iterdir():
+            archive.writestr(f"SET//{file.name}", file.read_bytes())
+            archive.writestr(f"__MACOSX/SET/._{file.name}", b"\0\xff")
+    return path
+
+
+def test_every_form_gives_the_same_graphs(tmp_path):
+    folder = write_tu(tmp_path / "unpacked" / "SET")
+    tables = write_tables(tmp_path / "tables", make_tables())
+    european = write_tables(tmp_path / "european", make_tables(), sep=";", decimal=",")
+    for path in (folder, folder.parent, zipped(folder, tmp_path / "SET.zip"), tables, european):
+        dataset = read_dataset(path)
+        assert dataset.graphs.digest() == CLEAN
+        assert dataset.classes == {"node": ("-1", "1"), "graph": ("1", "2")}
+
+
+def test_tu_files_as_editors_save_them(tmp_path):
+    for file in write_tu(tmp_path).iterdir():
+        text = "\ufeff\n" + file.read_text().replace(", ", "\t") + "\n\n"
+        file.unlink()
+        file.with_name(file.name.lower()).write_bytes(text.replace("\n", "\r\n").encode())
+    assert read_dataset(tmp_path).graphs.digest() == CLEAN
+
+
+def test_an_empty_line_is_no_label(tmp_path):
+    graphs = read_dataset(write_tu(tmp_path, graph_labels=["", *"12" * 19, ""], node_labels=None)).graphs
+    assert np.flatnonzero(graphs.graph_labels == UNLABELLED).tolist() == [0, 39]
+    assert (graphs.node_labels == UNLABELLED).all()
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "message"),
+    [
+        ("A", lambda rows: ["", rows[0], f"1, {NODES}"], "line 3: the edge joins two graphs"),
+        ("A", lambda rows: [rows[0], "0, 1"], "line 2: no node 0"),
+        ("A", lambda rows: [rows[0], "1, 2, 3"], "line 2: expected 2 whole numbers"),
+        ("A", lambda rows: ["source, target", *rows], "line 1: expected 2 whole numbers"),
+        ("node_labels", lambda rows: rows[:-1], f"line {NODES}: has {NODES - 1} entries"),
+        ("graph_labels", lambda rows: [*rows, "1"], "line 41: has 41 entries, but .* 40 graphs"),
+        ("node_attributes", lambda rows: rows[:5], "line 6: has 5 entries"),
+        ("node_attributes", lambda rows: [rows[0], "1, , 2", *rows[2:]], "line 2: expected 3 numbers"),
+        ("node_attributes", lambda rows: ["1, inf, 2", *rows[1:]], "line 1: inf is too large"),
+        ("graph_indicator", lambda rows: ["0", *rows[1:]], "line 1: graphs are numbered from 1"),
+        ("graph_indicator", lambda rows: [*rows[:-1], "9" * 15], f"line {NODES}: .* graph 41 has no node"),
+    ],
+)
+def test_a_tu_fault_names_the_file_and_line(tmp_path, part, change, message):
+    edit(write_tu(tmp_path / "SET") / f"SET_{part}.txt", change)
+    for path in (tmp_path / "SET", zipped(tmp_path / "SET", tmp_path / "SET.zip")):
+        with pytest.raises(InputError, match=f"SET_{part}.txt, {message}"):
+            read_dataset(path)
+
+
+def test_archives_that_are_too_large_or_damaged(tmp_path, monkeypatch):
+    path = zipped(write_tu(tmp_path / "SET"), tmp_path / "SET.zip")
+    (tmp_path / "cut.zip").write_bytes(path.read_bytes()[:500])
+    with pytest.raises(InputError, match="cannot be read as a zip"):
+        read_dataset(tmp_path / "cut.zip")
+    monkeypatch.setattr(tu, "MAX_UNPACKED", 1000)
+    with pytest.raises(InputError, match="past the limit"):
+        read_dataset(path)
+
+
+def test_node_ids_may_restart_in_each_graph(tmp_path):
+    tables = make_tables()
+    nodes, edges = tables["nodes"].set_index("id"), tables["edges"]
+    local = nodes.groupby("graph").cumcount()
+    edges["graph_id"] = edges["source"].map(nodes["graph"])
+    edges["source"], edges["target"] = edges["source"].map(local), edges["target"].map(local)
+    tables["nodes"]["id"] = local.to_numpy()
+    assert read_dataset(write_tables(tmp_path, tables)).graphs.digest() == CLEAN
+    del edges["graph_id"]
+    with pytest.raises(InputError, match=r"edges\.csv: needs a column 'graph'"):
+        read_dataset(write_tables(tmp_path, tables))
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "value", "message"),
+    [
+        ("edges", "target", f"n{NODES - 1}", "edges.csv, row 3: the edge joins two graphs, 'g0' and 'g39'"),
+        ("edges", "source", "ghost", "edges.csv, row 3: source 'ghost' is not a node"),
+        ("nodes", "x1", "1.2.3", "nodes.csv, row 3: 'x1' is '1.2.3', not a number"),
+        ("nodes", "x1", "1,200", "nodes.csv, row 3: .* decimals or thousands"),
+        ("nodes", "id", "n0", "nodes.csv, row 3: id 'n0' is there twice"),
+        ("nodes", "graph", "", "nodes.csv, row 3: graph is empty"),
+        ("nodes", "graph", "g99", "nodes.csv, row 3: graph 'g99' is not in graphs.csv"),
+        ("graphs", "id", "g99", "graphs.csv, row 3: graph 'g99' has no node"),
+    ],
+)
+def test_a_table_fault_names_the_file_and_row(tmp_path, table, column, value, message):
+    tables = {name: frame.astype(str) for name, frame in make_tables().items()}
+    tables[table].loc[1, column] = value
+    with pytest.raises(InputError, match=message):
+        read_dataset(write_tables(tmp_path, tables))
+
+
+def test_text_columns_and_missing_numbers(tmp_path):
+    (tmp_path / "nodes.csv").write_text(
+        "ID,Graph,Label,name,element,mass,ring\n1,a,x,p,C,12,true\n2,b,y,q,O,NA,false\n3,a,,r,c,,TRUE\n"
+    )
+    dataset = read_dataset(tmp_path)
+    assert dataset.attribute_names == ("element=c", "element=o", "mass", "ring")
+    expected = [[1, 0, 12, 1], [0, 1, np.nan, 0], [1, 0, np.nan, 1]]
+    np.testing.assert_array_equal(dataset.graphs.attributes[dataset.node_numbers], expected)
+    assert any("'name'" in note and "not used" in note for note in dataset.notes)
+    again = read_dataset(tmp_path, ["MASS", "element=n", "element=o"])
+    np.testing.assert_array_equal(again.graphs.attributes[0], [12, 0, 0])
+    with pytest.raises(InputError, match="no column 'charge'"):
+        read_dataset(tmp_path, ["charge"])
+
+
+@given(st.integers(2, 12), st.lists(st.sampled_from(["a", "b", "c", ""]), min_size=40, max_size=40))
+def test_folds_are_even_in_every_class(parts, labels):
+    graphs = make_dataset(graph_labels=labels).graphs
+    part = deal(graphs, parts, seed=0)
+    for members in (part, *(part[graphs.graph_labels == label] for label in set(graphs.graph_labels))):
+        assert np.ptp(np.bincount(members, minlength=parts)) <= 1

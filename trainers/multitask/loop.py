@@ -1,0 +1,160 @@
+"""Train one network: both tasks together, then each branch alone if asked."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mscgl.graphs.collections.collection import UNLABELLED, Collection
+from mscgl.graphs.errors import MscglError
+from mscgl.models.multitask.network import Network
+from mscgl.trainers.multitask.settings import ModelSettings, TrainingSettings
+from mscgl.trainers.multitask.step import Batch, Step, chunks, cross_entropy
+
+Epoch = dict[str, float]
+"""`epoch`, and for each head its `loss`, `weight`, `gradient_norm`, `val_loss` and `val_accuracy`."""
+
+_WARM_UP = 0.1
+_FINETUNE_RATE = 0.1
+"""Of the joint training's learning rate."""
+
+
+class DivergedError(MscglError):
+    """The loss is no longer a number."""
+
+
+class Trainer:
+    """Takes graphs whose attributes are already the network's inputs. `validation` may hold no graph."""
+
+    def __init__(
+        self,
+        training: Collection,
+        validation: Collection,
+        classes: Mapping[str, int],
+        settings: ModelSettings,
+        seed: int,
+        device: torch.device,
+    ) -> None:
+        torch.manual_seed(seed)
+        self.network = Network(training.attributes.shape[1], classes, settings.network).to(device)
+        self._graphs, self._settings, self._device = training, settings.training, device
+        self._validation = [Batch.of(validation.take(chunk), device) for chunk in chunks(validation)]
+        self._step = Step(self.network, settings.loss)
+        self._random = np.random.default_rng(seed)
+        self._epoch = 0
+
+    def run(self) -> Iterator[Epoch]:
+        """Train, yielding after each epoch. At the end, the network has the weights that are to be kept."""
+        yield from self._train_jointly()
+        if self._settings.finetune_epochs:
+            yield from self._finetune()
+        self.network.eval()
+
+    def batches(self) -> Iterator[Batch]:
+        """An epoch's batches, in a new order each time."""
+        order = self._random.permutation(len(self._graphs))
+        for graphs in np.array_split(order, self._settings.batches(len(order))):
+            yield Batch.of(self._graphs.take(graphs), self._device)
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """Loss, and accuracy in percent, of each head that has validation labels."""
+        self.network.eval()
+        outputs: dict[str, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for batch in self._validation:
+            for head, logits in self.network(batch.x, batch.links).items():
+                if head in batch.labels:
+                    outputs[head].append((logits, batch.labels[head]))
+        scores = {}
+        for head, parts in outputs.items():
+            logits, labels = map(torch.cat, zip(*parts, strict=True))
+            right = (logits.argmax(dim=1) == labels)[labels != UNLABELLED]
+            scores[f"{head}_val_loss"] = cross_entropy(logits, labels).item()
+            scores[f"{head}_val_accuracy"] = 100 * right.float().mean().item()
+        return scores
+
+    def _train_jointly(self) -> Iterator[Epoch]:
+        settings = self._settings
+        epochs = settings.epochs_for(len(self._graphs))
+        optimizer = make_optimizer(self.network.parameters(), settings)
+        rates = _rates(settings, epochs * settings.batches(len(self._graphs)))
+        best = _Best(self.network)
+        for _ in range(epochs):
+            epoch = self._train_epoch(optimizer, rates, frozen=False)
+            if settings.keep != "last":
+                values = [value for name, value in epoch.items() if name.endswith(f"val_{settings.keep}")]
+                best.offer(None if not values else sum(values) * (-1 if settings.keep == "loss" else 1))
+            yield epoch
+            if settings.patience and best.age >= settings.patience:
+                break
+        best.restore()
+
+    def _finetune(self) -> Iterator[Epoch]:
+        settings, branches = self._settings, self.network.branches
+        optimizer = make_optimizer(branches.parameters(), settings)
+        steps = settings.finetune_epochs * settings.batches(len(self._graphs))
+        rates = (_FINETUNE_RATE * rate for rate in _rates(settings, steps))
+        best = {head: _Best(branch) for head, branch in branches.items()}
+        epoch = self.validate()
+        for number in range(settings.finetune_epochs + 1):
+            if number:
+                yield (epoch := self._train_epoch(optimizer, rates, frozen=True))
+            for head in best:
+                best[head].offer(epoch.get(f"{head}_val_accuracy"))
+        for kept in best.values():
+            kept.restore()
+
+    def _train_epoch(self, optimizer: torch.optim.Optimizer, rates: Iterator[float], frozen: bool) -> Epoch:
+        self.network.train()
+        self.network.encoder.train(not frozen)
+        measured = defaultdict(list)
+        for batch in self.batches():
+            optimizer.param_groups[0]["lr"] = next(rates)
+            optimizer.zero_grad()
+            for name, value in self._step(batch, frozen).items():
+                measured[name].append(value)
+            optimizer.step()
+        self._epoch += 1
+        epoch = {name: fmean(values) for name, values in measured.items()} | self.validate()
+        if not all(map(math.isfinite, epoch.values())):
+            raise DivergedError(f"training diverged in epoch {self._epoch}; lower training.learning_rate")
+        return {"epoch": self._epoch} | epoch
+
+
+def make_optimizer(parameters: Iterable[nn.Parameter], settings: TrainingSettings) -> torch.optim.Optimizer:
+    """Fused, as a Python loop over the parameters would cost as much as the forward pass."""
+    kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    return kind(parameters, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+
+
+def _rates(settings: TrainingSettings, steps: int) -> Iterator[float]:
+    for step in range(steps):
+        done = (step + 0.5) / steps
+        cosine = (1 + math.cos(math.pi * max(done - _WARM_UP, 0) / (1 - _WARM_UP))) / 2
+        yield settings.learning_rate * (min(done / _WARM_UP, cosine) if settings.schedule == "cosine" else 1)
+
+
+class _Best:
+    """A module's weights at its highest score so far. With no score at all, the latest weights stand."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self._module = module
+        self._score = -math.inf
+        self._state: dict[str, Tensor] | None = None
+        self.age = 0
+
+    def offer(self, score: float | None) -> None:
+        if score is None:
+            return
+        self.age += 1
+        if score > self._score:
+            self._score, self._state, self.age = score, copy.deepcopy(self._module.state_dict()), 0
+
+    def restore(self) -> None:
+        if self._state is not None:
+            self._module.load_state_dict(self._state)
