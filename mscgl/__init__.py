@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mscgl.checking import check as check
+    from mscgl.comparing import compare as compare
     from mscgl.demonstration import demo as demo
     from mscgl.graphs.errors import InputError as InputError
     from mscgl.graphs.errors import MscglError as MscglError
@@ -22,14 +23,17 @@ if TYPE_CHECKING:
     from mscgl.run import forget as forget
     from mscgl.run import load as load
     from mscgl.run import predict as predict
+    from mscgl.tuning import tune as tune
 
 _HOMES = {
     "checking": ["check"],
+    "comparing": ["compare"],
     "demonstration": ["demo"],
     "graphs.errors": ["InputError", "MscglError"],
     "importing": ["import_amazon", "import_npz", "import_table"],
     "learning": ["learn"],
     "run": ["Run", "forget", "load", "predict"],
+    "tuning": ["tune"],
 }
 
 

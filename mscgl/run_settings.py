@@ -8,6 +8,7 @@ from mscgl.graphs.data_settings import DataSettings
 from mscgl.graphs.encoder_settings import EncoderSettings
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.settings import LearnerSettings
+from mscgl.trainers.baselines.settings import BaselineSettings
 
 
 class RunSettings(LearnerSettings):
@@ -16,9 +17,17 @@ class RunSettings(LearnerSettings):
     data: DataSettings = DataSettings()
     encoders: EncoderSettings = EncoderSettings()
     resources: ResourceSettings = ResourceSettings()
+    baselines: BaselineSettings = BaselineSettings()
 
 
-FREE_SETTINGS = ("resources", "data", "encoders.cache", "encoders.batch_size", "scale.memory_gib")
+FREE_SETTINGS = (
+    "resources",
+    "data",
+    "baselines",
+    "encoders.cache",
+    "encoders.batch_size",
+    "scale.memory_gib",
+)
 """Those that may differ between two commands on one folder."""
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -45,6 +54,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "controller": {"window": 8, "every": 8},
             "space.self_path": False,
         },
+        "baselines": {"width": 256, "epochs": 300, "learning_rate": 1e-4},
     },
 }
 

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from mscgl.cli import continual, importing, multitask
+from mscgl.cli import comparing, continual, importing, multitask
 from mscgl.graphs.errors import InputError, MscglError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(continual.app)
+app.add_typer(comparing.app)
 app.add_typer(importing.app, name="import")
 app.add_typer(multitask.app, name="multitask")
 

@@ -1,0 +1,80 @@
+"""The commands that measure methods and settings on a stream."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import mscgl
+from mscgl.cli.continual import Stream
+from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers
+
+app = typer.Typer()
+
+Out = Annotated[Path, typer.Option(help="The folder to write. Give it again to resume, or to add more.")]
+
+
+@app.command()
+def compare(
+    stream: Stream,
+    out: Out,
+    methods: Annotated[
+        str,
+        typer.Option(
+            metavar="A,B",
+            help="Of mscgl, finetune, lwf, ewc, mas, gem, twp, joint, independent, linear and linear-refit.",
+        ),
+    ] = "all",
+    seeds: Annotated[int, typer.Option(help="Runs of each method, from --seed upwards.")] = 3,
+    preset: Preset = "default",
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Measure MSCGL against the baselines on your own stream."""
+    mscgl.compare(
+        stream,
+        out,
+        methods=methods,
+        seeds=seeds,
+        preset=preset,
+        config=config,
+        settings=settings or (),
+        seed=seed,
+        workers=workers,
+        address=address,
+    )
+
+
+@app.command()
+def tune(
+    stream: Stream,
+    out: Out,
+    trials: Annotated[int, typer.Option(help="Trials in all. Each learns the whole stream.")] = 12,
+    method: Annotated[str, typer.Option(help="mscgl, or the baseline whose coefficients to tune.")] = "mscgl",
+    size_cost: Annotated[
+        float, typer.Option(help="The points of validation AP that a doubling of the store must earn.")
+    ] = 0.25,
+    preset: Preset = "default",
+    config: Config = None,
+    settings: Set = None,
+    seed: Seed = None,
+    workers: Workers = None,
+    address: Address = None,
+) -> None:
+    """Search for better settings on validation nodes, and write best.yaml, a file for --config."""
+    mscgl.tune(
+        stream,
+        out,
+        method=method,
+        trials=trials,
+        size_cost=size_cost,
+        preset=preset,
+        config=config,
+        settings=settings or (),
+        seed=seed,
+        workers=workers,
+        address=address,
+    )

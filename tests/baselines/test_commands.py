@@ -1,0 +1,198 @@
+"""`compare`, `tune` and the studies, as a user runs them."""
+
+import csv
+import json
+import math
+from statistics import fmean, stdev
+
+import pytest
+import torch
+import yaml
+from markdown_it import MarkdownIt
+
+import mscgl
+from benchmarks import studies
+from mscgl.cli import main
+from mscgl.comparison import markdown_table
+from mscgl.configuration import flatten
+from mscgl.experiments import Experiment
+from mscgl.graphs.errors import InputError, MscglError
+from mscgl.run_settings import run_settings
+from mscgl.search.continual_space import ContinualSpace, StreamObjective
+from mscgl.search.methods import MethodJob
+from mscgl.terminal import Terminal
+from tests.streams import write_stream
+
+
+@pytest.fixture(scope="module")
+def stream(tmp_path_factory):
+    return write_stream(tmp_path_factory.mktemp("stream"), 2, split=False, signal=1)
+
+
+@pytest.fixture(scope="module")
+def config(tmp_path_factory, small):
+    path = tmp_path_factory.mktemp("config") / "small.yaml"
+    path.write_text(yaml.safe_dump(small))
+    return path
+
+
+@pytest.fixture(scope="module")
+def compared(stream, config, tmp_path_factory, local_ray):
+    out = tmp_path_factory.mktemp("compared")
+    mscgl.compare(stream, out, methods="mscgl, EWC", seeds=2, config=config, workers=1, quiet=True)
+    return out
+
+
+def command(*arguments):
+    with pytest.raises(SystemExit) as ended:
+        main(list(map(str, arguments)))
+    return ended.value.code
+
+
+@pytest.mark.ray
+def test_compare_reports_means_and_spreads_and_reuses_its_runs(compared, stream, config, capsys):
+    before = json.loads((compared / "results.json").read_text())
+    assert (before["tasks"], list(before["methods"])) == (["1-task", "2-task"], ["mscgl", "ewc"])
+    ewc = before["methods"]["ewc"]
+    each = [fmean(run["accuracy"][-1]) for run in ewc["runs"]]
+    assert ewc["ap"] == pytest.approx({"mean": fmean(each), "std": stdev(each)})
+    assert before["methods"]["mscgl"]["af"] == {"mean": 0, "std": 0}
+    cell = f"{fmean(each):.1f} ± {stdev(each):.1f}"
+    assert f"| ewc | {cell} |" in (compared / "results.md").read_text()
+
+    options = ["--methods", "mscgl,ewc", "--seeds", 2, "--config", config, "--set", "baselines.mas.weight=7"]
+    assert command("compare", stream, "--out", compared, *options) == 0
+    shown = capsys.readouterr().out
+    assert "0 runs to do" in shown and cell in shown
+    assert json.loads((compared / "results.json").read_text()) == before
+
+
+@pytest.mark.ray
+def test_a_failed_run_is_named_and_the_others_are_kept(compared, stream, config, tmp_path):
+    wild = {"baselines.lwf.temperature": 1e-45}
+    with pytest.raises(MscglError, match="lwf, seed 1: crashed: FloatingPointError"):
+        mscgl.compare(
+            stream, compared, methods=["lwf", "ewc"], seed=1, seeds=2, config=config, settings=wild, workers=1
+        )
+    results = json.loads((compared / "results.json").read_text())
+    assert [run["seed"] for run in results["methods"]["ewc"]["runs"]] == [1, 2]
+    mscgl.compare(stream, compared, methods="mscgl,ewc", seeds=2, config=config, quiet=True)
+
+
+@pytest.mark.ray
+def test_records_are_never_mixed_with_those_of_other_settings_or_data(compared, stream, config, tmp_path):
+    with pytest.raises(InputError, match=r"baselines\.ewc\.weight was .* and is now 5"):
+        mscgl.compare(stream, compared, methods="ewc", config=config, settings={"baselines.ewc.weight": 5})
+    with pytest.raises(InputError, match="another stream, which differs in 2-task"):
+        mscgl.compare(stream / "1-task", compared, methods="ewc", config=config)
+    with pytest.raises(InputError, match="holds files that are not a run's"):
+        mscgl.learn(stream, compared, config=config)
+
+
+@pytest.mark.ray
+def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(
+    stream, config, tmp_path, local_ray
+):
+    options = {"config": config, "settings": {"training.dropout": 0.2}, "workers": 1, "quiet": True}
+    mscgl.tune(stream, tmp_path / "tuned", trials=1, **options)
+    first = (tmp_path / "tuned/trials.csv").read_text()
+    best = mscgl.tune(stream, tmp_path / "tuned", trials=3, size_cost=0.25, **options)
+    table = (tmp_path / "tuned/trials.csv").read_text()
+    rows = list(csv.DictReader(table.splitlines()))
+    assert table.startswith(first) and len(rows) == 3 and "training.dropout" not in rows[0]
+    top, settings = max(rows, key=lambda row: float(row["score"])), run_settings(config=best)
+    assert (settings.store.rows, settings.store.lambda_b) == (
+        int(top["store.rows"]),
+        float(top["store.lambda_b"]),
+    )
+    assert settings.training.refit and (settings.training.dropout, settings.search.trials) == (0.2, 2)
+
+    learned = mscgl.learn(stream, tmp_path / "run", config=best, workers=1, quiet=True).results
+    splits = Experiment(stream, tmp_path, settings, [0]).encoded(map, Terminal(quiet=True), test=True)
+    inline = MethodJob("mscgl", settings, settings.baselines, lambda: splits)(torch.device("cpu"))
+    assert (inline.accuracy, inline.architectures) == (learned.accuracy, learned.architectures)
+    assert inline.stored_parameters == learned.stored_parameters
+
+
+def test_each_seed_has_its_own_split_and_tuning_gets_no_test_node(stream, tmp_path):
+    splits = Experiment(stream, tmp_path, run_settings(), [0, 1]).encoded(
+        map, Terminal(quiet=True), test=False
+    )
+    one, other = splits[0][0], splits[1][0]
+    assert one.training.graph is other.training.graph
+    assert one.training.val.nodes.tolist() != other.training.val.nodes.tolist()
+    assert (len(one.test_nodes), one.test_labels) == (0, ())
+
+
+@pytest.mark.parametrize(
+    ("method", "parameters"), [("mscgl", {"store.rows": 2}), ("gem", {"baselines.gem.nodes": 3})]
+)
+def test_the_objective_is_held_out_validation_ap_less_the_cost_of_size(method, parameters, tasks, small):
+    def job(further):
+        settings = run_settings(settings=small | further)
+        return MethodJob(method, settings, settings.baselines, lambda: {0: tasks})
+
+    *scores, outcome = StreamObjective(job({}), size_cost=2)(parameters, torch.device("cpu"))
+    run = job(parameters | {"training.refit": False})(torch.device("cpu"))
+    expected = fmean(run.validation[-1]) - 2 * math.log2(run.stored_parameters[-1] / 100_000)
+    assert len(scores) == 2 and outcome.score == pytest.approx(expected)
+
+
+def test_a_setting_that_is_off_fixed_or_unread_is_not_tuned():
+    space = ContinualSpace("mscgl", run_settings("paper"), fixed={"store.lambda_o"})
+    assert list(space.first) == ["store.lambda_b", "training.learning_rate", "training.dropout"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["compare", "--methods", "ewc,svm"], "unknown method 'svm': choose from mscgl, finetune"),
+        (["compare", "--methods", ","], "--methods is empty"),
+        (["compare", "--seeds", 0], "--seeds must be 1 or more"),
+        (["tune", "--trials", 0], "--trials must be 1 or more"),
+        (["tune", "--size-cost", "nan"], "--size-cost must be a number"),
+        (["tune", "--method", "linear"], "linear has nothing to tune"),
+        (["tune", "--method", "ewc", "--set", "baselines.ewc.weight=3"], "fixed by --set"),
+    ],
+)
+def test_a_mistaken_option_is_a_plain_line_and_writes_nothing(arguments, message, stream, tmp_path, capsys):
+    assert command(*arguments, stream, "--out", tmp_path / "out") == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("verb", ["compare", "tune"])
+def test_a_folder_of_other_files_is_left_alone(verb, stream, tmp_path, capsys):
+    (tmp_path / "results.json").write_text("mine")
+    assert command(verb, stream, "--out", tmp_path) == 2
+    assert "holds other files (results.json)" in capsys.readouterr().err
+    assert (tmp_path / "results.json").read_text() == "mine"
+
+
+def test_a_name_stays_text_in_markdown():
+    name = "a|b <i>c</i> *d* _e_ [f](g) `h` &amp; \\"
+    tokens = MarkdownIt().enable("table").parse(markdown_table(["Task", "AP"], [[name, "1.0"]]))
+    cells = [[(child.type, child.content) for child in token.children] for token in tokens if token.children]
+    assert cells[2:] == [[("text", name)], [("text", "1.0")]]
+
+
+def test_every_study_has_valid_settings_and_a_name_means_one_thing():
+    meanings = {}
+    for study, rows in studies.STUDIES.items():
+        for name, row in rows.items():
+            meaning = row.method, run_settings(row.preset, settings=flatten(row.settings))
+            assert meanings.setdefault((study == "long", name), meaning) == meaning
+    assert meanings[False, "mscgl"] == ("mscgl", run_settings())
+
+
+def test_the_long_stream_keeps_each_nodes_features_label_and_split(tmp_path):
+    folder = write_stream(tmp_path / "eras", 2, classes=list("abcde"), nodes=100)
+    source = Experiment(folder, tmp_path, run_settings(), [0])
+    cut = Experiment(studies.cut_into_pairs(source, tmp_path / "pairs"), tmp_path, run_settings(), [0]).tasks
+    assert [task.split.classes for task in cut] == [("a", "b"), ("c", "d")] * 2
+    whole, part = source.tasks[1], cut[3]
+    rows = [whole.ids.index(name) for name in part.ids]
+    assert (part.ready["text"] == whole.ready["text"][rows]).all()
+    tested = dict(zip(whole.split.test_nodes, whole.split.test_labels, strict=True))
+    assert tuple(tested[rows[node]] for node in part.split.test_nodes) == part.split.test_labels
+    inside = {(rows.index(u), rows.index(v)) for u, v in whole.edges.T if u in rows and v in rows}
+    assert set(map(tuple, part.edges.T)) == inside

@@ -1,0 +1,51 @@
+"""What every baseline is given, and what it must do."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from mscgl.graphs.task import Graph, TrainingTask
+from mscgl.trainers.baselines.settings import BaselineSettings
+from mscgl.trainers.scaling import Scaling
+from mscgl.trainers.settings import ScaleSettings, TrainingSettings
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that decides what a baseline learns from its tasks."""
+
+    baselines: BaselineSettings
+    training: TrainingSettings
+    scale: ScaleSettings
+    self_path: bool
+    literal: bool
+    sampled: Collection[str]
+    """The names of the tasks that are too large to train on whole."""
+    random: np.random.Generator
+    device: torch.device
+
+
+class Baseline(Protocol):
+    """A way to learn a stream."""
+
+    def learn(self, tasks: Sequence[TrainingTask]) -> Iterator[int]:
+        """Yields the number of tasks that it can answer, each time that grows."""
+
+    def predict(self, task: int, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        """Positions in the classes of the task with that number."""
+
+    @property
+    def stored(self) -> int:
+        """The numbers that it keeps, to answer its tasks and to learn the next."""
+
+    @property
+    def before_refit(self) -> float | None:
+        """If it has trained on the latest task's validation nodes, its accuracy on them before it did."""
+
+
+def scaling_size(scalings: Mapping[str, Scaling]) -> int:
+    """The numbers that standardise a task's features, which MSCGL's store counts too."""
+    return sum(scaling.mean.size + scaling.scale.size for scaling in scalings.values())
