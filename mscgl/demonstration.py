@@ -29,8 +29,9 @@ def demo(
         "so this is a demo and not evidence."
     )
     run = learn(stream, out, preset=preset, settings=overrides, workers=workers, address=address, quiet=quiet)
-    command = ["mscgl", "predict", str(out), str(stream / run.tasks[0]), "--out", "predictions.csv"]
-    terminal.say(
-        f"\nNow try:\n  {shlex.join(command)}\n  tensorboard --logdir {shlex.quote(str(Path(out) / 'tensorboard'))}"
-    )
+    suggestions = [
+        ["mscgl", "predict", str(out), str(stream / run.tasks[0]), "--out", "predictions.csv"],
+        ["tensorboard", "--logdir", str(Path(out) / "tensorboard")],
+    ]
+    terminal.say("\n  ".join(["\nNow try:", *map(shlex.join, suggestions)]))
     return run

@@ -42,7 +42,7 @@ class Plan:
         return cls(tasks, footprints, settings)
 
     def resources(self, capacity: int) -> ResourceSettings:
-        """The settings for one machine that has room for `capacity` trials, with no more than its memory holds."""
+        """For one machine with the cores for `capacity` trials: no more workers than its memory holds."""
         largest = max(footprint.bytes for footprint in self.footprints.values())
         fitting = max(1, int(_WORKERS_SHARE * machine_memory(self.settings.scale) // largest))
         workers = min(self.settings.resources.workers or capacity, capacity, fitting)
@@ -51,10 +51,11 @@ class Plan:
     def lines(self, devices: str) -> list[str]:
         """The plan in words."""
         search, scale = self.settings.search, self.settings.scale
+        method = "the controller" if search.method == "controller" else "random search"
         lines = [
             f"Learning {count(len(self.tasks), 'task')} on {devices}.",
-            f"For each: up to {count(search.trials, 'architecture')} of up to {self.settings.training.epochs} "
-            f"epochs, by {'the controller' if search.method == 'controller' else 'random search'}.",
+            f"For each, {method} tries up to {count(search.trials, 'architecture')} "
+            f"of up to {count(self.settings.training.epochs, 'epoch')}.",
         ]
         for task in self.tasks:
             lines.append(

@@ -5,7 +5,7 @@ replays the latest trials, whose mean reward is the moving baseline, and every c
 same heads, so what one cell teaches counts for all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -22,23 +22,30 @@ _OPTIONS = max(map(len, FIELDS.values()))
 _RECURRENT_RATE = 0.02
 """The LSTM's learning rate over that of the heads' biases: each logit sums a hundred of its outputs."""
 _EXCLUDED = -1e4
+_DRAWS = 32
 
 
 class _Policy(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.embedding = nn.Embedding(len(FIELDS) * _OPTIONS + 1, _UNITS)
-        self.lstm = nn.LSTM(_UNITS, _UNITS, batch_first=True)
+        self.lstm = nn.LSTMCell(_UNITS, _UNITS)
         self.heads = nn.Parameter(torch.zeros(len(FIELDS), _OPTIONS, _UNITS))
         self.bias = nn.Parameter(torch.zeros(len(FIELDS), _OPTIONS))
 
-    def forward(self, tokens: Tensor, allowed: Tensor) -> Tensor:
-        """Log-probabilities [batch, steps, options] of each step's token, given the tokens before it."""
-        field = torch.arange(tokens.shape[1]) % len(FIELDS)
-        previous = nn.functional.pad(1 + field * _OPTIONS + tokens, (1, -1))
-        hidden, _ = self.lstm(self.embedding(previous))
-        logits = torch.einsum("bsu,sou->bso", hidden, self.heads[field]) + self.bias[field]
-        return logits.masked_fill(~allowed[: len(field)], _EXCLUDED).log_softmax(dim=2)
+    def forward(
+        self, allowed: Tensor, batch: int, choose: Callable[[int, Tensor], Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Tokens [batch, steps], and the log-probabilities [batch, steps, options] that `choose` saw."""
+        previous, state, tokens, log_chances = torch.zeros(batch, dtype=torch.int64), None, [], []
+        for step, options in enumerate(allowed):
+            field = step % len(FIELDS)
+            state = self.lstm(self.embedding(previous), state)
+            logits = nn.functional.linear(state[0], self.heads[field], self.bias[field])
+            log_chances.append(logits.masked_fill(~options, _EXCLUDED).log_softmax(dim=1))
+            tokens.append(choose(step, log_chances[-1]))
+            previous = 1 + field * _OPTIONS + tokens[-1]
+        return torch.stack(tokens, dim=1), torch.stack(log_chances, dim=1)
 
 
 class Controller:
@@ -53,20 +60,25 @@ class Controller:
         groups = [{"params": [policy.bias]}, {"params": slow, "lr": _RECURRENT_RATE * settings.learning_rate}]
         self._optimiser = torch.optim.Adam(groups, settings.learning_rate, betas=(0.5, 0.99))
 
-    @torch.no_grad()
-    def ask(self, space: SearchSpace, random: np.random.Generator) -> Architecture:
+    def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
+        """The first draw is the policy's own. Later ones stray from it more and more, to find a new one."""
         allowed = _mask(space)
-        tokens = torch.zeros(1, len(allowed), dtype=torch.int64)
-        for step in range(len(allowed)):
-            chances = self._policy(tokens[:, : step + 1], allowed)[0, -1].double().exp().numpy()
-            tokens[0, step] = random.choice(_OPTIONS, p=chances / chances.sum())
-        return space.decode(tokens[0].tolist())
+        straying = torch.linspace(0, 1, _DRAWS).square()[:, None]
+
+        def draw(step: int, log_chances: Tensor) -> Tensor:
+            chances = torch.lerp(log_chances.exp(), allowed[step] / allowed[step].sum(), straying)
+            return (chances.log() + torch.from_numpy(random.gumbel(size=chances.shape))).argmax(dim=1)
+
+        while True:
+            with torch.no_grad():
+                tokens, _ = self._policy(allowed, _DRAWS, draw)
+            yield from map(space.decode, tokens.tolist())
 
     def tell(self, space: SearchSpace, rewards: Sequence[Reward]) -> dict[str, float]:
         settings, allowed, recent = self._settings, _mask(space), rewards[-self._settings.window :]
         tokens = torch.tensor([space.encode(reward.architecture) for reward in recent])
         values = torch.tensor([reward.value for reward in recent], dtype=torch.float32)
-        log_chances = self._policy(tokens, allowed)
+        _, log_chances = self._policy(allowed, len(tokens), lambda step, _: tokens[:, step])
         entropy = -(log_chances.exp() * log_chances).sum(dim=(1, 2)).mean()
         if len(recent) > 1 and len(rewards) % settings.every == 0:
             # A canonical token may stand for one that the space allows, and be excluded itself.

@@ -9,7 +9,7 @@ from mscgl.search.searchers import Reward
 
 
 def goes_on(standings: Sequence[float], others: Iterable[Sequence[float]], keep: float) -> bool:
-    """Asynchronous successive halving (Li et al., 2020): whether it is in the best share at its latest rung."""
+    """Asynchronous successive halving: whether it is in the best share at its latest rung."""
     rung = len(standings) - 1
     rivals = [other[rung] for other in others if len(other) > rung]
     return sum(rival >= standings[rung] for rival in rivals) < math.ceil(keep * (len(rivals) + 1))

@@ -1,6 +1,6 @@
 """What proposes architectures: the interface, and random search."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from mscgl.models.architecture import Architecture
 from mscgl.search.space import SearchSpace
 from mscgl.trainers.store.weights import Arrays
-
-_DRAWS = 20
 
 
 class Reward(NamedTuple):
@@ -22,8 +20,8 @@ class Reward(NamedTuple):
 class Searcher(Protocol):
     """Its state follows from what it was told alone, so replaying a journal restores it."""
 
-    def ask(self, space: SearchSpace, random: np.random.Generator) -> Architecture:
-        """Draw an architecture."""
+    def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
+        """Draw architectures without end. Each one in the space comes sooner or later."""
 
     def tell(self, space: SearchSpace, rewards: Sequence[Reward]) -> dict[str, float]:
         """Learn from this task's rewards so far, of which the last is new. Returns figures to log."""
@@ -38,8 +36,9 @@ class Searcher(Protocol):
 class RandomSearch:
     """Every token uniformly."""
 
-    def ask(self, space: SearchSpace, random: np.random.Generator) -> Architecture:
-        return space.decode([random.choice(options) for options in space.allowed])
+    def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
+        while True:
+            yield space.decode([random.choice(options) for options in space.allowed])
 
     def tell(self, space: SearchSpace, rewards: Sequence[Reward]) -> dict[str, float]:
         return {"reward": rewards[-1].value}
@@ -54,8 +53,5 @@ class RandomSearch:
 def ask_for_new(
     searcher: Searcher, space: SearchSpace, seen: Container[Architecture], random: np.random.Generator
 ) -> Architecture:
-    """One that is not in `seen`, which must leave some. A searcher that repeats itself gives way to chance."""
-    draws = 0
-    while (architecture := (searcher if draws < _DRAWS else RandomSearch()).ask(space, random)) in seen:
-        draws += 1
-    return architecture
+    """The first that is not in `seen`, which must leave some."""
+    return next(architecture for architecture in searcher.ask(space, random) if architecture not in seen)

@@ -14,7 +14,7 @@ from mscgl.trainers.store import StoreSettings
 class ControllerSettings(Settings):
     """REINFORCE."""
 
-    learning_rate: float = Field(0.15, gt=0)
+    learning_rate: float = Field(0.08, gt=0)
     """Adam's step, in logits."""
     entropy: float = Field(0.01, ge=0)
     """The weight of the bonus for staying undecided."""

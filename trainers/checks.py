@@ -18,5 +18,5 @@ class Check(NamedTuple):
 
 
 def merit(accuracy: float, loss: float, settings: TrainingSettings) -> float:
-    """In percent: accuracy, or its mean with the true class's geometric-mean probability, which is steadier."""
+    """Accuracy, or its mean with the true class's typical probability, exp(−loss), which is steadier."""
     return accuracy if settings.choose_by == "accuracy" else (accuracy + 100 * math.exp(-loss)) / 2

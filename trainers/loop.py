@@ -28,7 +28,7 @@ class Learner(nn.Module):
         return loss.detach()
 
     def after_epoch(self, progress: float) -> bool:
-        """Called with the share of the epochs that is done. False: these weights must not be the ones kept."""
+        """Called with the share of the epochs that is done. False: these weights are not fit to be kept."""
         return True
 
 

@@ -42,7 +42,7 @@ class Outputs:
 
 
 class Predictor:
-    """A task's model, built from the store alone. It runs on the CPU, where its results repeat bit for bit."""
+    """A task's model, built from the store alone. It runs on the CPU, where results repeat exactly."""
 
     def __init__(self, stored: Stored) -> None:
         self.card = card = stored.card

@@ -93,7 +93,7 @@ def forget(
 ) -> None:
     """Drop a task. Every other task answers as before."""
     heirs = mscgl.forget(run, name)
-    stayed = f"Its blocks stay, as {', '.join(heirs)} build on them." if heirs else "Its blocks are deleted."
+    stayed = f"Its blocks stay, for {', '.join(heirs)} to build on." if heirs else "Its blocks are deleted."
     print(f"Dropped {name}. {stayed}\nThis is not unlearning: later tasks keep what they learned from it.")
 
 

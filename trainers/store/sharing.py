@@ -23,7 +23,7 @@ class StoreSettings(Settings):
     """What tasks share, and what each may add."""
 
     retention: Retention = "exact"
-    """`exact`: stored blocks never change. `overwrite`: a retrained block replaces the one it started from."""
+    """`exact`: stored blocks never change. `overwrite`: a retrained block replaces the old one."""
     sharing: Literal["all", "aggregation", "cell", "none"] = "all"
     """A cell starts from any block that fits, one of its correlation and aggregation, its equal, or none."""
     rows: int = Field(16, ge=1)

@@ -1,0 +1,47 @@
+"""Learn small streams in this process, without Ray, through the same search and store as `learn`."""
+
+import torch
+
+from mscgl.run_settings import run_settings
+from mscgl.search.journal import Journal
+from mscgl.search.schedule import run_inline
+from mscgl.search.stream import Observer, StreamSearch
+from mscgl.search.task_search import Assignment
+from mscgl.trainers.footprint import GIB
+from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.threads import threads
+
+TINY = {
+    "model.width": 24,
+    "model.fusion": 8,
+    "store.first_rows": 8,
+    "store.rows": 3,
+    "store.spare_rows": 2,
+    "training.epochs": 10,
+    "training.learning_rate": 0.03,
+    "search.trials": 3,
+    "search.rungs": [5],
+    "search.finalists": 1,
+}
+TINY_ARGUMENTS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
+
+
+def learn_inline(folder, tasks, settings=None, *, observer=None, sampled=False, preset="default"):
+    """Learn the `Task`s into the run folder, and return its store."""
+    folder.mkdir(parents=True, exist_ok=True)
+    store = ParameterStore(folder / "store")
+    assignments = [Assignment(task.training, "fingerprint", sampled) for task in tasks]
+    resolved = run_settings(preset, settings=TINY | (settings or {}))
+    with threads(1):
+        search = StreamSearch(assignments, resolved, store, Journal(folder), observer or Observer())
+        run_inline(search, torch.device("cpu"))
+    return store
+
+
+def probabilities(store, task, memory=8 * GIB):
+    return Predictor(store.load(task.training.name))(task.training.graph, memory).probabilities
+
+
+def measured(store, task):
+    return Predictor(store.load(task.training.name)).measure(task, 8 * GIB)

@@ -1,0 +1,51 @@
+from mscgl.search.journal import Journal, SearchId, TrialRecord
+from mscgl.search.ranking import goes_on, leaders, rewards
+from mscgl.search.space import SearchSpace, SpaceSettings, parse_cell
+
+SEARCH = SearchId(task="task", fingerprint="f", generation=1)
+ARCHITECTURE = SearchSpace(["x"], SpaceSettings(), False).uniform(parse_cell("gcn/sum/relu"))
+
+
+def trial(number, status, *standings):
+    return TrialRecord(
+        search=SEARCH, number=number, architecture=ARCHITECTURE, status=status, standings=standings
+    )
+
+
+def test_only_the_best_share_at_a_rung_goes_on():
+    others = [[50, 99], [60], [70, 71]]
+    assert goes_on([10], [], keep=0.25)
+    assert goes_on([75], others, keep=0.25)
+    assert not goes_on([65], others, keep=0.25)
+    assert goes_on([65], others, keep=0.5)
+    assert not goes_on([75, 80], others, keep=0.25)
+
+
+def test_a_stopped_trial_is_ranked_at_its_own_epoch():
+    finished, stopped = rewards([trial(0, "finished", 50, 90), trial(1, "stopped", 60)])
+    assert stopped.value > finished.value
+
+
+def test_divergence_gets_the_lowest_reward_and_a_crash_none():
+    values = [
+        one.value for one in rewards([trial(0, "stopped", 1), trial(1, "diverged"), trial(2, "crashed")])
+    ]
+    assert values == [0.5, 0]
+
+
+def test_leaders_are_those_that_got_furthest():
+    trials = [
+        trial(0, "stopped", 99),
+        trial(1, "finished", 1, 80),
+        trial(2, "crashed"),
+        trial(3, "finished", 1, 85),
+    ]
+    assert [one.number for one in leaders(trials)] == [3, 1, 0]
+
+
+def test_a_line_cut_short_by_a_crash_is_dropped(tmp_path):
+    Journal(tmp_path).add(trial(0, "stopped", 1))
+    with (tmp_path / "trials.jsonl").open("a") as file:
+        file.write('{"search": {"ta')
+    Journal(tmp_path).add(trial(1, "stopped", 2))
+    assert Journal(tmp_path).trials(SEARCH) == [trial(0, "stopped", 1), trial(1, "stopped", 2)]

@@ -1,0 +1,161 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mscgl.graphs.errors import InputError, MscglError
+from mscgl.graphs.task import Source
+from mscgl.models.architecture import Architecture, ModelSettings
+from mscgl.search.space import parse_cell
+from mscgl.trainers.store import ParameterStore, StoreSettings
+from mscgl.trainers.store.manifest import InputRecord, StoreError, TaskCard
+from mscgl.trainers.store.parameter_store import without
+from mscgl.trainers.store.sharing import block_keys, find_reference
+from mscgl.trainers.store.weights import Block, Delta, Trained
+
+
+def trained(store, name, cell="gat/mean/relu+self", encoder=None, **settings):
+    """A task with random weights, on top of the blocks that the settings give it."""
+    choice, model = parse_cell(cell), ModelSettings(width=6)
+    architecture = Architecture(cells={"x": (choice, choice)})
+    inputs = {"x": InputRecord(source=Source(encoder=encoder), width=4)}
+    manifest = without(store.manifest(), name)
+    random = np.random.default_rng(manifest.generation)
+    deltas = [
+        Delta(
+            key,
+            find_reference(manifest, key, choice, StoreSettings(**settings)),
+            Block(
+                np.sort(random.permutation(6)[:2]).astype(np.int32),
+                random.normal(size=(1 + choice.self_path, 2, key.shape[1])).astype(np.float32),
+            ),
+        )
+        for key in block_keys(architecture, inputs, model)
+    ]
+    card = TaskCard(
+        name=name,
+        fingerprint="f",
+        classes=("a", "b"),
+        inputs=inputs,
+        architecture=architecture,
+        model=model,
+        trials=1,
+        validation_accuracy=50,
+        dense_parameters=1,
+    )
+    return Trained(card, {"head": random.normal(size=3).astype(np.float32)}, tuple(deltas))
+
+
+def commit(store, name, retention="exact", **options):
+    task = trained(store, name, **options)
+    store.commit(task, retention, store.manifest().generation + 1)
+    return task
+
+
+def dense(block):
+    return block.select(2, np.arange(6), None)
+
+
+def contents(store, name):
+    stored = store.load(name)
+    return [stored.own["head"].tobytes(), *(dense(block).tobytes() for block in stored.blocks)]
+
+
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from("abcd")), min_size=1, max_size=8))
+def test_no_history_changes_another_task_or_leaves_a_file_behind(tmp_path_factory, history):
+    store, expected = ParameterStore(tmp_path_factory.mktemp("store")), {}
+    for forget, name in history:
+        if expected.pop(name, None) and forget:
+            store.forget(name)
+        else:
+            commit(store, name)
+            expected[name] = contents(store, name)
+        manifest = ParameterStore(store.folder).manifest()
+        assert manifest.names == list(expected)
+        assert {name: contents(store, name) for name in expected} == expected
+        assert {path.name for path in store.folder.iterdir()} == {
+            "manifest.json",
+            *(file.name for file in manifest.files),
+        }
+        assert bool(manifest.blocks) == bool(expected)
+
+
+@pytest.mark.parametrize("retention", ["exact", "overwrite"])
+def test_a_later_task_has_the_block_plus_its_delta(tmp_path, retention):
+    store = ParameterStore(tmp_path)
+    first, second = commit(store, "a", retention), commit(store, "b", retention, cell="gcn/max/elu")
+    old, total = dense(first.deltas[0].block), dense(first.deltas[0].block) + dense(second.deltas[0].block)
+    np.testing.assert_array_equal(dense(store.load("b").blocks[0]), total)
+    np.testing.assert_array_equal(dense(store.load("a").blocks[0]), old if retention == "exact" else total)
+
+
+@pytest.mark.parametrize(
+    ("sharing", "expected"), [("all", "other"), ("aggregation", "akin"), ("cell", "same"), ("none", None)]
+)
+def test_each_strategy_takes_the_newest_block_that_it_allows(tmp_path, sharing, expected):
+    store = ParameterStore(tmp_path)
+    for name, cell in {"same": "gat/max/relu", "akin": "gat/max/elu", "other": "gat/mlp/relu"}.items():
+        commit(store, name, cell=cell)
+    commit(store, "foreign", cell="gat/max/relu", encoder="another/encoder")
+    reference = trained(store, "new", cell="gat/max/relu", sharing=sharing).deltas[0].reference
+    assert (reference and store.manifest().blocks[reference].task) == expected
+
+
+def test_chains_of_deltas_stay_short(tmp_path):
+    store = ParameterStore(tmp_path)
+    for number in range(8):
+        commit(store, str(number), depth=2)
+    manifest = store.manifest()
+    assert [len(manifest.lineage(task.blocks[0])) for task in manifest.tasks] == [1, 2, 3, 3, 3, 3, 3, 3]
+
+
+def test_forget_says_which_tasks_keep_its_blocks(tmp_path):
+    store = ParameterStore(tmp_path)
+    for name, sharing in {"a": "all", "b": "all", "c": "none"}.items():
+        commit(store, name, sharing=sharing)
+    assert (store.forget("a"), store.forget("c")) == (["b"], [])
+    with pytest.raises(InputError, match="no task 'a'; it has b"):
+        store.forget("a")
+
+
+def test_a_repeated_commit_is_made_once_and_a_stale_one_is_refused(tmp_path):
+    store = ParameterStore(tmp_path)
+    commit(store, "a", "overwrite")
+    task = commit(store, "b", "overwrite")
+    before = contents(store, "b")
+    store.commit(task, "overwrite", 2)
+    assert (store.manifest().generation, contents(store, "b")) == (2, before)
+    with pytest.raises(MscglError, match="changed while c was being learned"):
+        store.commit(trained(store, "c"), "exact", 2)
+
+
+@given(st.integers(0, 3), st.floats(0, 0.999), st.sampled_from([None, 1, 32, 255]))
+def test_a_cut_or_flipped_file_is_named(tmp_path_factory, which, place, flip):
+    store = ParameterStore(tmp_path_factory.mktemp("store"))
+    commit(store, "a")
+    path = sorted(store.folder.iterdir())[which]
+    content = bytearray(path.read_bytes())
+    at = int(place * (len(content) - 1))
+    if flip is None:
+        del content[at:]
+    else:
+        content[at] ^= flip
+    path.write_bytes(content)
+    with pytest.raises(StoreError, match=path.name):
+        store.load("a")
+
+
+def test_a_lost_manifest_is_not_taken_for_an_empty_store(tmp_path):
+    commit(ParameterStore(tmp_path), "a")
+    (tmp_path / "manifest.json").unlink()
+    with pytest.raises(StoreError, match=r"manifest\.json is missing"):
+        commit(ParameterStore(tmp_path), "b")
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_newer_format_is_named(tmp_path):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format": 2}))
+    with pytest.raises(StoreError, match="store format 2, and this mscgl reads format 1"):
+        ParameterStore(tmp_path).manifest()
