@@ -2,8 +2,8 @@
 
     python benchmarks/multitask_speed.py DATA/tu/ENZYMES.zip
 
-Both sides start from the same weights, and use the same loss code, GradNorm and fused optimiser. They take
-turns, and the figures are medians of process CPU time.
+Both sides start from the same weights, and share the code of the losses and GradNorm. The stock side has
+torch's fused Adam. They take turns, and the figures are the medians of their process CPU times.
 """
 
 import argparse
@@ -29,7 +29,8 @@ from mscgl.models.multitask import layers, pooling
 from mscgl.models.multitask.inputs import Scaling, columns
 from mscgl.models.multitask.network import Network
 from mscgl.multitask.settings import settings_for
-from mscgl.trainers.multitask.loop import Trainer, make_optimizer
+from mscgl.trainers.multitask.loop import Trainer
+from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
 from mscgl.trainers.multitask.step import Batch, Step
 
 CPU = torch.device("cpu")
@@ -96,21 +97,24 @@ def compare(data: Path, preset: str, epochs: int) -> tuple[float, float]:
     graphs = replace(dataset.graphs, attributes=inputs)
     classes = {head: len(names) for head, names in dataset.classes.items()}
     trainer = Trainer(graphs, graphs.take(np.arange(0)), classes, settings, 0, CPU)
+    training, twin = settings.training, stock_twin(trainer.network)
+    kind = torch.optim.AdamW if training.optimizer == "adamw" else torch.optim.Adam
+    adam = kind(twin.parameters(), training.learning_rate, weight_decay=training.weight_decay, fused=True)
+    flat = FlatAdam(trainer.network.parameters(), training)
+    loader = stock_loader(graphs, training.batch_size, shuffle=True)
     sides = [
-        (stock_twin(trainer.network), stock_loader(graphs, settings.training.batch_size, shuffle=True)),
-        (trainer.network, trainer.batches),
+        (loader, Step(twin, settings.loss), lambda: (adam.step(), adam.zero_grad())),
+        (trainer.batches, Step(trainer.network, settings.loss), lambda: flat.step(training.learning_rate)),
     ]
-    steps = [Step(network, settings.loss) for network, _ in sides]
-    optimizers = [make_optimizer(network.parameters(), settings.training) for network, _ in sides]
     seconds: list[list[float]] = [[], []]
-    for _ in range(epochs + 1):
-        for (_, batches), step, optimizer, times in zip(sides, steps, optimizers, seconds, strict=True):
-            start = time.process_time()
-            for batch in batches():
-                optimizer.zero_grad()
-                step(batch)
-                optimizer.step()
-            times.append(time.process_time() - start)
+    with flushing_denormals():
+        for _ in range(epochs + 1):
+            for (batches, step, update), times in zip(sides, seconds, strict=True):
+                start = time.process_time()
+                for batch in batches():
+                    step(batch)
+                    update()
+                times.append(time.process_time() - start)
     return statistics.median(seconds[0][1:]), statistics.median(seconds[1][1:])
 
 

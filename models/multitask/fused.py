@@ -1,6 +1,7 @@
-"""skip + relu(batch_norm(x)) as one operation on a CPU.
+"""A training step's x + relu(batch_norm(x·W + A·x·V + b)) on a CPU, as one operation.
 
-As three, it makes twice the passes over memory, and keeps one more tensor for the backward pass.
+On batches of a few hundred nodes, autograd's bookkeeping for the separate operations, and their passes over
+memory, cost as much as the matrix products do.
 """
 
 import math
@@ -10,6 +11,9 @@ import numpy as np
 import torch
 from numba import njit
 from torch import Tensor
+from torch.nn import functional as F
+
+from mscgl.models.multitask.links import Matrix, product
 
 Array = np.ndarray
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
@@ -17,7 +21,7 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contrac
 
 @_compiled
 def _forward(
-    x: Array, skip: Array, weight: Array, bias: Array, eps: float, out: Array, moments: Array
+    x: Array, weight: Array, bias: Array, skip: Array, eps: float, out: Array, moments: Array
 ) -> None:
     """Turns x into x̂ = (x − μ)/σ in place. `moments` starts as zeros, and ends as the rows μ, σ² and 1/σ."""
     rows, width = x.shape
@@ -62,28 +66,45 @@ def _backward(
             out[i, j] = weight[j] * inverse[j] * (out[i, j] - share * (of_bias[j] + x[i, j] * of_weight[j]))
 
 
-class _Fused(torch.autograd.Function):
+class _Block(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, x: Tensor, skip: Tensor | None, weight: Tensor, bias: Tensor, norm: Any
-    ) -> Tensor:
-        arrays = [tensor.detach().contiguous().numpy() for tensor in (x, weight, bias)]
-        added = arrays[0][:0] if skip is None else skip.detach().contiguous().numpy()
-        out, moments = x.new_empty(x.shape), np.zeros((3, x.shape[1]), np.float32)
-        _forward(arrays[0], added, *arrays[1:], norm.eps, out.numpy(), moments)
+    def forward(context: Any, constants: tuple, x: Tensor, *parameters: Tensor) -> Tensor:
+        norm, adjacency, residual = constants
+        x = x.detach().contiguous()
+        gamma, beta, b, w, *v = (parameter.detach() for parameter in parameters)
+        h = F.linear(x, w, b)
+        gathered = product(adjacency, x) if v else x
+        if v:
+            h.addmm_(gathered, v[0].T)
+        arrays = h.numpy(), gamma.numpy(), beta.numpy()
+        out, moments = torch.empty_like(h), np.zeros((3, len(b)), np.float32)
+        _forward(*arrays, x.numpy()[: len(x) * residual], norm.eps, out.numpy(), moments)
         mean, variance = norm.running_mean.numpy(), norm.running_var.numpy()
         mean += norm.momentum * (moments[0] - mean)
         variance += norm.momentum * (moments[1] * (len(x) / (len(x) - 1)) - variance)
-        context.arrays, context.skips = (*arrays, moments[2]), skip is not None
+        context.kept = (*arrays, moments[2]), x, gathered, w, v, adjacency, residual
         return out
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        of_x, sums = gradient.new_empty(gradient.shape), np.zeros((2, gradient.shape[1]), np.float32)
-        _backward(gradient.contiguous().numpy(), *context.arrays, of_x.numpy(), sums)
-        return of_x, gradient if context.skips else None, *map(torch.from_numpy, sums), None
+        arrays, x, gathered, w, v, adjacency, residual = context.kept
+        gradient = gradient.contiguous()
+        of_h, sums = (
+            torch.empty_like(gradient),
+            np.zeros((3, len(w)), np.float32),
+        )  # ∂b = 0: the norm undoes b
+        _backward(gradient.numpy(), *arrays, of_h.numpy(), sums)
+        of_x = None
+        if context.needs_input_grad[1]:
+            of_x = torch.addmm(gradient, of_h, w) if residual else of_h @ w
+            if v:
+                of_x.addmm_(product(adjacency, of_h), v[0])
+        of_v = [of_h.T @ gathered] if v else []
+        return None, of_x, *map(torch.from_numpy, sums), of_h.T @ x, *of_v
 
 
-def norm_relu_add(x: Tensor, skip: Tensor | None, norm: torch.nn.BatchNorm1d) -> Tensor:
-    """For training on two or more float32 rows. It overwrites x, which nothing else may need."""
-    return _Fused.apply(x, skip, norm.weight, norm.bias, norm)
+def fused_block(
+    x: Tensor, norm: torch.nn.BatchNorm1d, adjacency: Matrix, residual: bool, *weights: Tensor
+) -> Tensor:
+    """For two or more float32 rows. `weights` are b, W and, unless the layer ignores the edges, V."""
+    return _Block.apply((norm, adjacency, residual), x, norm.weight, norm.bias, *weights)

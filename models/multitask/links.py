@@ -104,7 +104,8 @@ class Links:
         return Links(numbers[self.node_offsets], edge_offsets, numbers[self.neighbours[stays]], self.device)
 
 
-def _product(matrix: Matrix, x: Tensor) -> Tensor:
+def product(matrix: Matrix, x: Tensor) -> Tensor:
+    """M·x, for an x that needs no gradient."""
     offsets, columns, values = matrix
     return torch.embedding_bag(x.contiguous(), columns, offsets, False, _SUM, False, values, True)[0]
 
@@ -113,17 +114,17 @@ class _SymmetricProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, matrix: Matrix) -> Tensor:
         context.matrix = matrix
-        return _product(matrix, x.detach())
+        return product(matrix, x.detach())
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _product(context.matrix, gradient), None
+        return product(context.matrix, gradient), None
 
 
 class _AddGraphMean(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor, links: Links) -> Tensor:
-        mean = _product(links.members, x.detach()).mul_(links.shares)
+        mean = product(links.members, x.detach()).mul_(links.shares)
         context.save_for_backward(mean, weight)
         context.links = links
         return F.linear(mean, weight, bias).index_select(0, links.batch).add_(x)
@@ -131,7 +132,7 @@ class _AddGraphMean(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
         (mean, weight), links = context.saved_tensors, context.links
-        total = _product(links.members, gradient)
+        total = product(links.members, gradient)
         spread = (total @ weight).mul_(links.shares).index_select(0, links.batch)
         return spread.add_(gradient), total.T @ mean, total.sum(dim=0), None
 
@@ -142,7 +143,7 @@ class _MaxMean(torch.autograd.Function):
         (offsets, nodes, _), x = links.members, x.detach().contiguous()
         highest, _, _, winners = torch.embedding_bag(x, nodes, offsets[:-1], False, _MAX)
         context.links, context.winners = links, winners
-        return torch.cat([highest, _product(links.members, x).mul_(links.shares)], dim=1)
+        return torch.cat([highest, product(links.members, x).mul_(links.shares)], dim=1)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:

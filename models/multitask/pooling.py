@@ -31,9 +31,12 @@ class SAG(SAGPooling):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__(settings.width, settings.ratio, GNN=GCN)
+        self.select.weight.requires_grad_(
+            False
+        )  # PyG divides this one number by its norm: only a sign is left
 
     def forward(self, x: Tensor, links: Links) -> tuple[Tensor, Links]:
-        score = torch.tanh(self.gnn(x, links) * self.select.weight.detach().sign())
+        score = torch.tanh(self.gnn(x, links) * self.select.weight.sign())
         order = np.lexsort((-score.detach().cpu().numpy()[:, 0], links.owners))
         ends = links.node_offsets[:-1] + np.ceil(np.float32(self.ratio) * links.sizes.astype(np.float32))
         kept = np.empty(len(order), dtype=bool)

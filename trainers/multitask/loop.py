@@ -3,7 +3,7 @@
 import copy
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from statistics import fmean
 
 import numpy as np
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
 from mscgl.graphs.errors import MscglError
 from mscgl.models.multitask.network import Network
+from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
 from mscgl.trainers.multitask.settings import ModelSettings, TrainingSettings
 from mscgl.trainers.multitask.step import Batch, Step, chunks, cross_entropy
 
@@ -81,7 +82,7 @@ class Trainer:
     def _train_jointly(self) -> Iterator[Epoch]:
         settings = self._settings
         epochs = settings.epochs_for(len(self._graphs))
-        optimizer = make_optimizer(self.network.parameters(), settings)
+        optimizer = FlatAdam(self.network.parameters(), settings)
         rates = _rates(settings, epochs * settings.batches(len(self._graphs)))
         best = _Best(self.network)
         for _ in range(epochs):
@@ -96,7 +97,7 @@ class Trainer:
 
     def _finetune(self) -> Iterator[Epoch]:
         settings, branches = self._settings, self.network.branches
-        optimizer = make_optimizer(branches.parameters(), settings)
+        optimizer = FlatAdam(branches.parameters(), settings)
         steps = settings.finetune_epochs * settings.batches(len(self._graphs))
         rates = (_FINETUNE_RATE * rate for rate in _rates(settings, steps))
         best = {head: _Best(branch) for head, branch in branches.items()}
@@ -109,27 +110,20 @@ class Trainer:
         for kept in best.values():
             kept.restore()
 
-    def _train_epoch(self, optimizer: torch.optim.Optimizer, rates: Iterator[float], frozen: bool) -> Epoch:
+    def _train_epoch(self, optimizer: FlatAdam, rates: Iterator[float], frozen: bool) -> Epoch:
         self.network.train()
         self.network.encoder.train(not frozen)
         measured = defaultdict(list)
-        for batch in self.batches():
-            optimizer.param_groups[0]["lr"] = next(rates)
-            optimizer.zero_grad()
-            for name, value in self._step(batch, frozen).items():
-                measured[name].append(value)
-            optimizer.step()
+        with flushing_denormals():
+            for batch in self.batches():
+                for name, value in self._step(batch, frozen).items():
+                    measured[name].append(value)
+                optimizer.step(next(rates))
         self._epoch += 1
         epoch = {name: fmean(values) for name, values in measured.items()} | self.validate()
         if not all(map(math.isfinite, epoch.values())):
             raise DivergedError(f"training diverged in epoch {self._epoch}; lower training.learning_rate")
         return {"epoch": self._epoch} | epoch
-
-
-def make_optimizer(parameters: Iterable[nn.Parameter], settings: TrainingSettings) -> torch.optim.Optimizer:
-    """Fused, as a Python loop over the parameters would cost as much as the forward pass."""
-    kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return kind(parameters, lr=settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
 
 
 def _rates(settings: TrainingSettings, steps: int) -> Iterator[float]:
