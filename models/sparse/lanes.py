@@ -7,13 +7,15 @@ numba's cache does not see an edit to this file: touch loops.py after one.
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
 
 LANES = 32
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
+
+# Untyped, because a definition takes types, after numba's typing context, and a call takes values.
+intrinsic: Any = extending.intrinsic
 
 
 class Vector(types.Type):
@@ -24,8 +26,8 @@ class Vector(types.Type):
         super().__init__(f"Vector({scalar})")
 
 
-@register_model(Vector)
-class _Model(models.PrimitiveModel):
+@extending.register_model(Vector)
+class _Model(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(manager[vector.scalar].get_value_type(), LANES))
 
