@@ -54,7 +54,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "controller": {"window": 8, "every": 8},
             "space.self_path": False,
         },
-        "baselines": {"width": 256, "epochs": 300, "learning_rate": 1e-4},
+        "baselines": {"epochs": 300, "learning_rate": 1e-4},
     },
 }
 

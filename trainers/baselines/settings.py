@@ -54,7 +54,7 @@ class TwpSettings(Settings):
 class BaselineSettings(Settings):
     """Read by `compare` and `tune` only. What is not set here, the baselines take from `training`."""
 
-    width: int = Field(64, ge=1)
+    width: int = Field(256, ge=1)
     """Units in each of the baselines' two cells."""
     epochs: int = Field(40, ge=1)
     """The most epochs that a baseline gets for a task."""
