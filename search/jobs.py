@@ -1,9 +1,10 @@
 """The three kinds of work that a worker does for a task: a trial, a finalist, and the linear path."""
 
+import platform
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -60,6 +61,7 @@ class Progress:
     last: bool
     seconds: float
     divergence: str | None = None
+    host: str = field(default_factory=platform.node)
 
 
 @dataclass(frozen=True)

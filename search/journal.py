@@ -42,6 +42,8 @@ class TrialRecord(Settings):
     """On validation nodes, at its best epoch."""
     seconds: float = 0.0
     """Spent training, on the worker."""
+    host: str | None = None
+    """The machine that it ran on."""
 
     @property
     def scored(self) -> bool:

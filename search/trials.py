@@ -92,6 +92,7 @@ class Trials:
             standings=() if cause else tuple(running.standings),
             accuracy=progress.best.accuracy if progress and progress.best and not cause else None,
             seconds=progress.seconds if progress else 0.0,
+            host=progress.host if progress else None,
         )
         self._journal.add(trial)
         self._on_trial(trial, self._learn_from(trial))

@@ -80,8 +80,9 @@ class ParameterStore:
             if not self._path.exists():
                 write_manifest(self._path, manifest)  # so that weights with no manifest always mean damage
             write_manifest(self._path, self._merged(manifest, trained, retention))
-        except MscglError as error:
-            raise MscglError(f"{error}\n{name} was not stored. Every earlier task is intact.") from None
+        except OSError as error:
+            cause = f"cannot write to {self.folder}: {error.strerror}"
+            raise MscglError(f"{cause}\n{name} was not stored. Every earlier task is intact.") from None
         finally:
             self._tidy()
 
@@ -128,7 +129,7 @@ class ParameterStore:
     def _tidy(self) -> None:
         """Delete the store's files that the manifest does not name, a failed commit's included."""
         wanted = {file.name for file in self.manifest().files}
-        for path in [*self.folder.glob("*.safetensors"), *self.folder.glob(".*.partial")]:
+        for path in [*self.folder.glob("*.safetensors"), *self.folder.glob(".*.json")]:
             if path.name not in wanted:
                 with contextlib.suppress(OSError):
                     path.unlink()
