@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import ray
+import yaml
 
-from mscgl.cluster.runtime import is_local
-from mscgl.graphs.errors import InputError
+from mscgl.cluster.runtime import is_local, launcher_file
+from mscgl.graphs.errors import InputError, MscglError
 from mscgl.graphs.problems import count
 from mscgl.search.resources import ResourceSettings
 
@@ -36,10 +37,10 @@ def request_for(settings: ResourceSettings) -> Request:
     """The request that the settings make of this cluster. One that a private Ray cannot meet is refused."""
     gpus = settings.gpus_per_trial
     if gpus is None:
-        gpus = 1 if any(machine.get("GPU") for machine in _machines()) else 0
+        gpus = 1 if any(machine.get("GPU") for machine in [*_machines(), *_launchable()]) else 0
     request = Request(settings.cpus_per_trial, gpus)
     if is_local() and not request.capacity():
-        raise InputError(unmet(request))
+        raise InputError(_unmet(request))
     return request
 
 
@@ -53,13 +54,19 @@ def concurrency(settings: ResourceSettings, request: Request) -> int:
 
 def describe(settings: ResourceSettings, request: Request) -> str:
     """Where trials will run, in words."""
-    where = "this machine" if is_local() else f"a cluster of {count(len(_machines()), 'machine')}"
+    where = "this machine" if is_local() else f"a cluster of {count(len(_machines()), 'machine')} so far"
     workers = min(settings.workers or request.capacity(), request.capacity())
     return f"{where}: {count(workers, 'worker')}, with {request} each"
 
 
-def unmet(request: Request) -> str:
-    """Why no trial can start."""
+def waited_in_vain(settings: ResourceSettings, request: Request) -> MscglError:
+    """The error for work that has not started within the time allowed."""
+    busy = f"no worker with {request} has come free; is another job using the cluster?"
+    cause = busy if request.capacity() else _unmet(request)
+    return MscglError(f"after {settings.wait_seconds:g} s (resources.wait_seconds), {cause}")
+
+
+def _unmet(request: Request) -> str:
     total = ray.cluster_resources()
     return (
         f"no machine has room for a trial that needs {request}; Ray has {total.get('CPU', 0):g} CPU and "
@@ -69,3 +76,11 @@ def unmet(request: Request) -> str:
 
 def _machines() -> list[dict[str, float]]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _launchable() -> list[dict[str, float]]:
+    """The kinds of machine that this head's autoscaler may start. It starts them only if they are asked for."""
+    if is_local() or not launcher_file().exists():
+        return []
+    kinds = yaml.safe_load(launcher_file().read_bytes()).get("available_node_types", {}).values()
+    return [kind.get("resources", {}) for kind in kinds if kind.get("max_workers")]

@@ -1,6 +1,7 @@
 """The worker's side of a Tune trial."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import ray
@@ -23,6 +24,11 @@ class Parcel:
         """The content, which the parcel then forgets."""
         content, self.content = self.content, None
         return content
+
+
+def ready(device: torch.device) -> Iterator[None]:
+    """The job that a new worker starts with."""
+    yield None
 
 
 class Worker(tune.Trainable):
