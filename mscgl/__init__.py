@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from mscgl.importing import import_npz as import_npz
     from mscgl.importing import import_table as import_table
     from mscgl.learning import learn as learn
+    from mscgl.reporting import report as report
     from mscgl.run import Run as Run
     from mscgl.run import forget as forget
     from mscgl.run import load as load
@@ -32,6 +33,7 @@ _HOMES = {
     "graphs.errors": ["InputError", "MscglError"],
     "importing": ["import_amazon", "import_npz", "import_table"],
     "learning": ["learn"],
+    "reporting": ["report"],
     "run": ["Run", "forget", "load", "predict"],
     "tuning": ["tune"],
 }

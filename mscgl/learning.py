@@ -10,6 +10,7 @@ from mscgl.graphs.problems import count
 from mscgl.graphs.raw import RawTask
 from mscgl.graphs.task import Task
 from mscgl.planning import Plan
+from mscgl.reporting import report
 from mscgl.results import Ledger, Results
 from mscgl.run import Run
 from mscgl.run_settings import FREE_SETTINGS, RunSettings, run_settings
@@ -49,6 +50,7 @@ def learn(
         _Learning(folder, tasks, again, resolved, terminal).run(address)
         run = Run(folder)
         show_results(run.results, terminal)
+        terminal.say(f"Report: {report(folder)}")
     return run
 
 

@@ -12,6 +12,7 @@ from mscgl.graphs.errors import InputError
 from mscgl.graphs.files import write_atomically
 from mscgl.graphs.folders import task_name
 from mscgl.graphs.tables import write_table
+from mscgl.reporting import report
 from mscgl.results import Ledger, Results
 from mscgl.run_settings import run_settings
 from mscgl.streams import GraphSource, load_graph
@@ -92,6 +93,7 @@ class Run:
         with locked(self.folder):
             heirs = self.store.forget(task)
             Ledger(self.folder).publish(self.store.manifest())
+            report(self.folder)
         return heirs
 
     def _outputs(

@@ -52,7 +52,7 @@ class Terminal:
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
         """Print a table whose first column is names, and whose others are aligned right."""
-        table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD)
+        table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, collapse_padding=True)
         for position, name in enumerate(header):
             table.add_column(name, justify="right" if position else "left", overflow="fold")
         for row in rows:

@@ -20,7 +20,7 @@ from mscgl.trainers.scoring import score
 from mscgl.trainers.store.weights import Arrays
 
 _CHUNK = 2**26
-_ITERATIONS = 40
+_ITERATIONS = 30
 _RIDGES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _HOP_SHARES = ((1, 0, 0), (1, 0.15, 0.15), (1, 0.5, 0.5), (1, 2, 2), (1, 6, 12))
 """The variance given to a node's own features and to each hop, from no graph to hardly anything else."""
@@ -111,6 +111,7 @@ class _Regression:
         self.widths = list(inputs.widths.values())
         self.sizes = [HOPS * width for width in self.widths]
         self.features = torch.cat([hop_features(inputs, name, nodes).flatten(1) for name in inputs.widths], 1)
+        self.last: list[Tensor] = []
         self.centre = self.features.mean(dim=0)
         self.blocks = torch.tensor(self.widths, device=device).repeat_interleave(HOPS)
         parts = self.features.var(dim=0).split(self.blocks.tolist())
@@ -132,7 +133,7 @@ class _Regression:
         """Weights and bias that minimise Σ cross-entropy + ridge/2 · ‖parameters‖², by L-BFGS.
 
         Giving a block of features more variance is penalising its weights less, so the choice only rescales
-        the parameters, and the features are never copied.
+        the parameters, and the features are never copied. Each fit starts where the last one ended.
         """
         ridge, hops, transfer, *modalities = choice.steps
         features, labels = self.features[rows], self.labels[rows]
@@ -144,8 +145,12 @@ class _Regression:
             (shares / (shares.sum() * self.variance).clamp(min=1e-12)).sqrt().repeat_interleave(self.blocks)
         )
         shapes = (len(scale), self.classes), (self.earlier.shape[1], self.classes), (len(self.same),)
-        own, mixing, matched = penalised = [features.new_zeros(shape, requires_grad=True) for shape in shapes]
-        offset = features.new_zeros(self.classes, requires_grad=True)
+        own, mixing, matched = penalised = [features.new_zeros(shape) for shape in shapes]
+        offset = features.new_zeros(self.classes)
+        parameters = [*penalised, offset]
+        for parameter, last in zip(parameters, self.last, strict=False):
+            parameter.copy_(last)
+        self.last = [parameter.requires_grad_().detach() for parameter in parameters]
 
         def solution() -> tuple[Tensor, Tensor]:
             borrowed = _TRANSFERS[transfer] * (
@@ -157,16 +162,18 @@ class _Regression:
         def objective() -> Tensor:
             optimiser.zero_grad()
             weights, bias = solution()
-            loss = functional.cross_entropy(features @ weights + bias, labels, reduction="sum")
+            loss = functional.cross_entropy(
+                functional.linear(features, weights.T.contiguous(), bias), labels, reduction="sum"
+            )
             loss = (loss + _RIDGES[ridge] / 2 * sum(part.square().sum() for part in penalised)) / len(labels)
             loss.backward()
             return loss
 
         optimiser = torch.optim.LBFGS(
-            [*penalised, offset],
+            parameters,
             max_iter=_ITERATIONS,
             history_size=8,
-            tolerance_change=1e-5,
+            tolerance_change=5e-5,
             line_search_fn="strong_wolfe",
         )
         optimiser.step(objective)

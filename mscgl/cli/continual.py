@@ -97,6 +97,16 @@ def forget(
     print(f"Dropped {name}. {stayed}\nThis is not unlearning: later tasks keep what they learned from it.")
 
 
+@app.command()
+def report(
+    folder: Annotated[
+        Path, typer.Argument(metavar="RUN", help="The folder of a learn, compare or multitask.")
+    ],
+) -> None:
+    """Write RUN/report.html, a page that needs no network."""
+    print(f"Wrote {mscgl.report(folder)}")
+
+
 @app.command("settings")
 def list_settings(preset: Preset = "default") -> None:
     """List every setting of `learn`, with its value and meaning."""
