@@ -9,13 +9,11 @@ import pandas as pd
 
 from mscgl.graphs.arrays import check_shape, first_fault, scan
 from mscgl.graphs.edges import undirected
-from mscgl.graphs.encoding import EncoderSettings, encode_graph, encode_task
 from mscgl.graphs.errors import InputError
 from mscgl.graphs.problems import Problems, quoted
 from mscgl.graphs.raw import RawGraph, RawTask, task_fingerprint
 from mscgl.graphs.splits import NONE, PART_NAMES, split_labels
 from mscgl.graphs.tables import TEXT
-from mscgl.graphs.task import Graph, Source, Task
 
 
 def read_data(stream: Iterable[Any], seed: int) -> list[RawTask]:
@@ -39,20 +37,9 @@ def read_data(stream: Iterable[Any], seed: int) -> list[RawTask]:
     return list(tasks.values())
 
 
-def tasks_from_data(stream: Iterable[Any], seed: int) -> list[Task]:
-    """The tasks of `read_data`, ready to learn."""
-    return [encode_task(raw, EncoderSettings()) for raw in read_data(stream, seed)]
-
-
 def read_data_graph(data: Any) -> RawGraph:
     """A `Data` to predict for, as `read_graph` gives a folder. Labels and masks are not looked at."""
     return _read_graph(data, "Data")[0]
-
-
-def graph_from_data(data: Any) -> Graph:
-    """The graph of `read_data_graph`, ready to predict for."""
-    raw = read_data_graph(data)
-    return encode_graph(raw, dict.fromkeys(raw.ready, Source()), EncoderSettings())
 
 
 def _array(value: Any) -> np.ndarray:

@@ -38,7 +38,7 @@ def import_table(
     recipe: File | None = None,
     overwrite: bool = False,
     config: File | None = None,
-    overrides: Overrides = (),
+    settings: Overrides = (),
     progress: Progress = silent,
 ) -> Imported:
     """Turn a shop's export into a stream, and keep the recipe in it.
@@ -64,7 +64,7 @@ def import_table(
             options = ", ".join("--" + name.replace("_", "-") for name in differing)
             raise InputError(f"{options}: not as in the recipe, which decides the columns and the links")
     job = TableImport(
-        _files(files), plan, _settings(config, overrides), _path(edges), _path(pictures), progress
+        _files(files), plan, _settings(config, settings), _path(edges), _path(pictures), progress
     )
     return job.run(Path(out), overwrite)
 
@@ -83,7 +83,7 @@ def import_amazon(
     download: bool = False,
     overwrite: bool = False,
     config: File | None = None,
-    overrides: Overrides = (),
+    settings: Overrides = (),
     progress: Progress = silent,
 ) -> Imported:
     """Turn McAuley's product metadata into a stream, one task a file.
@@ -94,7 +94,7 @@ def import_amazon(
     """
     job = AmazonImport(
         files=_files(files),
-        settings=_settings(config, overrides),
+        settings=_settings(config, settings),
         relation=edges or ("co-review" if reviews else "also-viewed"),
         reviews=_files(reviews) if reviews else [],
         level=level,

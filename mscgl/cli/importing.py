@@ -60,7 +60,7 @@ def table(
     download: Download = False,
     overwrite: Overwrite = False,
     config: Config = None,
-    overrides: Set = None,
+    settings: Set = None,
 ) -> None:
     """A shop's export: one table, with no edges and no task folders."""
     from mscgl.importing import import_table
@@ -85,13 +85,13 @@ def table(
             recipe=recipe,
             overwrite=overwrite,
             config=config,
-            overrides=overrides or (),
+            settings=settings or (),
             progress=terminal.progress,
         )
     if recipe:
         _show(imported, ["predict", "RUN", str(imported.tasks[0].folder), "--out", "predictions.csv"])
     else:
-        shared = [word for one in overrides or () if one.startswith("encoders.") for word in ("--set", one)]
+        shared = [word for one in settings or () if one.startswith("encoders.") for word in ("--set", one)]
         _show(imported, ["learn", str(out), "--out", "RUN", *shared])
 
 
@@ -119,7 +119,7 @@ def amazon(
     download: Download = False,
     overwrite: Overwrite = False,
     config: Config = None,
-    overrides: Set = None,
+    settings: Set = None,
 ) -> None:
     """McAuley's Amazon product metadata of 2014, 2018 or 2023, gzipped or not: one task a file."""
     from mscgl.importing import import_amazon
@@ -139,7 +139,7 @@ def amazon(
             download=download,
             overwrite=overwrite,
             config=config,
-            overrides=overrides or (),
+            settings=settings or (),
             progress=terminal.progress,
         )
     _show(imported, ["learn", str(out), "--out", "RUN"])

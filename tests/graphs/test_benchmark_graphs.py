@@ -8,10 +8,12 @@ from torch_geometric.data import Data
 from typer.testing import CliRunner
 
 from mscgl.cli.importing import app
+from mscgl.graphs.encoding import EncoderSettings, encode_graph, encode_task
 from mscgl.graphs.errors import InputError
 from mscgl.graphs.folders import DataSettings, read_stream
 from mscgl.graphs.importers import npz
-from mscgl.graphs.pyg import graph_from_data, read_data, tasks_from_data
+from mscgl.graphs.pyg import read_data, read_data_graph
+from mscgl.graphs.task import Source
 from mscgl.importing import import_npz
 from tests.streams import write_task
 
@@ -102,10 +104,12 @@ def test_data_objects_equal_the_folder_with_the_same_content(tmp_path):
 def test_masks_give_the_split_and_negative_labels_are_none():
     at = torch.arange(40)
     masks = {"train_mask": at < 10, "val_mask": (at >= 10) & (at < 14), "test_mask": at >= 30}
-    (task,) = tasks_from_data([data(y=torch.where(at < 2, -1, at % 2 + 5), name="books", **masks)], 0)
+    (raw,) = read_data([data(y=torch.where(at < 2, -1, at % 2 + 5), name="books", **masks)], 0)
+    task = encode_task(raw, EncoderSettings())
     assert (task.training.name, task.training.classes) == ("books", ("5", "6"))
     assert (task.training.train.nodes.tolist(), task.test_nodes[0]) == (list(range(2, 10)), 30)
-    graph = graph_from_data(data(y=None, x=torch.ones(40, 2, dtype=torch.bfloat16, requires_grad=True)))
+    raw = read_data_graph(data(y=None, x=torch.ones(40, 2, dtype=torch.bfloat16, requires_grad=True)))
+    graph = encode_graph(raw, dict.fromkeys(raw.ready, Source()), EncoderSettings())
     assert graph.edges.tolist() == [[0, 0], [1, 3]]
     assert graph.modalities["features"].features.sum() == 80
 

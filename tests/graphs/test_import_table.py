@@ -55,8 +55,8 @@ def test_an_export_becomes_tasks_that_stand_alone(export, tmp_path):
 
 
 def test_next_weeks_export_is_linked_the_same_way_without_labels(export, tmp_path, encoders):
-    overrides = {f"encoders.{kind}": folder for kind, folder in encoders.items()}
-    first = run(export, tmp_path, image="photo", nearest=True, neighbours=2, overrides=overrides)
+    settings = {f"encoders.{kind}": folder for kind, folder in encoders.items()}
+    first = run(export, tmp_path, image="photo", nearest=True, neighbours=2, settings=settings)
     export["Department"] = export["Department"].str.upper()
     later = run(export.drop(columns="Kind"), tmp_path, "next", recipe=first)
     for learned, new in zip(tasks(first), later.tasks, strict=True):
@@ -70,8 +70,8 @@ def test_next_weeks_export_is_linked_the_same_way_without_labels(export, tmp_pat
 
 def test_a_table_with_the_standard_names_needs_no_options(tmp_path, encoders):
     table = write_task(tmp_path / "shop", nodes=40, raw=("text",)) / "nodes.csv"
-    overrides = [f"encoders.text={encoders['text']}"]
-    (task,) = tasks(import_table(table, tmp_path / "out", neighbours=3, overrides=overrides))
+    settings = [f"encoders.text={encoders['text']}"]
+    (task,) = tasks(import_table(table, tmp_path / "out", neighbours=3, settings=settings))
     assert task.split.test_nodes.tolist() == [at for at in range(40) if at // 2 % 4 == 3]
     assert (task.edges[0] % 2 == task.edges[1] % 2).mean() > 0.7
     later = import_table(table.rename(tmp_path / "june.csv"), tmp_path / "next", recipe=tmp_path / "out")
@@ -118,7 +118,7 @@ def test_what_is_left_out_is_named(export, tmp_path):
         (None, {"text": ()}, "--text or --image"),
         (None, {"text": "name"}, "no column 'name'; found 'SKU'"),
         (None, {"neighbours": 0}, "neighbours input should be greater"),
-        (None, {"overrides": ["encoder.text=x"]}, "unknown setting"),
+        (None, {"settings": ["encoder.text=x"]}, "unknown setting"),
         (("SKU", "002"), {}, "export.csv, row 7: duplicate id '002', with other cells than in row 4"),
         (("SKU", ""), {}, "export.csv, row 7: the id is empty"),
         (("Photo", "no.png"), {"image": "photo"}, "export.csv, row 7: picture 'no.png' does not exist"),
