@@ -19,7 +19,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--nodes", type=int, nargs="+", default=[20_000, 200_000])
     parser.add_argument("--memory-gib", type=float, default=16, help="what the product is told that it has")
-    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     totals = []
     for nodes in options.nodes:

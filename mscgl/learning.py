@@ -1,5 +1,6 @@
 """`learn`: from a stream to a run folder that answers each of its tasks."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -148,7 +149,9 @@ class _Learning:
                 Assignment(new[raw.name].training, raw.fingerprint, plan.footprints[raw.name].sampled)
                 for raw in plan.tasks
             ]
-            run_on_tune(StreamSearch(assignments, settings, store, self.journal, monitor, share), resources)
+            search = StreamSearch(assignments, settings, store, self.journal, monitor, share)
+            with contextlib.closing(monitor):
+                run_on_tune(search, resources)
 
     def _earlier(self, mapper: Mapper) -> dict[str, Task]:
         """The learned tasks whose data is at hand, encoded as they were then."""

@@ -30,6 +30,12 @@ class Monitor(Observer):
         self._at_hand, self._new, self._memory, self._terminal = dict(earlier), new, memory, terminal
         self._done = self._budget = 0
         self._started = time.monotonic()
+        self._writers: dict[Path, SummaryWriter] = {}
+
+    def close(self) -> None:
+        """Close TensorBoard's files."""
+        while self._writers:
+            self._writers.popitem()[1].close()
 
     def on_search(self, search: SearchId, done: int, budget: int) -> None:
         self._done, self._budget, self._started = done, budget, time.monotonic()
@@ -49,18 +55,19 @@ class Monitor(Observer):
                 writer.add_scalar("trial/train_loss", check.train_loss, check.epoch)
                 writer.add_scalar("trial/validation_loss", check.loss, check.epoch)
                 writer.add_scalar("trial/validation_accuracy", check.accuracy, check.epoch)
-        with SummaryWriter(str(folder / "controller"), filename_suffix=f".{self._done:04}") as writer:
-            for name, value in figures.items():
-                writer.add_scalar(f"controller/{name}", value, self._done)
+        named = {f"controller/{name}": value for name, value in figures.items()}
+        self._log(folder / "controller", named, self._done)
 
     def on_commit(self, name: str) -> None:
         self._terminal.progress(f"{name}: retraining", 1, 1)
         self._at_hand[name] = self._new[name]
-        accuracy = percent(self.measure())
+        for folder in self._writers.keys() - {self._logs / "stream"}:
+            self._writers.pop(folder).close()
+        accuracy = percent(self._measure())
         seconds = time.monotonic() - self._started
         self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
 
-    def measure(self) -> float | None:
+    def _measure(self) -> float | None:
         """Measure every task at hand, write the results, and give the latest task's accuracy."""
         self._ledger.measure(self._store, self._at_hand, self._memory)
         manifest = self._store.manifest()
@@ -70,11 +77,17 @@ class Monitor(Observer):
         }
         figures |= {"stream/AP": results.ap, "stream/AF": results.af}
         figures["stream/stored_parameters"] = manifest.stored_parameters
-        with SummaryWriter(str(self._logs / "stream"), filename_suffix=f".{step:04}") as writer:
-            for tag, value in figures.items():
-                if value is not None:
-                    writer.add_scalar(tag, value, step)
+        self._log(self._logs / "stream", figures, step)
         return results.accuracy[-1][-1]
+
+    def _log(self, folder: Path, figures: Mapping[str, float | None], step: int) -> None:
+        """TensorBoard follows only a folder's newest file, so a curve keeps one writer while it grows."""
+        if folder not in self._writers:
+            self._writers[folder] = SummaryWriter(str(folder))
+        for tag, value in figures.items():
+            if value is not None:
+                self._writers[folder].add_scalar(tag, value, step)
+        self._writers[folder].flush()
 
     def _show_progress(self, task: str) -> None:
         self._terminal.progress(f"{task}: searching", self._done, self._budget)

@@ -1,0 +1,76 @@
+"""The README and the guide to learning, run as they are written, but with tiny encoders and a tiny budget."""
+
+import gzip
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from mscgl.configuration import describe
+from mscgl.graphs.encoder_settings import EncoderSettings
+from mscgl.run_settings import PRESETS, run_settings
+from tests.commands.cli import command
+from tests.graphs.test_import_amazon import product
+from tests.learning import TINY
+from tests.manual import ROOT, blocks, commands, write_example
+from tests.streams import write_encoders, write_stream, write_task
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture
+def small(tmp_path, monkeypatch, local_ray):
+    monkeypatch.chdir(tmp_path)
+    for preset in ("default", "quick"):
+        monkeypatch.setitem(PRESETS, preset, TINY | {"search.trials": 1, "resources.workers": 1})
+
+
+def follow(page, extra=lambda arguments: []):
+    for arguments in commands(page):
+        assert command(*arguments, *extra(arguments)) == 0, arguments
+    for example in blocks(page, "python"):
+        exec(example, {})
+
+
+@pytest.mark.ray
+@pytest.mark.usefixtures("small")
+def test_the_readme(tmp_path):
+    encoders = EncoderSettings(**write_encoders(tmp_path))
+    PRESETS["default"]["encoders"] = encoders.model_dump()
+    tiny = [f"--set=encoders.text={encoders.text}", f"--set=encoders.image={encoders.image}"]
+    for name in ("export.csv", "new.csv"):
+        write_example("README.md", tmp_path / name)
+    products = "\n".join(json.dumps(product(at)) for at in range(16))
+    Path("meta_Magazine_Subscriptions.json.gz").write_bytes(gzip.compress(products.encode()))
+    follow("README.md", lambda arguments: tiny * (arguments[1] == "table"))
+    assert [len(pd.read_csv(name)) for name in ("shoes.csv", "new-shoes.csv", "magazines.csv")] == [8, 8, 16]
+    assert "Kitchen" in Path("run/report.html").read_text()
+
+
+@pytest.mark.ray
+@pytest.mark.usefixtures("small")
+def test_the_guide_to_learning():
+    write_stream(Path("stream"), 2, nodes=40)
+    write_task("new-nodes", nodes=10, labelled=False)
+    follow("docs/learning.md")
+    assert json.loads(Path("run/results.json").read_text())["tasks"] == ["1-task"]
+    assert len(pd.read_csv("new.csv")) == 10
+
+
+def test_the_settings_that_the_guide_suggests_exist():
+    page = (ROOT / "docs" / "learning.md").read_text(encoding="utf-8")
+    suggested = re.findall(r"`(\w+\.[\w.]+=[^`]+)`", page)
+    assert len(suggested) >= 6
+    assert list(describe(run_settings(settings=suggested))) != list(describe(run_settings()))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
