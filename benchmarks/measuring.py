@@ -24,7 +24,7 @@ class Cost(NamedTuple):
 
 
 def run_mscgl(*arguments: object) -> Cost:
-    """Run the command, sampling its processes twice a second."""
+    """Run the command, sampling its processes once a second."""
     started, peak = time.monotonic(), 0
     cpu: dict[int, float] = {}
     command = psutil.Popen([sys.executable, "-m", "mscgl", *map(str, arguments)], stdout=subprocess.DEVNULL)
@@ -36,7 +36,7 @@ def run_mscgl(*arguments: object) -> Cost:
                     cpu[process.pid] = sum(process.cpu_times()[:2])
                     memory += process.memory_full_info().pss
         peak = max(peak, memory)
-        time.sleep(0.5)
+        time.sleep(1)
     if command.returncode:
         sys.exit(f"mscgl {arguments[0]} ended with status {command.returncode}")
     return Cost(time.monotonic() - started, sum(cpu.values()), peak)
