@@ -79,7 +79,7 @@ def _machines() -> list[dict[str, float]]:
 
 
 def _launchable() -> list[dict[str, float]]:
-    """The kinds of machine that this head's autoscaler may start. It starts them only if they are asked for."""
+    """The kinds of machine that this head's autoscaler may start, which it does only if asked for them."""
     if is_local() or not launcher_file().exists():
         return []
     kinds = yaml.safe_load(launcher_file().read_bytes()).get("available_node_types", {}).values()

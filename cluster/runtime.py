@@ -92,7 +92,8 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
 def _start() -> None:
     # Workers inherit the sealed environment, and need the user's proxy back to reach the model hub.
     proxies = {
-        name: os.environ.get(name, os.environ.get(name.upper(), "")) for name in ("http_proxy", "no_proxy")
+        name: os.environ.get(name, os.environ.get(name.swapcase(), ""))
+        for name in ("http_proxy", "no_proxy", "NO_PROXY")
     }
     with _no_stderr():  # on first use Ray makes a token, and logs that from C++
         ensure_token_if_auth_enabled()

@@ -1,0 +1,49 @@
+"""Jobs that say where they ran, and a schedule of them. Workers import this."""
+
+import os
+import signal
+from collections import deque
+
+from tests.faults.traps import wait_for
+
+
+def meet(folder, name, others, device):
+    """Ends only once that many other jobs have come to the folder, which shows them to run side by side."""
+    folder.mkdir(exist_ok=True)
+    (folder / str(name)).touch()
+    wait_for(lambda: len(list(folder.iterdir())) > others, "the other jobs")
+    yield os.getpid()
+
+
+def die(log, device):
+    with log.open("a") as file:
+        file.write("attempt\n")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Rounds:
+    """Each round starts when the one before has ended, as tasks do. `between` gets the reports so far."""
+
+    def __init__(self, rounds, between=lambda reports: None):
+        self.reports = []
+        self._rounds, self._between = deque(rounds), between
+        self._waiting, self._left = deque(), 0
+
+    @property
+    def finished(self):
+        return not self._rounds and not self._left
+
+    def next_job(self):
+        if not self._left and self._rounds:
+            self._between(self.reports)
+            self._waiting = deque(self._rounds.popleft())
+            self._left = len(self._waiting)
+            self.reports.append([])
+        return self._waiting.popleft() if self._waiting else None
+
+    def on_report(self, job, report):
+        self.reports[-1].append(report)
+        self._left -= 1
+        return False
+
+    on_failure = on_report
