@@ -15,11 +15,11 @@ import scipy.sparse
 from sklearn.ensemble import ExtraTreesClassifier
 
 from mscgl import multitask
+from mscgl.comparison import Spread, shown
 from mscgl.graphs.collections.collection import Collection
 from mscgl.graphs.collections.folds import split
 from mscgl.graphs.collections.reading import read_dataset
 from mscgl.graphs.files import write_json
-from mscgl.multitask.learning import spread
 
 FOLDS = 10
 PUBLISHED = {"ENZYMES": (95.41, 68.14), "PROTEINS": (70.01, 78.24), "PROTEINS_full": (92.43, 76.39)}
@@ -71,6 +71,10 @@ def extra_trees(data: Path, path: Path) -> dict[str, list[float]]:
     return json.loads(path.read_text())
 
 
+def spread(values: list[float | None]) -> str:
+    return shown(Spread.of(values))
+
+
 def row(*cells: object) -> None:
     print("|", " | ".join("–" if cell is None else str(cell) for cell in cells), "|", flush=True)
 
@@ -87,7 +91,7 @@ def main() -> None:
 
     def run(name: str, preset: str, changes: dict[str, Any]) -> dict[str, Any]:
         out = arguments.out / name / "-".join([preset, *map(str, changes.values())])
-        options = {"overrides": cut | changes if preset == "paper" else changes, "workers": arguments.workers}
+        options = {"settings": cut | changes if preset == "paper" else changes, "workers": arguments.workers}
         multitask.cv(arguments.data / f"{name}.zip", out, preset=preset, quiet=True, **options)
         return json.loads((out / "results.json").read_text())
 

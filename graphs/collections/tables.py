@@ -11,6 +11,7 @@ from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.edges import ENDS, find_ids
 from mscgl.graphs.errors import InputError
 from mscgl.graphs.problems import Problems, listed, quoted
+from mscgl.graphs.splits import similar_labels
 from mscgl.graphs.table_headers import EmptyTableError
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 
@@ -43,13 +44,18 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None = None) -> Dat
     else:
         notes.append("there is no edges table, so no node has a neighbour")
     problems.raise_if_any()
+    node_labels, graph_labels = _labels(nodes), _labels(graphs)
+    notes += [
+        f"the labels {listed(map(quoted, group))} differ only in letter case or spaces, and are kept apart"
+        for group in similar_labels(node_labels) + similar_labels(graph_labels)
+    ]
     return assemble(
         owners=owners,
         edges=edges,
         attributes=attributes,
         attribute_names=names,
-        node_labels=_labels(nodes),
-        graph_labels=_labels(graphs),
+        node_labels=node_labels,
+        graph_labels=graph_labels,
         node_ids=nodes["id"].to_numpy(),
         graph_ids=graphs["id"].to_numpy(),
         notes=notes,

@@ -39,7 +39,7 @@ def cv(
         trials=trials,
         preset=preset,
         config=config,
-        overrides=overrides or (),
+        settings=overrides or (),
         seed=seed,
         workers=workers,
         address=address,
@@ -67,7 +67,7 @@ def fit(
         trials=trials,
         preset=preset,
         config=config,
-        overrides=overrides or (),
+        settings=overrides or (),
         seed=seed,
         workers=workers,
         address=address,
@@ -89,3 +89,13 @@ def predict(
             f", all blank: the model did not learn to label {name}" * (table["prediction"] == "").all().item()
         )
         print(f"Wrote {out / name}.csv: {len(table):,} {name}{blank}")
+
+
+@app.command("settings")
+def list_settings(preset: options.Preset = "default") -> None:
+    """List every setting of `cv` and `fit`, with its value and meaning."""
+    from mscgl.configuration import describe
+    from mscgl.multitask.settings import settings_for
+
+    for key, value, meaning in describe(settings_for(preset)):
+        print(f"{key}={value}\n    {meaning}")

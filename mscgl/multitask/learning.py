@@ -1,11 +1,11 @@
 """Cross-validate the multi-task model, or fit it to all the data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any
 
+from mscgl.comparison import Spread, shown
 from mscgl.configuration import Overrides, as_mapping
 from mscgl.graphs.collections.reading import read_dataset
 from mscgl.graphs.errors import InputError
@@ -14,8 +14,9 @@ from mscgl.graphs.problems import count
 from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
 from mscgl.multitask.run import Run
 from mscgl.multitask.settings import settings_for
+from mscgl.reporting import report
 from mscgl.search.multitask_jobs import Part, Trained
-from mscgl.terminal import Terminal
+from mscgl.terminal import Terminal, percent
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def cv(
     trials: int | None = None,
     preset: str = "default",
     config: str | Path | None = None,
-    overrides: Overrides = (),
+    settings: Overrides = (),
     seed: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -42,7 +43,7 @@ def cv(
 ) -> CrossValidation:
     """Test on each fold a model that was tuned and trained on the others. Called again, it resumes."""
     options = {"folds": folds, "trials": trials, "seed": seed, "resources.workers": workers}
-    run = _prepare(data, out, preset, config, overrides, options, address, quiet)
+    run = _prepare(data, out, preset, config, settings, options, address, quiet)
     total, graphs = run.settings.folds, len(run.dataset.graphs)
     if total > graphs:
         raise InputError(f"{data}: has {count(graphs, 'graph')}, too few for {total} folds; lower --folds")
@@ -58,7 +59,7 @@ def cv(
         without = measure(part.test(), trained.without_kernel, part.classes)
         record["graph_accuracy_without_kernel"] = without["graph_accuracy"]
         write_json(paths[name], record | _history(parameters, trained))
-        scores = (f"{head}s {spread([record[f'{head}_accuracy']])}" for head in part.classes)
+        scores = (f"{head}s {percent(record[f'{head}_accuracy'])}" for head in part.classes)
         run.terminal.say(f"{name}: {', '.join(scores)}")
 
     with run.terminal, run.opened("cv"):
@@ -69,9 +70,9 @@ def cv(
             key: [record[key] for record in records] for key in ("graph_accuracy_without_kernel", "seconds")
         }
         write_json(run.out / RESULTS_FILE, results | more | {"classes": run.classes})
-    rows = [(f"{head}s", spread(results[f"{head}_accuracy"])) for head in run.classes]
+    rows = [(f"{head}s", shown(Spread.of(results[f"{head}_accuracy"]))) for head in run.classes]
     run.terminal.table(("Labels of", f"Test accuracy over {count(len(wanted), 'fold')}, %"), rows)
-    run.terminal.say(f"Wrote {run.out / RESULTS_FILE}")
+    run.terminal.say(f"Wrote {report(run.out)}, with {RESULTS_FILE} beside it")
     return CrossValidation(**results)
 
 
@@ -82,7 +83,7 @@ def fit(
     trials: int | None = None,
     preset: str = "default",
     config: str | Path | None = None,
-    overrides: Overrides = (),
+    settings: Overrides = (),
     seed: int | None = None,
     workers: int | None = None,
     address: str | None = None,
@@ -90,7 +91,7 @@ def fit(
 ) -> Path:
     """Train a model on all of the data, for `predict`, and return its folder. Called again, it resumes."""
     options = {"trials": trials, "seed": seed, "resources.workers": workers}
-    run = _prepare(data, out, preset, config, overrides, options, address, quiet)
+    run = _prepare(data, out, preset, config, settings, options, address, quiet)
     model, results = run.out / MODEL_FILE, run.out / RESULTS_FILE
 
     def is_done(name: str, parameters: dict[str, Any]) -> bool:
@@ -103,16 +104,8 @@ def fit(
 
     with run.terminal, run.opened("fit"):
         run.train({"model": None}, is_done, on_trained)
-    run.terminal.say(f"The model is in {model}")
+    run.terminal.say(f"Wrote {model} and {report(run.out)}")
     return run.out
-
-
-def spread(values: Sequence[float | None]) -> str:
-    """The mean ± the standard deviation of the values that are there."""
-    known = [value for value in values if value is not None]
-    if len(known) < 2:
-        return f"{known[0]:.2f}" if known else "–"
-    return f"{fmean(known):.2f} ± {pstdev(known):.2f}"
 
 
 def _history(parameters: dict[str, Any], trained: Trained) -> dict[str, Any]:
@@ -135,4 +128,5 @@ def _prepare(
     given = {key: value for key, value in options.items() if value is not None}
     fixed = as_mapping(overrides)
     settings = settings_for(preset, config, fixed | given)
-    return Run(Path(data), read_dataset(Path(data)), settings, fixed, Path(out), address, Terminal(quiet))
+    data, out = Path(data).expanduser(), Path(out).expanduser()
+    return Run(data, read_dataset(data), settings, fixed, out, address, Terminal(quiet))

@@ -25,11 +25,12 @@ class Predictions:
 
 def predict(model: str | Path, data: str | Path, out: str | Path | None = None) -> Predictions:
     """Label the data with the model in a folder. With `out`, also write nodes.csv and graphs.csv there."""
-    path = Path(model) if Path(model).is_file() else Path(model) / MODEL_FILE
+    model, data = Path(model).expanduser(), Path(data).expanduser()
+    path = model if model.is_file() else model / MODEL_FILE
     if not path.is_file():
         raise InputError(f"{model}: has no {MODEL_FILE}; `mscgl multitask fit` makes one")
     saved = load(path)
-    dataset = read_dataset(Path(data), saved.description.attribute_names)
+    dataset = read_dataset(data, saved.description.attribute_names)
     probabilities = saved.model.probabilities(dataset.graphs.without_labels())
     owners = np.repeat(dataset.graph_ids, np.diff(dataset.graphs.node_offsets))
     tables = {
@@ -43,7 +44,7 @@ def predict(model: str | Path, data: str | Path, out: str | Path | None = None) 
         tables[head]["prediction"] = np.array(names, dtype=object)[values.argmax(axis=1)]
         tables[head]["confidence"] = values.max(axis=1).astype(np.float64).round(4)
     if out is not None:
-        _write({Path(out) / f"{head}s.csv": table for head, table in tables.items()}, Path(data))
+        _write({Path(out).expanduser() / f"{head}s.csv": table for head, table in tables.items()}, data)
     return Predictions(tables["node"], tables["graph"])
 
 

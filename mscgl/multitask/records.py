@@ -15,6 +15,7 @@ from mscgl.trainers.multitask.loop import Epoch
 
 MODEL_FILE = "model.safetensors"
 RESULTS_FILE = "results.json"
+STUDIES_FOLDER = "studies"
 
 
 def read_record(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What `cv` and `fit` share: check the data, hold the folder, tune, and train the models that are missing."""
 
 import contextlib
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +13,7 @@ from mscgl.graphs.collections.collection import HEADS, Dataset
 from mscgl.graphs.errors import InputError, MscglError
 from mscgl.graphs.files import write_json
 from mscgl.graphs.problems import count
-from mscgl.multitask.records import Board, read_record
+from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.search.multitask_jobs import Part, Trained, Training
 from mscgl.search.multitask_space import with_parameters
@@ -69,6 +70,8 @@ class Run:
             if earlier.get("command") in {"cv", "fit"} and earlier != identity:
                 what = "other data" if earlier["command"] == command else f"`multitask {earlier['command']}`"
                 raise InputError(f"{self.out} was started with {what}; choose another --out folder")
+            if not self.settings.trials and (self.out / STUDIES_FOLDER).is_dir():
+                raise InputError(f"{self.out} was tuned; give --trials again, or another --out folder")
             pin_settings(self.out, self.settings.model_dump(mode="json"), _FREE_SETTINGS)
             write_json(self.out / _DATA_FILE, identity)
             sizes = [count(len(graphs), "graph"), count(len(graphs.node_labels), "node")]
@@ -88,25 +91,28 @@ class Run:
         on_trained: Callable[[str, Part, dict[str, Any], Trained], None],
     ) -> None:
         """Train a model for each name, unless it is done already with the parameters that tuning gives it."""
+        # Imported here, since `predict` must work without Ray.
+        from mscgl.cluster.runtime import launcher_file, ray_session
+        from mscgl.cluster.sharing import share
+        from mscgl.cluster.trials import run_on_tune
+        from mscgl.multitask.tuning import tune
+
         settings, graphs = self.settings, self.dataset.graphs
         resources = settings.resources
         waiting = [name for name in folds if not is_done(name, {})]
         parallel = len(waiting) > 1 and resources.workers != 1
-        on_ray = bool(settings.trials or (waiting and self.address) or parallel)
+        on_cluster = self.address or os.environ.get("RAY_ADDRESS") or launcher_file().exists()
+        on_ray = bool(settings.trials or parallel or (waiting and on_cluster))
         with contextlib.ExitStack() as stack:
             if on_ray:
-                from mscgl.cluster.runtime import ray_session
-                from mscgl.cluster.sharing import share
-                from mscgl.cluster.trials import run_on_tune
-                from mscgl.multitask.tuning import tune
-
                 stack.enter_context(ray_session(self.address))
             fetch = share(graphs) if on_ray else lambda: graphs
             sizes = {head: len(names) for head, names in self.classes.items()}
             parts = {
                 name: Part(fetch, sizes, settings.seed, settings.folds, fold) for name, fold in folds.items()
             }
-            tuned = tune(parts, settings, self.fixed, self.out, self.terminal) if settings.trials else {}
+            studies = self.out / STUDIES_FOLDER
+            tuned = tune(parts, settings, self.fixed, studies, self.terminal) if settings.trials else {}
             chosen = {name: tuned.get(name, {}) for name in folds}
             jobs = {
                 Training(parts[name], self._description(parameters)): name

@@ -24,10 +24,10 @@ def tune(
     parts: Mapping[str, Part],
     settings: MultitaskSettings,
     fixed: Collection[str],
-    out: Path,
+    folder: Path,
     terminal: Terminal,
 ) -> dict[str, dict[str, Any]]:
-    """The best parameters for each part, whose study is in `out/studies/NAME`. Needs a Ray session."""
+    """The best parameters for each part, whose study is in `folder/NAME`. Needs a Ray session."""
     studies: dict[str, Study] = {}
 
     def heard(name: str, record: TrialRecord) -> None:
@@ -36,14 +36,14 @@ def tune(
         terminal.say(f"{name}, trial {record.number}: {record.status}{score}{cause}")
         ended = sum(len(study.records) for study in studies.values())
         terminal.progress("Trials", ended, settings.trials * len(studies))
-        _write_trials(studies[name], out / "studies" / name / "trials.csv")
+        _write_trials(studies[name], folder / name / "trials.csv")
 
     for name, part in parts.items():
         if (graphs := len(part.training())) < TUNING_PARTS:
             raise InputError(f"tuning needs {TUNING_PARTS} training graphs or more, and {name} has {graphs}")
         space = MultitaskSpace(settings, part.classes, fixed, graphs)
         studies[name] = Study(
-            out / "studies" / name,
+            folder / name,
             space,
             Trial(part, with_parameters(settings, {})),
             settings.trials,
@@ -55,9 +55,9 @@ def tune(
         terminal.say(f"Trials that have ended already: {ended}")
     run_on_tune(Together(list(studies.values())), settings.resources)
     for name, study in studies.items():
-        _write_trials(study, out / "studies" / name / "trials.csv")
+        _write_trials(study, folder / name / "trials.csv")
         best = with_parameters(settings, study.best.parameters).model_dump(mode="json")
-        write_atomically(out / "studies" / name / "best.yaml", yaml.safe_dump(best, sort_keys=False).encode())
+        write_atomically(folder / name / "best.yaml", yaml.safe_dump(best, sort_keys=False).encode())
     return {name: study.best.parameters for name, study in studies.items()}
 
 

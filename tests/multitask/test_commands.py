@@ -15,14 +15,14 @@ from tests.multitask.proteins import LEARNS, SMALL, make_parts, make_tables, wri
 
 
 def cv(data, out, overrides=SMALL, **options):
-    return multitask.cv(data, out, overrides=overrides, **{"folds": 2, "workers": 1} | options)
+    return multitask.cv(data, out, settings=overrides, **{"folds": 2, "workers": 1} | options)
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit")
     data = write_tables(folder / "data", make_tables())
-    return multitask.fit(data, folder / "model", overrides=LEARNS | {"members": 2})
+    return multitask.fit(data, folder / "model", settings=LEARNS | {"members": 2})
 
 
 def test_cv_learns_both_labels_and_records_each_fold(tmp_path):
@@ -72,7 +72,7 @@ def test_cv_resumes_and_refuses_other_work(tmp_path):
     with pytest.raises(InputError, match="started with other data"):
         cv(write_tu(tmp_path / "other", seed=1), out)
     with pytest.raises(InputError, match="started with `multitask cv`"):
-        multitask.fit(data, out, overrides=SMALL)
+        multitask.fit(data, out, settings=SMALL)
     with pytest.raises(InputError, match="too few for 41 folds"):
         cv(data, tmp_path / "new", folds=41)
     with pytest.raises(InputError, match="needs node labels"):
@@ -143,3 +143,5 @@ def test_tuned_cv_stopped_halfway_resumes_on_ray(local_ray, tmp_path, monkeypatc
         used = json.loads((out / "folds" / f"{fold}.json").read_text())["parameters"]
         assert used["loss.alpha"] == pytest.approx(trials["loss.alpha"][trials["score"].idxmax()])
     assert None not in result.node_accuracy + result.graph_accuracy
+    with pytest.raises(InputError, match="was tuned; give --trials again"):
+        cv(data, out)
