@@ -23,10 +23,10 @@ from mscgl.graphs.encoding import encode_task
 from mscgl.graphs.folders import read_task
 from mscgl.graphs.task import TrainingTask
 from mscgl.run_settings import run_settings
+from mscgl.search.assignment import Assignment
 from mscgl.search.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.stream import Observer, StreamSearch
-from mscgl.search.task_search import Assignment
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 

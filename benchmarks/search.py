@@ -24,12 +24,12 @@ from mscgl.graphs.folders import read_task
 from mscgl.graphs.task import Task, TrainingTask
 from mscgl.models.architecture import Architecture
 from mscgl.run_settings import run_settings
+from mscgl.search.assignment import Assignment
 from mscgl.search.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import RandomSearch
 from mscgl.search.space import SearchSpace
 from mscgl.search.stream import Observer, StreamSearch
-from mscgl.search.task_search import Assignment
 from mscgl.trainers.batches import whole_graph
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.growth import GrowingNetwork

@@ -24,10 +24,10 @@ from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.encoding import encode_task
 from mscgl.monitor import Monitor
 from mscgl.run_settings import run_settings
+from mscgl.search.assignment import Assignment
 from mscgl.search.journal import Journal
 from mscgl.search.schedule import Failure, Job, Schedule
 from mscgl.search.stream import StreamSearch
-from mscgl.search.task_search import Assignment
 from mscgl.streams import read_tasks
 from mscgl.terminal import Terminal
 from mscgl.trainers.footprint import machine_memory

@@ -1,4 +1,7 @@
-"""Feature arrays that may be larger than the memory."""
+"""Feature arrays that may be larger than the memory.
+
+A mapped one is handed out as a plain view, because Ray shares those between processes and copies a subclass.
+"""
 
 import hashlib
 import math
@@ -14,6 +17,7 @@ from mscgl.graphs.files import MIB
 
 IN_MEMORY = 256 * MIB
 """A larger array is mapped from a file."""
+_BLUR = 0.002
 _FLOATS = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
 
 
@@ -30,7 +34,7 @@ def open_features(path: Path) -> np.ndarray:
     except (OSError, ValueError, EOFError, OverflowError) as error:
         raise InputError(f"{path}: cannot be read as a .npy array of numbers: {error}") from None
     check_shape(features, str(path))
-    return features
+    return np.asarray(features)
 
 
 def check_shape(features: np.ndarray, where: str) -> None:
@@ -66,7 +70,7 @@ def zeros(shape: tuple[int, int], dtype: DTypeLike, folder: Path) -> np.ndarray:
         return np.zeros(shape, dtype)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as file:
-        return np.memmap(file, dtype=dtype, mode="w+", shape=shape)
+        return np.asarray(np.memmap(file, dtype=dtype, mode="w+", shape=shape))
 
 
 def as_floats(features: np.ndarray, folder: Path) -> np.ndarray:
@@ -77,3 +81,17 @@ def as_floats(features: np.ndarray, folder: Path) -> np.ndarray:
     for rows in row_slices(features):
         floats[rows] = features[rows]
     return floats
+
+
+def in_half_precision(features: np.ndarray, folder: Path) -> np.ndarray:
+    """A copy of half the size, or the array itself if that would overflow or blur a column, such as years."""
+    if features.dtype == np.float16:
+        return features
+    half = zeros((len(features), features.shape[1]), np.float16, folder)
+    for rows in row_slices(features):
+        with np.errstate(over="ignore"):
+            half[rows] = exact = features[rows]
+        error, spread = np.abs(half[rows] - exact).max(axis=0), np.ptp(exact, axis=0)
+        if not np.isfinite(error).all() or ((error > _BLUR * spread) & (spread > 0)).any():
+            return features
+    return half

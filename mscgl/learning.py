@@ -21,7 +21,7 @@ from mscgl.terminal import Terminal, percent
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.metrics import latest
 from mscgl.trainers.store import ParameterStore
-from mscgl.workspace import locked, pin_settings
+from mscgl.workspace import CONFIG_FILE, locked, require_empty, require_same, write_settings
 
 
 def learn(
@@ -94,10 +94,15 @@ class _Learning:
         self.plan = Plan.of(
             [task for task in tasks if task.name not in cards or task.name in again], settings
         )
-        # Until something is learned there is nothing to protect, and a mistaken setting can be put right.
-        started = bool(cards) or self.journal.has_scores
+        if not self.store.exists:
+            require_empty(folder)
+            self.store.create()
         values = settings.model_dump(mode="json")
-        pin_settings(folder, values, FREE_SETTINGS if started else values)
+        # Until something is learned there is nothing to protect, and a mistaken setting can be put right.
+        if (cards or self.journal.has_scores) and (folder / CONFIG_FILE).exists():
+            recorded = run_settings(config=folder / CONFIG_FILE)  # with defaults for any newer setting
+            require_same(folder, recorded.model_dump(mode="json"), values, FREE_SETTINGS)
+        write_settings(folder, values)
         self.unchanged = [
             task for task in tasks if task.name in cards and task.fingerprint == cards[task.name].fingerprint
         ]
@@ -130,7 +135,6 @@ class _Learning:
         from mscgl.cluster.trials import run_on_tune
         from mscgl.monitor import Monitor
         from mscgl.search.stream import StreamSearch
-        from mscgl.search.task_search import Assignment
 
         settings, plan = self.settings, self.plan
         with ray_session(address), store_actor(self.store.folder) as store:
@@ -145,10 +149,7 @@ class _Learning:
             memory = machine_memory(settings.scale)
             monitor = Monitor(self.folder, self.store, self._earlier(mapper), new, memory, self.terminal)
             release_encoders()
-            assignments = [
-                Assignment(new[raw.name].training, raw.fingerprint, plan.footprints[raw.name].sampled)
-                for raw in plan.tasks
-            ]
+            assignments = [plan.assignment(raw, new[raw.name].training) for raw in plan.tasks]
             search = StreamSearch(assignments, settings, store, self.journal, monitor, share)
             with contextlib.closing(monitor):
                 run_on_tune(search, resources)

@@ -1,12 +1,15 @@
 """Settle, before any work starts, how each task will be trained and on how many workers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mscgl.graphs.arrays import in_half_precision
 from mscgl.graphs.errors import InputError
 from mscgl.graphs.problems import Problems, count
 from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import TrainingTask
 from mscgl.run_settings import RunSettings
+from mscgl.search.assignment import Assignment
 from mscgl.search.resources import ResourceSettings
 from mscgl.trainers.footprint import Footprint, footprint, machine_memory
 
@@ -40,6 +43,17 @@ class Plan:
         if tasks and (unknown := settings.search.space.cells.keys() - modalities):
             raise InputError(f"setting search.space.cells: no task has the modality {min(unknown)!r}")
         return cls(tasks, footprints, settings)
+
+    def assignment(self, raw: RawTask, task: TrainingTask) -> Assignment:
+        """What the search is given. A sampled task's features go to the workers in half precision."""
+        if sampled := self.footprints[raw.name].sampled:
+            folder = self.settings.encoders.cache_folder
+            modalities = {
+                name: replace(modality, features=in_half_precision(modality.features, folder))
+                for name, modality in task.graph.modalities.items()
+            }
+            task = replace(task, graph=replace(task.graph, modalities=modalities))
+        return Assignment(task, raw.fingerprint, sampled)
 
     def resources(self, capacity: int) -> ResourceSettings:
         """For one machine with the cores for `capacity` trials: no more workers than its memory holds."""

@@ -34,21 +34,37 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def pin_settings(folder: Path, settings: Mapping[str, Any], free: Collection[str] = ("resources",)) -> None:
-    """Record the settings in a new folder, or refuse them if they differ from those recorded.
+    """Record the settings in a new folder, or refuse them if they differ from those recorded."""
+    if (folder / CONFIG_FILE).exists():
+        require_same(folder, read_yaml(folder / CONFIG_FILE), settings, free)
+    else:
+        require_empty(folder)
+    write_settings(folder, settings)
 
-    `free` names the keys, or groups of keys, that may change. A folder that holds other files is refused,
-    so that none of the user's is overwritten.
-    """
+
+def require_empty(folder: Path) -> None:
+    """Refuse a folder that holds other files, so that none of the user's is overwritten."""
+    for entry in sorted(folder.glob("[!.]*")):
+        if not entry.is_dir() or any(entry.glob("[!.]*")):
+            raise InputError(f"{folder} holds other files ({entry.name}); choose an empty folder")
+
+
+def require_same(
+    folder: Path, recorded: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str]
+) -> None:
+    """Refuse other settings than the folder's. `free` names the keys, or groups of keys, that may change."""
+    loose = tuple(f"{key}." for key in free)
 
     def pinned(values: Mapping[str, Any]) -> dict[str, Any]:
-        loose = tuple(f"{key}." for key in free)
         return {key: value for key, value in flatten(values).items() if not f"{key}.".startswith(loose)}
 
-    path = folder / CONFIG_FILE
-    if path.exists():
-        if changes := differences(pinned(read_yaml(path)), pinned(settings)):
-            advice = "Give the same settings, or another --out folder."
-            raise InputError("\n".join([f"{folder} was started with other settings:", *changes, advice]))
-    elif others := [entry.name for entry in folder.iterdir() if not entry.name.startswith(".")]:
-        raise InputError(f"{folder} holds files that are not a run's ({others[0]}); choose an empty folder")
-    write_atomically(path, yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True).encode())
+    if changes := differences(pinned(recorded), pinned(given)):
+        advice = "Give the same settings, or another --out folder."
+        raise InputError("\n".join([f"{folder} was started with other settings:", *changes, advice]))
+
+
+def write_settings(folder: Path, settings: Mapping[str, Any]) -> None:
+    """As a file for `--config`."""
+    write_atomically(
+        folder / CONFIG_FILE, yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True).encode()
+    )

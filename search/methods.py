@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from mscgl.graphs.task import Graph, Task, TrainingTask
+from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import random_for
 from mscgl.search.journal import Journal, TrialRecord
 from mscgl.search.method_runs import MSCGL, MethodRun
 from mscgl.search.schedule import run_inline
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.stream import Observer, StreamSearch
-from mscgl.search.task_search import Assignment
 from mscgl.trainers.baselines.baseline import Baseline, Setup
 from mscgl.trainers.baselines.settings import BaselineSettings
 from mscgl.trainers.footprint import machine_memory, subgraph

@@ -2,12 +2,13 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from mscgl.graphs.errors import MscglError
 from mscgl.graphs.task import TrainingTask
 from mscgl.models.architecture import Architecture
+from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Context, Finalist, FinalistJob, LinearJob, Store, TrialJob, random_for
 from mscgl.search.journal import Journal, SearchId, TrialRecord
 from mscgl.search.ranking import leaders
@@ -31,15 +32,6 @@ Share = Callable[[TrainingTask], Callable[[], TrainingTask]]
 _PLAIN_CELL = parse_cell("const/mean/elu+self")
 _WINNERS_TRIED = 2
 _LESSONS = 6
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """A task to learn."""
-
-    task: TrainingTask
-    fingerprint: str
-    sampled: bool = False
 
 
 class TaskSearch:

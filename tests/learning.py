@@ -3,10 +3,10 @@
 import torch
 
 from mscgl.run_settings import run_settings
+from mscgl.search.assignment import Assignment
 from mscgl.search.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.stream import Observer, StreamSearch
-from mscgl.search.task_search import Assignment
 from mscgl.trainers.footprint import GIB
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.store import ParameterStore

@@ -57,6 +57,12 @@ def test_a_folder_of_other_files_is_not_written_into(stream, capfd):
     assert "choose an empty folder" in capfd.readouterr().err
 
 
+def test_a_users_own_config_file_is_not_overwritten(stream, tmp_path):
+    (mine := tmp_path / "config.yaml").write_text("seed: 0  # mine")
+    assert command("learn", stream, "--out", tmp_path, "--config", mine) == 2
+    assert mine.read_text() == "seed: 0  # mine"
+
+
 def test_check_says_what_was_read(stream, capfd):
     assert command("check", stream / "2-task") == 0
     shown = capfd.readouterr().out

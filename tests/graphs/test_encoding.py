@@ -175,7 +175,7 @@ def test_large_results_are_mapped_from_disk(raw, settings, monkeypatch):
     small = encode_task(raw, settings)
     monkeypatch.setattr(arrays, "IN_MEMORY", 0)
     large = encode_task(raw, settings)
-    assert isinstance(large.training.graph.modalities["text"].features, np.memmap)
+    assert isinstance(large.training.graph.modalities["text"].features.base, np.memmap)
     assert features(large) == features(small)
 
 

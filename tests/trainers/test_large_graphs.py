@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 
+from mscgl.graphs.arrays import in_half_precision
 from mscgl.graphs.errors import InputError
 from mscgl.trainers.footprint import GIB, footprint, subgraph
 from mscgl.trainers.settings import ScaleSettings
@@ -53,3 +56,19 @@ def test_a_sampled_run_learns_and_chunks_predict_as_the_whole_graph_does(tmp_pat
     np.testing.assert_allclose(
         probabilities(store, task, memory=100_000), probabilities(store, task), atol=1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("shift", "scale", "halved"), [(0, 1, True), (2000, 1, False), (0, 1e6, False), (0, 1e-9, False)]
+)
+def test_features_are_halved_only_where_nothing_is_lost(tmp_path, shift, scale, halved):
+    features = np.random.default_rng(0).normal(shift, scale, (200, 3))
+    result = in_half_precision(features, tmp_path)
+    assert (result.dtype == np.float16) == halved
+    np.testing.assert_allclose(result, features, atol=0.01 * scale)
+
+
+def test_mapped_features_are_pickled_by_reference_as_ray_needs_to_share_them(tmp_path):
+    features, buffers = make_task(tmp_path).training.graph.modalities["text"].features, []
+    pickle.dumps(features, protocol=5, buffer_callback=buffers.append)
+    assert [buffer.raw().nbytes for buffer in buffers] == [features.nbytes]

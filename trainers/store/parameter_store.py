@@ -29,6 +29,14 @@ class ParameterStore:
         self._path = folder / "manifest.json"
         self._parsed: tuple[bytes, Manifest] | None = None
 
+    @property
+    def exists(self) -> bool:
+        return self._path.exists()
+
+    def create(self) -> None:
+        """Write an empty manifest. It precedes any weights, so weights without one always mean damage."""
+        write_manifest(self._path, Manifest())
+
     def manifest(self) -> Manifest:
         """What the store holds now."""
         try:
@@ -77,8 +85,8 @@ class ParameterStore:
         if manifest.generation != generation - 1:
             raise MscglError(f"{self.folder} changed while {name} was being learned; run the command again")
         try:
-            if not self._path.exists():
-                write_manifest(self._path, manifest)  # so that weights with no manifest always mean damage
+            if not self.exists:
+                self.create()
             write_manifest(self._path, self._merged(manifest, trained, retention))
         except OSError as error:
             cause = f"cannot write to {self.folder}: {error.strerror}"
