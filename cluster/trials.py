@@ -12,6 +12,7 @@ from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
@@ -58,7 +59,7 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
-            run_config=tune.RunConfig(name="mscgl", storage_path=scratch, verbose=0),
+            run_config=tune.RunConfig(name="mscgl", storage_path=scratch, verbose=0, callbacks=[_Silence()]),
         ).fit()
     if pool.error:
         raise pool.error
@@ -115,6 +116,13 @@ class ScheduleStopper(FIFOScheduler):
         if heir:  # Tune keeps the stopped trial's actor, and gives it to the trial that is returned
             tune_controller.stop_trial(pool.idle.popleft())
         return heir
+
+
+class _Silence(TrialProgressCallback):
+    """Takes the place of Tune's own, which at any verbosity prints a line for a trial that never started."""
+
+    def on_trial_complete(self, *arguments: Any, **details: Any) -> None:
+        pass
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ from tests.learning import TINY_ARGUMENTS
 
 TASKS = ["1-task", "2-task", "3-task"]
 TRIALS = 5
-RAYS_LOG = re.compile(r"Traceback|raylet|\bpid=|\b(INFO|WARNING|ERROR)\b|Warning:|\.cc:\d+")
+RAYS_LOG = re.compile(r"Traceback|raylet|Trial Worker|\bpid=|\b(INFO|WARNING|ERROR)\b|Warning:|\.cc:\d+")
 
 
 class Command:

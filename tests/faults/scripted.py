@@ -1,5 +1,6 @@
 """Jobs that say where they ran, and a schedule of them. Workers import this."""
 
+import importlib
 import os
 import signal
 from collections import deque
@@ -19,6 +20,13 @@ def die(log, device):
     with log.open("a") as file:
         file.write("attempt\n")
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+class NotInstalled:
+    """A job from a module that the workers lack."""
+
+    def __reduce__(self):
+        return importlib.import_module, ("only_on_the_driver",)
 
 
 class Rounds:

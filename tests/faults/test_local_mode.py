@@ -65,6 +65,7 @@ def inits(monkeypatch, tmp_path):
     monkeypatch.setattr(ray, "init", lambda address, **options: calls.append((address, dict(os.environ))))
     monkeypatch.setattr(ray, "shutdown", lambda **options: None)
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(runtime, "ensure_token_if_auth_enabled", lambda: None)
     monkeypatch.setattr(runtime, "_own_ray", runtime.is_local())
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))

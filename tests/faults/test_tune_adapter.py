@@ -11,7 +11,7 @@ from mscgl.cluster.jobs import run_jobs
 from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.errors import InputError, MscglError
 from mscgl.search.resources import ResourceSettings
-from tests.faults.scripted import Rounds, die, meet
+from tests.faults.scripted import NotInstalled, Rounds, die, meet
 from tests.faults.traps import wait_for
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("local_ray")]
@@ -64,12 +64,17 @@ def test_a_job_that_keeps_killing_its_process_is_given_up_with_the_cause(tmp_pat
     assert (tmp_path / "log").read_text().split() == ["attempt"] * 2
 
 
+def test_a_job_that_no_worker_can_load_ends_in_an_error_with_the_cause():
+    with pytest.raises(MscglError, match=r"no worker could start a trial: .*only_on_the_driver"):
+        run_jobs({"job": NotInstalled()}, ResourceSettings(retries=0, **ON_CPUS), print)
+
+
 def test_a_request_that_this_machine_cannot_meet_is_refused_at_once():
     with pytest.raises(InputError, match="no machine has room for a trial that needs 1 CPU and 99 GPU"):
         run_jobs({"job": str}, ResourceSettings(gpus_per_trial=99), print)
 
 
-def test_workers_that_never_come_free_end_in_an_error_after_the_stated_wait():
+def test_workers_that_never_come_free_end_in_an_error_after_the_stated_wait(capfd):
     other_job = ray.util.placement_group([{"CPU": ray.cluster_resources()["CPU"]}])
     try:
         ray.get(other_job.ready())
@@ -79,5 +84,6 @@ def test_workers_that_never_come_free_end_in_an_error_after_the_stated_wait():
         ):
             run_jobs({"job": str}, ResourceSettings(wait_seconds=2, **ON_CPUS), print)
         assert time.monotonic() - started >= 2
+        assert capfd.readouterr().out == ""
     finally:
         ray.util.remove_placement_group(other_job)
