@@ -1,0 +1,150 @@
+"""A launcher and two hosts on a network of their own, with no route out and no disk in common.
+
+The hosts look freshly installed: a login, `python3`, sshd and rsync. In place of a package index they have
+this environment's packages, without mscgl.
+"""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import yaml
+
+from mscgl import demo_data
+from tests.faults.commands import Command
+from tests.faults.namespaces import Namespace
+from tests.faults.traps import HOOK, Traps
+from tests.streams import write_picture_encoder, write_text_encoder
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = Path(sysconfig.get_path("purelib"))
+ADDRESSES = {"launcher": "192.0.2.1", "head": "192.0.2.2", "worker": "192.0.2.3"}
+PROGRAMS = [
+    "ip",
+    "nsenter",
+    "rsync",
+    "ss",
+    "ssh",
+    "ssh-keygen",
+    "/usr/sbin/sshd",
+    "tmux",
+    "unshare",
+    "uptime",
+]
+
+PROFILE = """
+export PATH=/srv/bin:$PATH PYTHONPATH=/srv/hook:/srv/packages TRAPS=/srv/traps
+export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=false  # pip reads the second as "isolation: false"
+export RAY_OVERRIDE_RESOURCES='{"CPU": 1, "GPU": 0}'
+"""
+RAY_COMMAND = "#!/usr/bin/env python3\nimport sys\nfrom ray.scripts.scripts import main\nsys.exit(main())\n"
+BOOT = """
+hostname "$1"
+mount --bind "$2" /srv
+mount --bind -o ro "$3" /srv/environment
+for name in passwd hosts profile.d; do mount --bind /srv/etc/$name /etc/$name; done
+for hidden in "$4" /tmp /run /dev/shm; do mount -t tmpfs none "$hidden"; done
+mkdir /run/sshd
+"""
+
+
+class Host(Namespace):
+    """`disk` is its /srv, as seen from outside."""
+
+    def __init__(self, name, folder, key):
+        super().__init__()
+        self.name, self.disk, self.home = name, folder / name, folder / name / "home"
+        for part in ("home/.ssh", "bin", "etc/profile.d", "environment", "packages"):
+            (self.disk / part).mkdir(parents=True)
+        shutil.copytree("/etc/skel", self.home, dirs_exist_ok=True)
+        shutil.copytree(HOOK, self.disk / "hook")
+        shutil.copy(key.with_suffix(".pub"), self.home / ".ssh/authorized_keys")
+        files = {
+            "etc/passwd": "tester:*:0:0::/srv/home:/bin/bash\nsshd:*:999:65534::/run/sshd:/bin/false\n",
+            "etc/hosts": "127.0.0.1 localhost\n127.0.1.1 " + name + "\n",
+            "etc/profile.d/host.sh": PROFILE,
+            "bin/ray": RAY_COMMAND,
+        }
+        for path, text in files.items():
+            (self.disk / path).write_text(text)
+        (self.disk / "bin/ray").chmod(0o755)
+        (self.disk / "bin/python3").symlink_to(Path(sys.executable).resolve())
+        for package in PACKAGES.iterdir():
+            if "mscgl" not in package.name:
+                (self.disk / "packages" / package.name).symlink_to(f"/srv/environment/{package.name}")
+        self.set_traps()
+        self.shell(BOOT, name, self.disk, PACKAGES, ROOT)
+
+    def set_traps(self, **held):
+        """For the processes that start from now on."""
+        self.traps = Traps(self.disk / "traps", **held)
+
+    def login(self, *command):
+        """The command line that runs a command here, in a login shell with nothing inherited."""
+        script = '. ~/.bashrc; cd ~/checkout 2>/dev/null || cd; exec "$@"'
+        return [*self.enter, "env", "-i", "HOME=/srv/home", "bash", "-lc", script, "bash", *command]
+
+    def start_sshd(self):
+        self.shell("""
+            ssh-keygen -q -t ed25519 -N '' -f /run/host_key
+            env -i /usr/sbin/sshd -f /dev/null -h /run/host_key -o StrictModes=no -E /srv/sshd.log
+        """)
+
+    def bytes_received(self):
+        [line] = [line for line in self.shell("cat /proc/net/dev").splitlines() if "eth0:" in line]
+        return int(line.split(":")[1].split()[0])
+
+
+class Site:
+    """The three machines. The launcher holds a copy of the checkout, with cluster.yaml filled in."""
+
+    def __init__(self, folder, stack):
+        self._folder, self._stack, self._commands = folder, stack, 0
+        key = folder / "id_ed25519"
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+        self.launcher, self.head, self.worker = (
+            stack.enter_context(Host(name, folder, key)) for name in ADDRESSES
+        )
+        shutil.copy(key, self.launcher.home / ".ssh")
+        self._connect()
+
+        self.checkout = self.launcher.home / "checkout"
+        unwanted = shutil.ignore_patterns(".*", "__pycache__", "runs", "data")
+        shutil.copytree(ROOT, self.checkout, symlinks=True, ignore=unwanted)
+        (self.checkout / "data").mkdir()
+        config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
+        config["provider"] |= {"head_ip": ADDRESSES["head"], "worker_ips": [ADDRESSES["worker"]]}
+        config["auth"]["ssh_user"] = "tester"
+        (self.checkout / "cluster.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+
+    def ray(self, verb, *arguments):
+        """Start `ray VERB cluster.yaml ...` on the launcher."""
+        self._commands += 1
+        command = self.launcher.login("ray", verb, "cluster.yaml", *arguments)
+        return self._stack.enter_context(Command(command, self._folder / f"{self._commands}-{verb}.log"))
+
+    def _connect(self):
+        switch = """
+            ip link add name switch type bridge
+            ip address add "$1/24" dev switch
+            ip link set switch up
+        """
+        self.launcher.shell(switch, ADDRESSES["launcher"])
+        for host in (self.head, self.worker):
+            cable = f"ip link add name {host.name} type veth peer name eth0 netns {host.pid}"
+            subprocess.run(["nsenter", f"--target={self.launcher.pid}", "--net", *cable.split()], check=True)
+            self.launcher.shell('ip link set "$1" master switch up', host.name)
+            host.shell('ip address add "$1/24" dev eth0; ip link set eth0 up', ADDRESSES[host.name])
+
+
+def write_hub_cache(folder):
+    """Tiny encoders under the names of the demo's, as if they had been downloaded."""
+    commit = "0" * 40
+    for kind, write in {"text": write_text_encoder, "image": write_picture_encoder}.items():
+        model = folder / f"models--{demo_data.ENCODERS[kind].replace('/', '--')}"
+        write(model / "snapshots" / commit)
+        (model / "refs").mkdir()
+        (model / "refs" / "main").write_text(commit)
+    return folder

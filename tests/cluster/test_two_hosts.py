@@ -1,0 +1,163 @@
+"""Real `ray up` and `ray submit`. The tests are one story: the worker joins late, and at last dies."""
+
+import contextlib
+import json
+import os
+import shutil
+
+import pandas as pd
+import pytest
+
+import mscgl
+from tests.cluster.hosts import ADDRESSES, PROGRAMS, Site, write_hub_cache
+from tests.faults.commands import RAYS_LOG, trials
+from tests.faults.traps import wait_for
+from tests.learning import TINY_ARGUMENTS
+from tests.multitask.proteins import SMALL, write_tu
+from tests.streams import write_stream
+
+pytestmark = pytest.mark.cluster
+
+SEARCH = "scripts/continual_search.py"
+SHOP_TRIALS = 5
+TINY = [argument.replace(" ", "") for argument in TINY_ARGUMENTS]
+
+
+def from_the_head(output):
+    """What the script printed, without the launcher's own lines."""
+    return output[output.index("Learning ") : output.rindex("Shared connection")]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A cluster that is up, but whose worker cannot be reached yet."""
+    assert os.geteuid() == 0, "sshd and the hosts' namespaces need root"
+    assert [program for program in PROGRAMS if not shutil.which(program)] == []
+    with contextlib.ExitStack() as stack:
+        site = Site(tmp_path_factory.mktemp("site"), stack)
+        write_stream(site.checkout / "data/shop", [{"nodes": 3000, "widths": {"text": 768}}, {}], signal=3)
+        write_stream(site.checkout / "data/small", 2)
+        write_tu(site.checkout / "data/proteins")
+        write_hub_cache(site.head.home / ".cache/huggingface/hub")
+        site.head.start_sshd()
+        site.ray("up", "--yes").ends_with(0)
+        yield site
+
+
+@pytest.fixture(scope="module")
+def shop(site):
+    """The head's first trial lasts until the worker has joined, and has taken the rest of that task's."""
+    site.head.set_traps(trial=[1])
+    arguments = ["mscgl-data/shop", "--out", "mscgl-runs/shop", *TINY, f"--set=search.trials={SHOP_TRIALS}"]
+    submit = site.ray("submit", SEARCH, "--", *arguments)
+    site.head.traps.wait("trial", 1, submit.alive)
+    site.worker.start_sshd()
+    site.worker.traps.wait("trial", SHOP_TRIALS - 1, submit.alive)
+    site.received = site.worker.bytes_received()
+    site.head.traps.release("trial", 1)
+    site.output = submit.ends_with(0)
+    site.ray("rsync-down", "mscgl-runs/shop/", "fetched/").ends_with(0)
+    return site.checkout / "fetched"
+
+
+def test_a_request_that_no_machine_can_meet_ends_after_the_stated_wait(site):
+    settings = ["--set=resources.gpus_per_trial=1", "--set=resources.wait_seconds=3"]
+    output = site.ray("submit", SEARCH, "--", "mscgl-data/small", "--out", "unmet", *settings).ends_with(1)
+    assert (
+        "after 3 s (resources.wait_seconds), no machine has room for a trial that needs 1 CPU and 1 GPU"
+        in output
+    )
+
+
+def test_a_worker_that_joins_late_gets_trials_while_the_head_is_busy_with_a_slow_one(shop):
+    hosts = [trial["host"] for trial in trials(shop)[:SHOP_TRIALS]]
+    assert sorted(hosts) == ["head"] + ["worker"] * (SHOP_TRIALS - 1)
+
+
+def test_the_fetched_run_predicts(site, shop):
+    run = mscgl.load(shop)
+    assert run.tasks == ["1-task", "2-task"]
+    for task in run.tasks:
+        folder = site.checkout / "data/shop" / task
+        assert (run.predict(folder).prediction == pd.read_csv(folder / "nodes.csv").label).mean() > 0.9
+
+
+def test_a_tasks_data_reaches_the_worker_once(site, shop):
+    size = (site.checkout / "data/shop/1-task/text.npy").stat().st_size
+    assert size < site.received < 2 * size
+    assert list((site.worker.home / "mscgl-data").iterdir()) == []
+
+
+def test_the_terminal_shows_the_results_and_not_rays_log(site, shop):
+    ours = from_the_head(site.output)
+    assert "on a cluster" in ours and "Average performance" in ours and not RAYS_LOG.search(ours)
+
+
+def test_the_cluster_is_guarded(site, shop):
+    assert [address for address, port in site.head.listening() if port == "8265"] == ["127.0.0.1"]
+    tokens = {(host.home / ".ray/auth_token").read_text() for host in (site.launcher, site.head, site.worker)}
+    assert len(tokens) == 1
+    status = f"ray status --address {ADDRESSES['head']}:6379"
+    output = site.ray("exec", f"{status} && RAY_AUTH_TOKEN=outdated {status}").ends_with(1)
+    assert "Autoscaler status" in output and "AuthenticationError" in output
+    assert "Usage reporting is disabled" in site.head.shell("cat /tmp/ray/session_latest/logs/dashboard.log")
+
+
+OTHER_COMMANDS = {
+    "compare": [
+        "exec",
+        f"mscgl compare mscgl-data/small --out compare --methods mscgl --seeds 2 {' '.join(TINY)}",
+    ],
+    "tune": ["exec", f"mscgl tune mscgl-data/small --out tune --trials 2 {' '.join(TINY)}"],
+    "multitask": [
+        *("submit", "--tmux", "scripts/multitask_search.py", "--"),
+        *("cv", "mscgl-data/proteins", "--out", "multitask", "--folds", "2"),
+        *(f"--set={key}={value}" for key, value in SMALL.items()),
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "result"), [("compare", "results.json"), ("tune", "best.yaml"), ("multitask", "results.json")]
+)
+def test_the_other_commands_use_both_hosts(site, shop, name, result):
+    hosts = site.head, site.worker
+    for host in hosts:
+        host.set_traps(job=[2])  # a worker's first job only says that it is ready
+    command = site.ray(*OTHER_COMMANDS[name])
+    if detached := "--tmux" in OTHER_COMMANDS[name]:
+        command.ends_with(0)
+    for host in hosts:
+        host.traps.wait("job", 2, *([] if detached else [command.alive]))
+    for host in hosts:
+        host.traps.release("job", 2)
+    command.ends_with(0)
+    wait_for((site.head.home / name / result).exists, result)
+
+
+def test_with_no_arguments_it_learns_the_demo_though_the_worker_dies(site, shop):
+    site.head.set_traps(encode=[1], trial=[1])
+    site.worker.set_traps(trial=[3])
+    submit = site.ray("submit", SEARCH)
+    site.worker.traps.wait("encode", 1, submit.alive)  # it has no copy of the encoder but the head's
+    site.head.traps.release("encode", 1)
+    site.worker.traps.wait("trial", 3, submit.alive)
+    site.worker.shell("ip link set eth0 down")  # it says no goodbye
+    site.worker.power_off()
+    site.head.traps.release("trial", 1)
+    output = submit.ends_with(0)
+
+    run = site.head.home / "mscgl-runs/demo"
+    results, ended = json.loads((run / "results.json").read_text()), trials(run)
+    assert len(results["tasks"]) == 3 and len(ended) == sum(results["trials"])
+    assert [trial["host"] for trial in ended].count("worker") == 2
+    assert {trial["status"] for trial in ended} <= {"finished", "stopped"}
+    assert len(site.head.traps.callers("trial")) == len(ended) - 2
+    assert site.head.traps.callers("encode")
+    assert not RAYS_LOG.search(from_the_head(output))
+
+
+def test_ray_down_stops_the_head(site):
+    assert "6379" in [port for _, port in site.head.listening()]
+    site.ray("down", "--yes").ends_with(0)
+    wait_for(lambda: "6379" not in [port for _, port in site.head.listening()], "the head to stop")
