@@ -37,7 +37,7 @@ class Terminal:
     def progress(self, description: str, done: int, total: int) -> None:
         """Show or move the bar of that description. It goes away when it is full."""
         if description not in self._bars:
-            self._bars[description] = self._progress.add_task(description)
+            self._bars[description] = self._progress.add_task(description, total=total)
         self._progress.update(self._bars[description], completed=done, total=total)
         if done >= total:
             self._progress.remove_task(self._bars.pop(description))
