@@ -1,6 +1,5 @@
 """`learn`: from a stream to a run folder that answers each of its tasks."""
 
-import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -151,8 +150,7 @@ class _Learning:
             release_encoders()
             assignments = [plan.assignment(raw, new[raw.name].training) for raw in plan.tasks]
             search = StreamSearch(assignments, settings, store, self.journal, monitor, share)
-            with contextlib.closing(monitor):
-                run_on_tune(search, resources)
+            run_on_tune(search, resources)
 
     def _earlier(self, mapper: Mapper) -> dict[str, Task]:
         """The learned tasks whose data is at hand, encoded as they were then."""

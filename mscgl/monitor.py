@@ -1,11 +1,11 @@
 """Show a stream's learning in the terminal and in TensorBoard, and measure it after each commit."""
 
+import functools
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from torch.utils.tensorboard import SummaryWriter
-
+from mscgl.events import EventFile
 from mscgl.graphs.task import Task
 from mscgl.results import Ledger
 from mscgl.search.journal import SearchId, TrialRecord
@@ -30,12 +30,7 @@ class Monitor(Observer):
         self._at_hand, self._new, self._memory, self._terminal = dict(earlier), new, memory, terminal
         self._done = self._budget = 0
         self._started = time.monotonic()
-        self._writers: dict[Path, SummaryWriter] = {}
-
-    def close(self) -> None:
-        """Close TensorBoard's files."""
-        while self._writers:
-            self._writers.popitem()[1].close()
+        self._curves = functools.cache(EventFile)  # a curve keeps one file while it grows
 
     def on_search(self, search: SearchId, done: int, budget: int) -> None:
         self._done, self._budget, self._started = done, budget, time.monotonic()
@@ -49,20 +44,17 @@ class Monitor(Observer):
         if trial.cause:
             self._terminal.say(f"{trial.search.task}: trial {trial.number} {trial.status}: {trial.cause}")
         folder = self._logs / f"task {trial.search.generation:02} {trial.search.task}"
-        with SummaryWriter(str(folder / f"trial {trial.number:03}")) as writer:
-            writer.add_text("trial/architecture", f"    {trial.architecture} ({trial.status})")
-            for check in trial.curve:
-                writer.add_scalar("trial/train_loss", check.train_loss, check.epoch)
-                writer.add_scalar("trial/validation_loss", check.loss, check.epoch)
-                writer.add_scalar("trial/validation_accuracy", check.accuracy, check.epoch)
+        events = EventFile(folder / f"trial {trial.number:03}")
+        events.add({"trial/architecture": f"    {trial.architecture} ({trial.status})"})
+        for check in trial.curve:
+            losses = {"trial/train_loss": check.train_loss, "trial/validation_loss": check.loss}
+            events.add(losses | {"trial/validation_accuracy": check.accuracy}, check.epoch)
         named = {f"controller/{name}": value for name, value in figures.items()}
-        self._log(folder / "controller", named, self._done)
+        self._curves(folder / "controller").add(named, self._done)
 
     def on_commit(self, name: str) -> None:
         self._terminal.progress(f"{name}: retraining", 1, 1)
         self._at_hand[name] = self._new[name]
-        for folder in self._writers.keys() - {self._logs / "stream"}:
-            self._writers.pop(folder).close()
         accuracy = percent(self._measure())
         seconds = time.monotonic() - self._started
         self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
@@ -77,17 +69,8 @@ class Monitor(Observer):
         }
         figures |= {"stream/AP": results.ap, "stream/AF": results.af}
         figures["stream/stored_parameters"] = manifest.stored_parameters
-        self._log(self._logs / "stream", figures, step)
+        self._curves(self._logs / "stream").add(figures, step)
         return results.accuracy[-1][-1]
-
-    def _log(self, folder: Path, figures: Mapping[str, float | None], step: int) -> None:
-        """TensorBoard follows only a folder's newest file, so a curve keeps one writer while it grows."""
-        if folder not in self._writers:
-            self._writers[folder] = SummaryWriter(str(folder))
-        for tag, value in figures.items():
-            if value is not None:
-                self._writers[folder].add_scalar(tag, value, step)
-        self._writers[folder].flush()
 
     def _show_progress(self, task: str) -> None:
         self._terminal.progress(f"{task}: searching", self._done, self._budget)
