@@ -32,7 +32,7 @@ FREE_SETTINGS = (
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"search.trials": 6, "search.finalists": 1},
+    "quick": {"search.trials": 6, "search.finalists": 1, "scale.steps": 4},
     "paper": {
         "model": {"literal": True, "linear_path": False},
         "training": {

@@ -43,7 +43,7 @@ class ScaleSettings(Settings):
     """Neighbours drawn for each node in each layer."""
     batch: int = Field(256, ge=1)
     """Labelled nodes in a sampled step."""
-    steps: int = Field(4, ge=1)
+    steps: int = Field(16, ge=1)
     """The most sampled steps in an epoch."""
     labels: int = Field(20_000, ge=50)
     """The most training labels that a sampled linear path reads. A fifth as many are validated on."""
