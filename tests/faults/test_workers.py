@@ -24,7 +24,7 @@ def test_the_deaths_of_a_trial_and_of_the_store_actor_change_nothing(setting, un
             os.kill(learn.reaches(point, number), signal.SIGKILL)
         learn.ends_with(0)
     assert len(traps.callers("trial")) == 3 * TRIALS + 1
-    assert len(set(traps.callers("rename"))) == 3
+    assert len(set(traps.callers("write"))) == 3  # the store actor, and its two successors
     assert all_that_was_learned(setting, tmp_path / "run") == unbroken.learned
 
 
