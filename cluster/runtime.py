@@ -129,5 +129,6 @@ def _join(address: str) -> None:
         ray.init(address, runtime_env={"env_vars": _WORKER_HEAP}, **_QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise MscglError(
-            f"cannot join the Ray cluster at {address}: {error}\n`--address local` runs on this machine."
+            f"cannot join the Ray cluster at {address}: {error}\n"
+            "It must be up, and this must be one of its machines. `--address local` runs on this one alone."
         ) from None

@@ -50,8 +50,8 @@ def store_actor(folder: Path) -> Iterator[RemoteStore]:
     for a commit.
     """
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    options = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=10, scheduling_strategy=here)
-    actor = options(ParameterStore).remote(folder.absolute())
+    options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": 10, "scheduling_strategy": here}
+    actor: Any = ray.remote(ParameterStore).options(**options).remote(folder.absolute())
     try:
         yield RemoteStore(actor)
     finally:
