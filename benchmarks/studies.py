@@ -39,8 +39,8 @@ class Row(NamedTuple):
     preset: str = "default"
 
 
-NETWORK_ALONE = {"model.linear_path": False, "training.refit": False, "model.width": 64}
-"""The linear path never forgets, so it would hide what these studies are about. The width is a cut."""
+NETWORK_ALONE = {"model": {"linear_path": False, "width": 64}, "training": {"refit": False, "epochs": 20}}
+"""The linear path never forgets, so it would hide what these studies are about. Width and epochs are cuts."""
 GAT = {
     "search.space": {"correlation": "gat", "aggregation": "mean", "activation": "elu", "self_path": True},
 }

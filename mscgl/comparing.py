@@ -49,7 +49,9 @@ def compare(
     with Terminal(quiet) as terminal:
         comparison = run_variants(experiment, variants, "results", address, terminal)
         comparison.show(terminal)
-        terminal.say(f"Wrote results.json and results.md in {experiment.folder}")
+        from mscgl.reporting import report  # matplotlib is slow to import
+
+        terminal.say(f"Wrote {report(experiment.folder)}, with results.md and results.json beside it")
     return comparison
 
 
@@ -64,12 +66,12 @@ class _Key(NamedTuple):
 def run_variants(
     experiment: Experiment,
     variants: Mapping[str, Variant],
-    report: str,
+    title: str,
     address: str | None,
     terminal: Terminal,
     test: bool = True,
 ) -> Comparison:
-    """Each variant from each seed, as parallel Tune trials. REPORT.json and REPORT.md follow every run.
+    """Each variant from each seed, as parallel Tune trials. TITLE.json and TITLE.md follow every run.
 
     Without `test`, for choosing among the variants, the trials are sent no test nodes.
     """
@@ -88,7 +90,7 @@ def run_variants(
                 name: [done[key] for key in paths if key.name == name and key in done] for name in variants
             }
             comparison = Comparison.of([task.name for task in experiment.tasks], experiment.seeds, runs)
-            comparison.write(experiment.folder, report)
+            comparison.write(experiment.folder, title)
             return comparison
 
         def heard(key: _Key, run: MethodRun) -> None:

@@ -59,6 +59,7 @@ def test_compare_reports_means_and_spreads_and_reuses_its_runs(compared, stream,
     assert before["methods"]["mscgl"]["af"] == {"mean": 0, "std": 0}
     cell = f"{fmean(each):.1f} ± {stdev(each):.1f}"
     assert f"| ewc | {cell} |" in (compared / "results.md").read_text()
+    assert "ewc" in (compared / "report.html").read_text()
 
     options = ["--methods", "mscgl,ewc", "--seeds", 2, "--config", config, "--set", "baselines.mas.weight=7"]
     assert command("compare", stream, "--out", compared, *options) == 0
@@ -85,7 +86,7 @@ def test_records_are_never_mixed_with_those_of_other_settings_or_data(compared, 
         mscgl.compare(stream, compared, methods="ewc", config=config, settings={"baselines.ewc.weight": 5})
     with pytest.raises(InputError, match="another stream, which differs in 2-task"):
         mscgl.compare(stream / "1-task", compared, methods="ewc", config=config)
-    with pytest.raises(InputError, match="holds files that are not a run's"):
+    with pytest.raises(InputError, match="holds other files"):
         mscgl.learn(stream, compared, config=config)
 
 
