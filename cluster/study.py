@@ -115,7 +115,7 @@ class Study:
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Fixed parameter|Define-by-run")  # `first` may lie outside
-            parameters = search.suggest(str(number))
+            parameters = search.suggest(str(number)) or {}
         self._running[number][1].set_user_attr("parameters", parameters)
         return TrialJob(number, parameters, self._objective)
 

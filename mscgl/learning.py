@@ -1,6 +1,6 @@
 """`learn`: from a stream to a run folder that answers each of its tasks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from mscgl.configuration import Overrides
@@ -56,20 +56,16 @@ def learn(
 
 def show_results(results: Results, terminal: Terminal) -> None:
     """The closing table."""
-    columns = (results.tasks, results.validation_accuracy, latest(results.accuracy), results.measurements)
-    sizes = zip(results.trials, results.stored_parameters, strict=True)
-    terminal.table(
-        ["Task", "Validation", "Test", "Balanced", "Trials", "Store size"],
-        [
-            [
-                name,
-                *map(percent, (validation, test, measured and measured.balanced_accuracy)),
-                trials,
-                f"{size:,}",
-            ]
-            for name, validation, test, measured, (trials, size) in zip(*columns, sizes, strict=True)
-        ],
-    )
+    balanced = [one.balanced_accuracy if one else None for one in results.measurements]
+    columns: dict[str, Iterable[object]] = {
+        "Task": results.tasks,
+        "Validation": map(percent, results.validation_accuracy),
+        "Test": map(percent, latest(results.accuracy)),
+        "Balanced": map(percent, balanced),
+        "Trials": results.trials,
+        "Store size": map("{:,}".format, results.stored_parameters),
+    }
+    terminal.table(list(columns), zip(*columns.values(), strict=True))
     terminal.say(
         f"Average performance (AP) {percent(results.ap)}, average forgetting (AF) {percent(results.af)}"
     )

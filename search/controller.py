@@ -57,8 +57,8 @@ class Controller:
             torch.default_generator.manual_seed(seed)
             self._policy = policy = _Policy()
         slow = [weight for weight in policy.parameters() if weight is not policy.bias]
-        groups = [{"params": [policy.bias]}, {"params": slow, "lr": _RECURRENT_RATE * settings.learning_rate}]
-        self._optimiser = torch.optim.Adam(groups, settings.learning_rate, betas=(0.5, 0.99))
+        self._optimiser = torch.optim.Adam([policy.bias], settings.learning_rate, betas=(0.5, 0.99))
+        self._optimiser.add_param_group({"params": slow, "lr": _RECURRENT_RATE * settings.learning_rate})
 
     def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
         """The first draw is the policy's own. Later ones stray from it more and more, to find a new one."""

@@ -73,7 +73,7 @@ class Trials:
         standings = self._running[number].standings
         standings[progress.rung :] = [progress.best.merit]  # a trial whose worker died starts from rung 0
         others = [trial.standings for trial in self.ended]
-        others += [trial.standings for other, trial in self._running.items() if other != number]
+        others += [tuple(trial.standings) for other, trial in self._running.items() if other != number]
         if not progress.last and goes_on(standings, others, self._settings.search.keep):
             return True
         self.end(number, "finished" if progress.last else "stopped", None, progress)

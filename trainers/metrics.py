@@ -48,7 +48,7 @@ def measure(
 
 def latest(accuracy: Matrix) -> list[float | None]:
     """Each task's most recent measurement."""
-    return [(_measured(accuracy, task, task) or [None])[-1] for task in range(len(accuracy))]
+    return [next(reversed(_measured(accuracy, task, task)), None) for task in range(len(accuracy))]
 
 
 def average_performance(accuracy: Matrix) -> float | None:

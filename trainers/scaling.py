@@ -29,7 +29,7 @@ class Scaling:
         width = modality.features.shape[1]
         count, filled, origin, total, squares = 0, 0, None, np.zeros(width), np.zeros(width)
         for rows in _present_rows(modality):
-            filled += np.count_nonzero(rows)
+            filled += int(np.count_nonzero(rows))
             origin = rows[0].copy() if origin is None else origin  # sums about a real row do not cancel
             rows -= origin
             count += len(rows)

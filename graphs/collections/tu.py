@@ -54,7 +54,7 @@ class _File:
             return np.empty((0, width or 0), kind)
         width = width or len(first[1].split())
         with contextlib.suppress(ValueError):
-            values = np.loadtxt(self.lines(), dtype=kind, comments=None, ndmin=2)
+            values: np.ndarray = np.loadtxt(self.lines(), dtype=kind, comments=None, ndmin=2)
             if values.shape[1] == width:
                 return values
         expected = f"{width} {'whole ' * (kind is int)}number{'s' * (width > 1)}"
@@ -79,11 +79,15 @@ def tu_files(folder: Path) -> list[Path]:
     return []
 
 
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def read_tu(path: Path) -> Dataset:
     """The one set in a folder or an archive. Nothing is unpacked to disk."""
     if path.is_dir():
         paths = {file for indicator in tu_files(path) for file in indicator.parent.iterdir()}
-        return _read(path, [_File(file, partial(file.open, "rb")) for file in sorted(paths)])
+        return _read(path, [_File(file, partial(_open, file)) for file in sorted(paths)])
     try:
         check_unpacked_size(path, MAX_UNPACKED)
         archive = zipfile.ZipFile(path)

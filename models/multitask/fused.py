@@ -89,11 +89,10 @@ class _Block(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         arrays, x, gathered, w, v, adjacency, residual = context.kept
         gradient = gradient.contiguous()
-        of_h, sums = (
-            torch.empty_like(gradient),
-            np.zeros((3, len(w)), np.float32),
-        )  # ∂b = 0: the norm undoes b
-        _backward(gradient.numpy(), *arrays, of_h.numpy(), sums)
+        of_h = torch.empty_like(gradient)
+        sums = np.zeros((3, len(w)), np.float32)  # the last row, ∂b, stays 0: the norm undoes b
+        normalised, scale, shift, inverse = arrays
+        _backward(gradient.numpy(), normalised, scale, shift, inverse, of_h.numpy(), sums)
         of_x = None
         if context.needs_input_grad[1]:
             of_x = torch.addmm(gradient, of_h, w) if residual else of_h @ w

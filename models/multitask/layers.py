@@ -59,7 +59,7 @@ class Dense(nn.Linear):
         return super().forward(x)
 
 
-CONVOLUTIONS = {"gcn": GCN, "graphconv": Graph, "cheb": Cheb, "gat": GAT, "sage": SAGE}
+CONVOLUTIONS: dict[str, type] = {"gcn": GCN, "graphconv": Graph, "cheb": Cheb, "gat": GAT, "sage": SAGE}
 
 
 class Norm(nn.BatchNorm1d):

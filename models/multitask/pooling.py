@@ -146,7 +146,7 @@ class Attention(nn.Module):
         return self.attend(self.blocks(x, links), links.batch), 0.0
 
 
-POOLINGS = {
+POOLINGS: dict[str, type] = {
     "sag": Hierarchy,
     "edge": Hierarchy,
     "diff": Diff,

@@ -115,7 +115,8 @@ class ParameterStore:
         ):
             name, parent, block = f"{generation}.{slot}", delta.reference, delta.block
             if retention == "overwrite" and parent is not None:
-                name, parent, block = parent, None, Block.total([self._assemble(manifest, parent), block])
+                block = Block.total([self._assemble(manifest, parent), block])
+                name, parent = parent, None
                 del blocks[name]  # it comes back as the newest
             file = self._write({"units": block.units, "matrix": block.matrix})
             blocks[name] = BlockRecord(
