@@ -60,7 +60,7 @@ def extra_trees(data: Path, path: Path) -> dict[str, list[float]]:
     if not path.exists():
         graphs = read_dataset(data).graphs
         results: dict[str, list[float]] = {"node_accuracy": [], "graph_accuracy": []}
-        for fold, (head, trees) in itertools.product(range(FOLDS), (("node", 100), ("graph", 500))):
+        for fold, (head, trees) in itertools.product(range(FOLDS), (("node", 50), ("graph", 300))):
             training, test = split(graphs, FOLDS, fold, seed=0)
             forest = ExtraTreesClassifier(trees, random_state=0)
             forest.fit(tree_features(training, head), training.labels(head))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch.utils.tensorboard import SummaryWriter
 
+from mscgl.events import EventFile
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
 from mscgl.graphs.errors import InputError
 from mscgl.trainers.multitask.loop import Epoch
@@ -46,23 +46,14 @@ class Board:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._writer: SummaryWriter | None = None
+        self._file: EventFile | None = None
 
     def add(self, epochs: Sequence[Epoch]) -> None:
         for epoch in epochs:
-            if epoch["epoch"] == 1 or self._writer is None:
-                self.close()
+            if epoch["epoch"] == 1 or self._file is None:
                 run = self._folder / f"member-{epoch['member']}"
                 shutil.rmtree(run, ignore_errors=True)  # the events of an attempt that was cut short
-                self._writer = SummaryWriter(str(run))
-            for name, value in epoch.items():
-                head, _, quantity = name.partition("_")
-                if head in HEADS:
-                    self._writer.add_scalar(f"{quantity}/{head}", value, epoch["epoch"])
-        if self._writer:
-            self._writer.flush()
-
-    def close(self) -> None:
-        if self._writer:
-            self._writer.close()
-        self._writer = None
+                self._file = EventFile(run)
+            named = ((name.partition("_"), value) for name, value in epoch.items())
+            tags = {f"{quantity}/{head}": value for (head, _, quantity), value in named if head in HEADS}
+            self._file.add(tags, int(epoch["epoch"]))

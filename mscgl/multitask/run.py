@@ -166,6 +166,6 @@ class _Queue:
         self.failures.append(f"{self._end(job)}: {failure.kind}: {failure.cause}")
 
     def _end(self, job: Training) -> str:
-        self._boards.pop(job).close()
+        del self._boards[job]
         self._terminal.progress(self._names[job], 100, 100)
         return self._names[job]

@@ -7,6 +7,7 @@ import torch
 from torch.nn import functional as F
 
 from mscgl.graphs.collections.collection import UNLABELLED
+from mscgl.graphs.errors import InputError
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask.gradnorm import GradNorm
 from mscgl.trainers.multitask.loop import DivergedError, Trainer
@@ -97,3 +98,11 @@ def test_finetuning_moves_only_the_branches_and_keeps_the_best_of_each():
 def test_divergence_is_an_error():
     with pytest.raises(DivergedError, match="learning_rate"):
         list(trainer_of({"training.learning_rate": 1e30}).run())
+
+
+@pytest.mark.parametrize(
+    "overrides", [["training.patience=5"], ["training.keep=loss", "training.validation=0"]]
+)
+def test_a_stopping_rule_that_could_not_act_is_refused(overrides):
+    with pytest.raises(InputError, match="needs training"):
+        settings_for(overrides=overrides)

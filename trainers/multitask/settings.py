@@ -1,9 +1,9 @@
 """Everything that decides what a multi-task model learns."""
 
 import math
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from mscgl.graphs.settings import Settings
 from mscgl.models.multitask.inputs import InputSettings
@@ -54,6 +54,14 @@ class TrainingSettings(Settings):
     """Stop after this many epochs without a better one. It needs `keep` to be `accuracy` or `loss`."""
     finetune_epochs: int = Field(0, ge=0)
     """Then train each branch alone on the frozen encoder, and keep its best epoch by validation accuracy."""
+
+    @model_validator(mode="after")
+    def _choosing_needs_validation(self) -> Self:
+        if self.patience and self.keep == "last":
+            raise ValueError("patience needs training.keep to be accuracy or loss")
+        if self.keep != "last" and not self.validation:
+            raise ValueError(f"keep={self.keep} needs training.validation above 0")
+        return self
 
     def batches(self, graphs: int) -> int:
         """Batches in an epoch. They are made equal, since a last one of two graphs upsets batch norm."""
