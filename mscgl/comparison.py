@@ -80,6 +80,10 @@ class Comparison(Settings):
             f"Means ± standard deviations over the seeds {seeds}." if over else f"One run, of seed {seeds}.",
         ]
         for name, each in self.methods.items():
+            if each.later_task_cost:
+                notes.append(
+                    f"{name}: a later task stores {each.later_task_cost.mean:.1f}% of its dense model."
+                )
             if len(each.runs) < len(self.seeds):
                 notes.append(f"{name} has only {len(each.runs)} of its {len(self.seeds)} runs.")
         return notes

@@ -10,6 +10,7 @@ from tests.streams import make_task
 SMALL = {
     "baselines": {"width": 8, "epochs": 15, "learning_rate": 0.03, "importance_nodes": 12, "gem.nodes": 20},
     "baselines.mas.weight": 0.1,
+    "baselines.ewc.weight": 1e3,
     "training": {"epochs": 6, "dropout": 0.1},
     "search": {"trials": 2, "finalists": 1, "rungs": [3]},
 }

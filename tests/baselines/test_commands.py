@@ -13,12 +13,13 @@ from markdown_it import MarkdownIt
 import mscgl
 from benchmarks import studies
 from mscgl.cli import main
-from mscgl.comparison import markdown_table
+from mscgl.comparison import Comparison, markdown_table
 from mscgl.configuration import flatten
 from mscgl.experiments import Experiment
 from mscgl.graphs.errors import InputError, MscglError
 from mscgl.run_settings import run_settings
 from mscgl.search.continual_space import ContinualSpace, StreamObjective
+from mscgl.search.method_runs import MethodRun
 from mscgl.search.methods import MethodJob
 from mscgl.terminal import Terminal
 from tests.streams import write_stream
@@ -183,6 +184,34 @@ def test_every_study_has_valid_settings_and_a_name_means_one_thing():
             meaning = row.method, run_settings(row.preset, settings=flatten(row.settings))
             assert meanings.setdefault((study == "long", name), meaning) == meaning
     assert meanings[False, "mscgl"] == ("mscgl", run_settings())
+
+
+def summarised(**runs):
+    """A comparison of one run for each name, of two tasks."""
+    blank = {
+        "seed": 0,
+        "accuracy": [[None], [None, None]],
+        "cpu_seconds": 1,
+        "architectures": [],
+        "trials": [],
+    }
+    blank |= {"stored_parameters": [500, 520], "dense_parameters": [1000, 200], "validation": [[0], [0, 0]]}
+    return Comparison.of(["a", "b"], [0], {name: [MethodRun(**blank | own)] for name, own in runs.items()})
+
+
+def test_a_later_tasks_cost_is_what_it_adds_over_its_own_dense_size():
+    assert "mscgl: a later task stores 10.0% of its dense model." in summarised(mscgl={}).notes()
+
+
+def test_the_search_table_has_the_best_trial_the_later_half_and_the_winner():
+    run = {"trials": [[90, 10, None, 20, 40], [50, 70]], "validation": [[60], [None, 62]]}
+    assert studies.search_table(summarised(random=run)).endswith("| random | 80.00 | 50.00 | 61.00 |")
+
+
+def test_each_baseline_gets_the_coefficients_with_the_best_validation_ap():
+    scores = {"ewc-weight=100": 50, "ewc-weight=10000": 70, "ewc-weight=1e+06": 60, "gem-margin=0": 40}
+    comparison = summarised(**{name: {"validation": [[99], [ap, ap]]} for name, ap in scores.items()})
+    assert studies.best_coefficients(comparison) == {"baselines.ewc.weight": 1e4, "baselines.gem.margin": 0}
 
 
 def test_the_long_stream_keeps_each_nodes_features_label_and_split(tmp_path):

@@ -11,7 +11,7 @@ REGRESSIONS = ("linear", "linear-refit")
 class LwfSettings(Settings):
     """Learning without forgetting."""
 
-    weight: float = Field(1.0, ge=0)
+    weight: float = Field(0.3, ge=0)
     """λ, the weight of distillation."""
     temperature: float = Field(2.0, gt=0)
     """T, which softens the old heads' outputs."""
@@ -20,7 +20,7 @@ class LwfSettings(Settings):
 class EwcSettings(Settings):
     """Elastic weight consolidation."""
 
-    weight: float = Field(1e3, ge=0)
+    weight: float = Field(1e4, ge=0)
     """λ, the weight of the pull by the Fisher information."""
 
 
