@@ -76,7 +76,7 @@ def spread(values: list[float | None]) -> str:
 
 
 def row(*cells: object) -> None:
-    print("|", " | ".join("–" if cell is None else str(cell) for cell in cells), "|", flush=True)
+    print("|", " | ".join("-" if cell is None else str(cell) for cell in cells), "|", flush=True)
 
 
 def main() -> None:
@@ -84,27 +84,28 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with ENZYMES.zip, PROTEINS.zip, PROTEINS_full.zip")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--paper-folds", type=int, default=FOLDS, help="of the 10, for the paper preset")
+    parser.add_argument("--ablation-folds", type=int, default=FOLDS, help="of the 10, for the second table")
     parser.add_argument("--paper-epochs", type=int, default=10_000, help="the most, for the paper preset")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
-    cut = {"first_folds": arguments.paper_folds, "training.epochs": arguments.paper_epochs}
 
-    def run(name: str, preset: str, changes: dict[str, Any]) -> dict[str, Any]:
+    def run(name: str, preset: str, changes: dict[str, Any], folds: int) -> dict[str, Any]:
         out = arguments.out / name / "-".join([preset, *map(str, changes.values())])
-        options = {"settings": cut | changes if preset == "paper" else changes, "workers": arguments.workers}
+        cut = {"training.epochs": arguments.paper_epochs} if preset == "paper" else {}
+        options = {"settings": {"first_folds": folds} | cut | changes, "workers": arguments.workers}
         multitask.cv(arguments.data / f"{name}.zip", out, preset=preset, quiet=True, **options)
         return json.loads((out / "results.json").read_text())
 
     def scores(results: dict[str, Any]) -> tuple[str, str]:
         return spread(results["node_accuracy"]), spread(results["graph_accuracy"])
 
-    defaults = {name: run(name, "default", {}) for name in PUBLISHED}
+    defaults = {name: run(name, "default", {}, FOLDS) for name in PUBLISHED}
     row("Data", "Model", "Folds", "Nodes", "Graphs", "CPU seconds a fold")
     row(*["---"] * 6)
     for name, default in defaults.items():
         row(name, "Default", FOLDS, *scores(default), round(fmean(default["seconds"])))
         row("", "Its networks alone", FOLDS, "", spread(default["graph_accuracy_without_kernel"]), "")
-        paper = run(name, "paper", {})
+        paper = run(name, "paper", {}, arguments.paper_folds)
         row("", "`--preset paper`", len(paper["seconds"]), *scores(paper), round(fmean(paper["seconds"])))
         trees = extra_trees(arguments.data / f"{name}.zip", arguments.out / name / "trees.json")
         row("", "Extra trees", FOLDS, *scores(trees), "")
@@ -113,7 +114,7 @@ def main() -> None:
     row("Variant", "`--preset paper --set`", "Nodes", "The paper's", "Graphs", "The paper's")
     row(*["---"] * 6)
     for variant, (changes, paper_node, paper_graph) in VARIANTS.items():
-        node, graph = scores(run("ENZYMES", "paper", changes))
+        node, graph = scores(run("ENZYMES", "paper", changes, arguments.ablation_folds))
         row(variant, " ".join(f"`{k}={v}`" for k, v in changes.items()), node, paper_node, graph, paper_graph)
 
 
