@@ -45,14 +45,14 @@ class Learning:
         while self.process.poll() is None and not condition():
             time.sleep(0.01)
 
-    def wait_for_change(self, *names: str) -> None:
+    def wait_for_change(self, *names: str, at_most: float = float("inf")) -> None:
         """Of a file in the run, or of the entries of a folder in it."""
 
         def stamps() -> list[int]:
             return [path.stat().st_mtime_ns for name in names if (path := self.run / name).exists()]
 
-        before = stamps()
-        self.wait_for(lambda: stamps() != before)
+        before, deadline = stamps(), time.monotonic() + at_most
+        self.wait_for(lambda: stamps() != before or time.monotonic() > deadline)
 
     def wait_seconds(self, seconds: float) -> None:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -111,7 +111,7 @@ def kill_often(folder: Path, kills: int, chance: random.Random) -> None:
         if struck.total() == kills:
             learning.process.wait()
         elif moment == "starting":
-            learning.wait_seconds(chance.uniform(0, startup))
+            learning.wait_for_change("trials.jsonl", at_most=chance.uniform(0, startup))
         elif moment == "training":
             learning.wait_for_change("trials.jsonl", "store")
             learning.wait_seconds(chance.uniform(0, task_seconds / 4))
