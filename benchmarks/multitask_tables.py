@@ -15,11 +15,11 @@ import scipy.sparse
 from sklearn.ensemble import ExtraTreesClassifier
 
 from mscgl import multitask
-from mscgl.comparison import Spread, shown
+from mscgl.base.files import write_json
 from mscgl.graphs.collections.collection import Collection
 from mscgl.graphs.collections.folds import split
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.files import write_json
+from mscgl.runs.comparison import Spread, shown
 
 FOLDS = 10
 PUBLISHED = {"ENZYMES": (95.41, 68.14), "PROTEINS": (70.01, 78.24), "PROTEINS_full": (92.43, 76.39)}

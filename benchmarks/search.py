@@ -19,13 +19,13 @@ import numpy as np
 import torch
 from stock import StockCell
 
-from mscgl.graphs.encoding import encode_task
-from mscgl.graphs.folders import read_task
+from mscgl.graphs.encoders.features import encode_task
+from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.task import Task, TrainingTask
 from mscgl.models.architecture import Architecture
-from mscgl.run_settings import run_settings
+from mscgl.runs.settings import run_settings
 from mscgl.search.assignment import Assignment
-from mscgl.search.journal import Journal
+from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import RandomSearch
 from mscgl.search.space import SearchSpace

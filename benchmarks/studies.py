@@ -17,18 +17,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mscgl.comparing import run_variants
-from mscgl.comparison import Comparison, Spread, markdown_table, shown
-from mscgl.configuration import as_mapping
-from mscgl.experiments import Experiment, Variant
+from mscgl.base.configuration import as_mapping
+from mscgl.base.errors import MscglError
+from mscgl.base.files import replacing, write_atomically
+from mscgl.base.terminal import Terminal
+from mscgl.commands.compare import run_variants
+from mscgl.commands.tune import write_config
 from mscgl.graphs.edges import within
-from mscgl.graphs.errors import MscglError
-from mscgl.graphs.files import replacing, write_atomically
 from mscgl.graphs.tables import write_table
-from mscgl.run_settings import run_settings
-from mscgl.search.method_runs import MSCGL, MethodRun
-from mscgl.terminal import Terminal
-from mscgl.tuning import write_config
+from mscgl.runs.comparison import Comparison, Spread, markdown_table, shown
+from mscgl.runs.experiments import Experiment, Variant
+from mscgl.runs.settings import run_settings
+from mscgl.search.objectives.method_runs import MSCGL, MethodRun
 
 
 class Row(NamedTuple):

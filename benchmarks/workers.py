@@ -17,19 +17,19 @@ from typing import Any
 
 import torch
 
+from mscgl.base.terminal import Terminal
 from mscgl.cluster.runtime import ray_session
 from mscgl.cluster.sharing import share
 from mscgl.cluster.store_actor import store_actor
 from mscgl.cluster.trials import run_on_tune
-from mscgl.graphs.encoding import encode_task
-from mscgl.monitor import Monitor
-from mscgl.run_settings import run_settings
+from mscgl.graphs.encoders.features import encode_task
+from mscgl.runs.monitor import Monitor
+from mscgl.runs.settings import run_settings
+from mscgl.runs.sources import read_tasks
 from mscgl.search.assignment import Assignment
-from mscgl.search.journal import Journal
+from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import Failure, Job, Schedule
 from mscgl.search.stream import StreamSearch
-from mscgl.streams import read_tasks
-from mscgl.terminal import Terminal
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
 

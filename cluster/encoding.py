@@ -13,12 +13,12 @@ import filelock
 import numpy as np
 import ray
 
+from mscgl.base.errors import MscglError
+from mscgl.base.files import replacing
 from mscgl.cluster.resources import request_for, waited_in_vain
 from mscgl.cluster.runtime import is_local
-from mscgl.graphs.encoder_files import encoder_folder, needed_files, pin
-from mscgl.graphs.encoding import Batch, EncoderSettings, Mapper
-from mscgl.graphs.errors import MscglError
-from mscgl.graphs.files import replacing
+from mscgl.graphs.encoders.features import Batch, EncoderSettings, Mapper
+from mscgl.graphs.encoders.files import encoder_folder, needed_files, pin
 from mscgl.graphs.task import Source
 from mscgl.search.resources import ResourceSettings
 

@@ -6,8 +6,8 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
+from mscgl.base.errors import MscglError
 from mscgl.cluster.trials import run_on_tune
-from mscgl.graphs.errors import MscglError
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure
 

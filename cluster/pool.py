@@ -9,10 +9,10 @@ from typing import Any
 
 from ray.tune.experiment import Trial
 
+from mscgl.base.errors import MscglError
+from mscgl.base.problems import count
 from mscgl.cluster.resources import concurrency, request_for, waited_in_vain
 from mscgl.cluster.worker import Parcel, ready
-from mscgl.graphs.errors import MscglError
-from mscgl.graphs.problems import count
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Schedule, deliver
 

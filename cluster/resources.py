@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import ray
 import yaml
 
+from mscgl.base.errors import InputError, MscglError
+from mscgl.base.problems import count
 from mscgl.cluster.runtime import is_local, launcher_file
-from mscgl.graphs.errors import InputError, MscglError
-from mscgl.graphs.problems import count
 from mscgl.search.resources import ResourceSettings
 
 

@@ -11,7 +11,7 @@ import ray
 from ray._private import ray_constants, utils, worker
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
-from mscgl.graphs.errors import InputError, MscglError
+from mscgl.base.errors import InputError, MscglError
 
 # Even with usage statistics off, a new Ray head asks three cloud metadata addresses which cloud it is on.
 # A proxy with no host makes those requests fail before a socket opens, provided that `no_proxy` exempts none.

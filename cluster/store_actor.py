@@ -8,7 +8,7 @@ from typing import Any
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from mscgl.graphs.errors import MscglError
+from mscgl.base.errors import MscglError
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Manifest
 from mscgl.trainers.store.sharing import Retention

@@ -13,7 +13,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from ray.tune.search.optuna import OptunaSearch
 
-from mscgl.graphs.errors import MscglError
+from mscgl.base.errors import MscglError
 from mscgl.search.objective import Objective, Outcome, Space, TrialJob
 from mscgl.search.schedule import Failure
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import MIB
+from mscgl.base.errors import InputError
+from mscgl.base.files import MIB
 
 IN_MEMORY = 256 * MIB
 """A larger array is mapped from a file."""

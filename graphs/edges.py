@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mscgl.graphs.problems import Problems, quoted
-from mscgl.graphs.table_headers import EmptyTableError
+from mscgl.base.problems import Problems, quoted
 from mscgl.graphs.tables import TEXT, read_table, without_point_zero
+from mscgl.graphs.tables.headers import EmptyTableError
 
 ENDS = ("source", "target")
 

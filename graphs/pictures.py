@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import MIB, content_key
+from mscgl.base.errors import InputError
+from mscgl.base.files import MIB, content_key
 
 MAX_BYTES = 100 * MIB
 MAX_PIXELS = 128_000_000

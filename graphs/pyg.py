@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, quoted
 from mscgl.graphs.arrays import check_shape, first_fault, scan
 from mscgl.graphs.edges import undirected
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.problems import Problems, quoted
 from mscgl.graphs.raw import RawGraph, RawTask, task_fingerprint
 from mscgl.graphs.splits import NONE, PART_NAMES, split_labels
 from mscgl.graphs.tables import TEXT

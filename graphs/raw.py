@@ -1,17 +1,17 @@
 """A task folder that has been read and checked, but not yet encoded."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.files import content_key
+from mscgl.base.files import content_key
+from mscgl.base.problems import count
 from mscgl.graphs.pictures import PictureError, inspect_pictures, is_url, locate
-from mscgl.graphs.problems import count
 from mscgl.graphs.splits import Split
 
 Kind = Literal["text", "image"]
@@ -77,6 +77,16 @@ class RawGraph:
     to_encode: dict[str, Items]
     notes: list[str]
     """What the user should know, though it stops nothing."""
+    links: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)
+    """As `Graph.links`."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
+    """As `Graph.columns`."""
+    labels: Sequence[str] | None = field(default=None, kw_only=True)
+    """Each node's label, "" where it has none. None if there is no such column."""
+    parts: np.ndarray | None = field(default=None, kw_only=True)
+    """[nodes] int8: the split that the user gave, as the part numbers of `splits`. None if there is none."""
+    own_ids: bool = field(default=True, kw_only=True)
+    """False where the ids are only row numbers, which say nothing of a row in another file."""
 
     @property
     def modalities(self) -> dict[str, ModalitySummary]:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.problems import count, listed, quoted
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.task import Graph, Labelled, Task, TrainingTask
 
 NONE, TRAIN, VAL, TEST = range(4)

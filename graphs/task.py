@@ -1,10 +1,11 @@
 """A task in memory: a graph with features, and its labels."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 
 class Source(Settings):
@@ -27,6 +28,13 @@ class Modality:
     source: Source
     missing: np.ndarray | None = None
     """[nodes] bool: the nodes that lack this modality, whose rows are zero. None if there is none."""
+    keys: np.ndarray | None = None
+    """[nodes] uint64: a hash of each text or picture, 0 where missing. None for ready features."""
+
+    def of(self, rows: np.ndarray) -> "Modality":
+        """Those rows alone."""
+        missing, keys = (None if part is None else part[rows] for part in (self.missing, self.keys))
+        return Modality(self.features[rows], self.source, missing, keys)
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,35 @@ class Graph:
     """In order of name."""
     edges: np.ndarray
     """[2, edges] int64 row numbers: each undirected edge once, lower row first, sorted, no self-loops."""
+    links: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """The same edges by kind, each as `edges`, which is their union. Empty where they have no kinds."""
+    texts: Sequence[str] | None = None
+    """Each node's text as written, "" where it has none. None if the text is not an input."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Numbers and categories, by name: each node's cell as written, "" where it is empty."""
+
+    def of(self, rows: np.ndarray) -> "Graph":
+        """Those nodes in that order, with the edges among them."""
+        position = np.full(len(self.ids), -1)
+        position[rows] = np.arange(len(rows))
+
+        def among(edges: np.ndarray) -> np.ndarray:
+            pairs = position[edges]
+            pairs = np.sort(pairs[:, (pairs >= 0).all(axis=0)], axis=0)
+            return pairs[:, np.lexsort(pairs[::-1])]
+
+        return Graph(
+            [self.ids[row] for row in rows],
+            {name: modality.of(rows) for name, modality in self.modalities.items()},
+            among(self.edges),
+            {kind: among(edges) for kind, edges in self.links.items()},
+            None if self.texts is None else [self.texts[row] for row in rows],
+            {name: [cells[row] for row in rows] for name, cells in self.columns.items()},
+        )
+
+    def unlinked(self) -> "Graph":
+        """The same nodes with no edge."""
+        return replace(self, edges=self.edges[:, :0], links={})
 
 
 @dataclass(frozen=True)
@@ -60,6 +97,15 @@ class TrainingTask:
     """The sorted labels of the training and validation nodes."""
     train: Labelled
     val: Labelled
+    names: Graph | None = None
+    """A node for each class, whose text is its name. None where the task has no text."""
+
+    @property
+    def labelled(self) -> Labelled:
+        """The training and validation nodes together."""
+        nodes = np.concatenate([self.train.nodes, self.val.nodes])
+        order = nodes.argsort()
+        return Labelled(nodes[order], np.concatenate([self.train.labels, self.val.labels])[order])
 
 
 @dataclass(frozen=True)

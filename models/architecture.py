@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import Field
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 from mscgl.models.choices import CellChoice
 
 LAYERS = 2

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 Correlation = Literal["const", "gcn", "gat", "sym-gat", "mgat", "cos", "linear"]
 Aggregation = Literal["sum", "mean", "max", "mlp"]

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from pydantic import ConfigDict
 
-from mscgl.configuration import Overrides, resolve
-from mscgl.graphs.encoding import Progress, silent
-from mscgl.graphs.errors import InputError
+from mscgl.base.configuration import Overrides, resolve
+from mscgl.base.errors import InputError
+from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
 from mscgl.graphs.importers.npz import import_benchmarks
 from mscgl.graphs.importers.output import Imported

@@ -2,7 +2,7 @@
 
 from pydantic import Field, field_validator
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 
 class ResourceSettings(Settings):

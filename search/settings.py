@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 from mscgl.models.architecture import ModelSettings
 from mscgl.search.space import SpaceSettings
 from mscgl.trainers.settings import ScaleSettings, TrainingSettings

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, field_validator
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 from mscgl.models.architecture import LAYERS, Architecture
 from mscgl.models.choices import (
     ACTIVATIONS,

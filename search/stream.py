@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from mscgl.search.assignment import Assignment
-from mscgl.search.controller import Controller
 from mscgl.search.jobs import Store
-from mscgl.search.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.controller import Controller
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.search.schedule import Failure, Job
 from mscgl.search.searchers import RandomSearch, Searcher
 from mscgl.search.settings import LearnerSettings

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from mscgl.graphs.errors import MscglError
+from mscgl.base.errors import MscglError
 from mscgl.graphs.task import TrainingTask
 from mscgl.models.architecture import Architecture
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Context, Finalist, FinalistJob, LinearJob, Store, TrialJob, random_for
-from mscgl.search.journal import Journal, SearchId, TrialRecord
-from mscgl.search.ranking import leaders
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.ranking import leaders
+from mscgl.search.nas.trials import Trials
 from mscgl.search.schedule import Failure, Job
 from mscgl.search.searchers import Searcher
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.space import SearchSpace, parse_cell
-from mscgl.search.trials import Trials
 from mscgl.search.winner import choose_winner
 from mscgl.trainers.footprint import subgraph, thin
 from mscgl.trainers.growth import dense_size

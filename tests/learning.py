@@ -2,9 +2,9 @@
 
 import torch
 
-from mscgl.run_settings import run_settings
+from mscgl.runs.settings import run_settings
 from mscgl.search.assignment import Assignment
-from mscgl.search.journal import Journal
+from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.stream import Observer, StreamSearch
 from mscgl.trainers.footprint import GIB

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
 from mscgl.graphs.task import Graph, Labelled, Modality, TrainingTask
 from mscgl.models.architecture import HOPS
 from mscgl.trainers.settings import ScaleSettings

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 _CALIBRATION_BINS = 10
 Matrix = Sequence[Sequence[float | None]]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
 from mscgl.graphs.task import Graph, Task
 from mscgl.models.adamgnn import AdaMGNN
 from mscgl.models.architecture import LAYERS

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 
 class TrainingSettings(Settings):

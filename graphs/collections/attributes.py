@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.problems import Problems, listed, quoted
-from mscgl.graphs.table_headers import header_key
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, listed, quoted
+from mscgl.graphs.tables.headers import header_key
 
 MAX_CATEGORIES = 128
 """Distinct values in a text column. One with more holds names, not categories."""

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count
 from mscgl.graphs.collections.collection import Dataset
 from mscgl.graphs.collections.tables import read_tables
 from mscgl.graphs.collections.tu import numbered_attributes, read_tu, tu_files
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.problems import count
 from mscgl.graphs.tables import find_table
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.edges import ENDS, find_ids
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.problems import Problems, listed, quoted
 from mscgl.graphs.splits import similar_labels
-from mscgl.graphs.table_headers import EmptyTableError
 from mscgl.graphs.tables import find_table, read_table, restore_ids
+from mscgl.graphs.tables.headers import EmptyTableError
 
 _GRAPH_ID = {"graph": "graph id"}
 """The other name that the `graph` column may have."""

@@ -14,9 +14,9 @@ from typing import IO
 
 import numpy as np
 
+from mscgl.base.errors import InputError
+from mscgl.base.files import MIB, check_unpacked_size, text_lines
 from mscgl.graphs.collections.collection import Dataset, assemble
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import MIB, check_unpacked_size, text_lines
 
 MAX_UNPACKED = 2048 * MIB
 """Bytes in an archive, once unpacked."""

@@ -8,16 +8,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count
 from mscgl.graphs.edges import within
-from mscgl.graphs.encoding import Progress, silent
-from mscgl.graphs.errors import InputError
+from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon_catalogue import Catalogue
 from mscgl.graphs.importers.downloads import download
 from mscgl.graphs.importers.links import shuffled
 from mscgl.graphs.importers.output import Draft, Imported, check_free, folder_name, numbered, write_tasks
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pictures import is_url
-from mscgl.graphs.problems import count
 from mscgl.graphs.raw import picture_items
 from mscgl.graphs.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.tables import TEXT

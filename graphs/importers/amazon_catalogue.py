@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count, listed
 from mscgl.graphs.edges import undirected
-from mscgl.graphs.encoding import Progress
-from mscgl.graphs.errors import InputError
+from mscgl.graphs.encoders.features import Progress
 from mscgl.graphs.importers.amazon_records import product_id, read_records, reviewer, to_product
 from mscgl.graphs.importers.links import link_groups
-from mscgl.graphs.problems import count, listed
 
 _CO_REVIEW_NEIGHBOURS = 10
 _LOPSIDED = 0.95

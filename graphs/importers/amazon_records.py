@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from mscgl.graphs.encoding import Progress
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import MIB, text_lines
-from mscgl.graphs.problems import count, listed
+from mscgl.base.errors import InputError
+from mscgl.base.files import MIB, text_lines
+from mscgl.base.problems import count, listed
+from mscgl.graphs.encoders.features import Progress
 
 MAX_EXPANSION = 100
 """Times its packed size that a .gz file may unpack to, once past 64 MiB. The real files reach about 5."""

@@ -12,12 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
-from mscgl.graphs.encoding import Progress, silent
-from mscgl.graphs.errors import MscglError
-from mscgl.graphs.files import MIB, content_key, replacing
+from mscgl.base.errors import MscglError
+from mscgl.base.files import MIB, content_key, replacing
+from mscgl.base.problems import count, quoted
+from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.settings import DownloadSettings
 from mscgl.graphs.pictures import PictureError, decode, is_url
-from mscgl.graphs.problems import count, quoted
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
 _QUEUED = 2000

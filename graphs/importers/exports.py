@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, count, listed, quoted
 from mscgl.graphs.importers.output import folder_name
 from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.problems import Problems, count, listed, quoted
-from mscgl.graphs.table_headers import header_key
 from mscgl.graphs.tables import read_table, restore_ids
+from mscgl.graphs.tables.headers import header_key
 
 _ROLES = ("task", "label", "split", "image")
 _FIRST_URL = r"(?is)^(https?://.*?)[\s,;|]+https?://.*$"

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mscgl.base.errors import InputError
+from mscgl.base.files import MIB, check_unpacked_size
+from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.arrays import check_shape, row_slices
 from mscgl.graphs.edges import undirected, within
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import MIB, check_unpacked_size
 from mscgl.graphs.importers.output import Draft, Imported, check_free, folder_name, numbered, write_tasks
-from mscgl.graphs.problems import count, listed, quoted
 from mscgl.graphs.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.tables import TEXT
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
 from mscgl.graphs.raw import Items
 from mscgl.graphs.tables import write_table
 

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import Field, ValidationError
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import write_json
-from mscgl.graphs.settings import Settings
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_json
+from mscgl.base.settings import Settings
 from mscgl.graphs.task import Source
 
 FILE_NAME = "recipe.json"

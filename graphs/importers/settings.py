@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from mscgl.graphs.data_settings import DataSettings
-from mscgl.graphs.encoder_settings import EncoderSettings
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
+from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.folders.settings import DataSettings
 
 
 class DownloadSettings(Settings):

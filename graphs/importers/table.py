@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, count, quoted
 from mscgl.graphs.edges import ENDS, find_ids, read_edge_table, undirected
-from mscgl.graphs.encoding import Progress, encode_items, silent, source_for
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.folders import read_parts, report_pictures
+from mscgl.graphs.encoders.features import Progress, encode_items, silent, source_for
+from mscgl.graphs.folders.reading import read_parts, report_pictures
 from mscgl.graphs.importers.downloads import download
 from mscgl.graphs.importers.exports import complete, read_export
 from mscgl.graphs.importers.links import link_groups, link_nearest
@@ -19,7 +20,6 @@ from mscgl.graphs.importers.output import Draft, Imported, check_free, write_tas
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pictures import is_url, locate
-from mscgl.graphs.problems import Problems, count, quoted
 from mscgl.graphs.raw import Items, picture_items, text_items
 from mscgl.graphs.splits import split_labels, tidy_labels
 

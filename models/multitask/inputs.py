@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 from pydantic import Field
 
+from mscgl.base.settings import Settings
 from mscgl.graphs.collections.collection import Collection
-from mscgl.graphs.settings import Settings
 
 _KNOTS = 65
 

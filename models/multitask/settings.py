@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, PositiveInt
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 Convolution = Literal["gcn", "graphconv", "cheb", "gat", "sage"]
 Pooling = Literal["sag", "diff", "sort", "edge", "attention", "readout"]

@@ -4,8 +4,8 @@ import sys
 
 import typer
 
+from mscgl.base.errors import InputError, MscglError
 from mscgl.cli import comparing, continual, importing, multitask
-from mscgl.graphs.errors import InputError, MscglError
 
 app = typer.Typer(
     help="Continual learning on graphs whose nodes carry text and pictures.",

@@ -110,8 +110,8 @@ def report(
 @app.command("settings")
 def list_settings(preset: Preset = "default") -> None:
     """List every setting of `learn`, with its value and meaning."""
-    from mscgl.configuration import describe
-    from mscgl.run_settings import run_settings
+    from mscgl.base.configuration import describe
+    from mscgl.runs.settings import run_settings
 
     for key, value, meaning in describe(run_settings(preset)):
         print(f"{key}={value}\n    {meaning}")

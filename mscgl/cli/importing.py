@@ -63,8 +63,8 @@ def table(
     settings: Set = None,
 ) -> None:
     """A shop's export: one table, with no edges and no task folders."""
+    from mscgl.base.terminal import Terminal
     from mscgl.importing import import_table
-    from mscgl.terminal import Terminal
 
     with Terminal() as terminal:
         imported = import_table(
@@ -122,8 +122,8 @@ def amazon(
     settings: Set = None,
 ) -> None:
     """McAuley's Amazon product metadata of 2014, 2018 or 2023, gzipped or not: one task a file."""
+    from mscgl.base.terminal import Terminal
     from mscgl.importing import import_amazon
-    from mscgl.terminal import Terminal
 
     with Terminal() as terminal:
         imported = import_amazon(
@@ -166,8 +166,8 @@ def npz(
 
 
 def _show(imported: "Imported", next_command: list[str]) -> None:
-    from mscgl.graphs.problems import count
-    from mscgl.terminal import Terminal
+    from mscgl.base.problems import count
+    from mscgl.base.terminal import Terminal
 
     say = Terminal().say
     for task in imported.tasks:

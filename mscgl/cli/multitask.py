@@ -94,7 +94,7 @@ def predict(
 @app.command("settings")
 def list_settings(preset: options.Preset = "default") -> None:
     """List every setting of `cv` and `fit`, with its value and meaning."""
-    from mscgl.configuration import describe
+    from mscgl.base.configuration import describe
     from mscgl.multitask.settings import settings_for
 
     for key, value, meaning in describe(settings_for(preset)):

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mscgl.comparison import Spread, shown
-from mscgl.configuration import Overrides, as_mapping
+from mscgl.base.configuration import Overrides, as_mapping
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically, write_json
+from mscgl.base.problems import count
+from mscgl.base.terminal import Terminal, percent
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import write_atomically, write_json
-from mscgl.graphs.problems import count
 from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
 from mscgl.multitask.run import Run
 from mscgl.multitask.settings import settings_for
 from mscgl.reporting import report
-from mscgl.search.multitask_jobs import Part, Trained
-from mscgl.terminal import Terminal, percent
+from mscgl.runs.comparison import Spread, shown
+from mscgl.search.objectives.multitask_jobs import Part, Trained
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.errors import InputError
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.records import MODEL_FILE
 from mscgl.trainers.multitask.saving import load

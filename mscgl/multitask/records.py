@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mscgl.events import EventFile
+from mscgl.base.errors import InputError
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
-from mscgl.graphs.errors import InputError
+from mscgl.runs.events import EventFile
 from mscgl.trainers.multitask.loop import Epoch
 
 MODEL_FILE = "model.safetensors"

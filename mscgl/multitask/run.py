@@ -9,18 +9,18 @@ from typing import Any
 
 import torch
 
+from mscgl.base.errors import InputError, MscglError
+from mscgl.base.files import write_json
+from mscgl.base.problems import count
+from mscgl.base.terminal import Terminal
 from mscgl.graphs.collections.collection import HEADS, Dataset
-from mscgl.graphs.errors import InputError, MscglError
-from mscgl.graphs.files import write_json
-from mscgl.graphs.problems import count
 from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
-from mscgl.search.multitask_jobs import Part, Trained, Training
-from mscgl.search.multitask_space import with_parameters
+from mscgl.runs.folder import locked, pin_settings
+from mscgl.search.objectives.multitask_jobs import Part, Trained, Training
+from mscgl.search.objectives.multitask_space import with_parameters
 from mscgl.search.schedule import Failure, run_inline
-from mscgl.terminal import Terminal
 from mscgl.trainers.multitask.saving import Description
-from mscgl.workspace import locked, pin_settings
 
 MAX_CLASSES = 1000
 _DATA_FILE = "data.json"

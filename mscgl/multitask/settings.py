@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from mscgl.configuration import Overrides, resolve
+from mscgl.base.configuration import Overrides, resolve
 from mscgl.search.resources import ResourceSettings
 from mscgl.trainers.multitask.settings import ModelSettings
 

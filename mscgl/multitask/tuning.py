@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically
+from mscgl.base.terminal import Terminal
 from mscgl.cluster.study import Study, TrialRecord
 from mscgl.cluster.trials import run_on_tune
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import write_atomically
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
-from mscgl.search.multitask_jobs import TUNING_PARTS, Part, Trial
-from mscgl.search.multitask_space import MultitaskSpace, with_parameters
+from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, Trial
+from mscgl.search.objectives.multitask_space import MultitaskSpace, with_parameters
 from mscgl.search.together import Together
-from mscgl.terminal import Terminal
 
 
 def tune(

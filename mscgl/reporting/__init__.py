@@ -4,11 +4,11 @@ from pathlib import Path
 
 import jinja2
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import write_atomically
-from mscgl.graphs.folders import task_name
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically
+from mscgl.base.terminal import percent
+from mscgl.graphs.folders.reading import task_name
 from mscgl.reporting import comparison_page, multitask_page, run_page
-from mscgl.terminal import percent
 
 
 def report(folder: str | Path) -> Path:

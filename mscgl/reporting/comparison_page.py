@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mscgl.comparison import HEADER, Comparison, Spread
 from mscgl.reporting.charts import Axis, Chart, Series
+from mscgl.runs.comparison import HEADER, Comparison, Spread
 
 
 def read(folder: Path) -> dict[str, Any] | None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mscgl.comparison import Spread, shown
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
 from mscgl.reporting.charts import Chart, Confusion, Series
+from mscgl.runs.comparison import Spread, shown
 
 _CURVES = {
     "loss": "training loss",

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mscgl.reporting.charts import Chart, Confusion, Series
-from mscgl.results import Ledger
-from mscgl.search.journal import Journal, SearchId, TrialRecord
+from mscgl.runs.results import Ledger
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Manifest, TaskRecord

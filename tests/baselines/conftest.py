@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from mscgl.run_settings import run_settings
+from mscgl.runs.settings import run_settings
 from mscgl.trainers.baselines.baseline import Setup
 from mscgl.trainers.baselines.registry import BASELINES
 from tests.streams import make_task

@@ -12,16 +12,16 @@ from markdown_it import MarkdownIt
 
 import mscgl
 from benchmarks import studies
+from mscgl.base.configuration import flatten
+from mscgl.base.errors import InputError, MscglError
+from mscgl.base.terminal import Terminal
 from mscgl.cli import main
-from mscgl.comparison import Comparison, markdown_table
-from mscgl.configuration import flatten
-from mscgl.experiments import Experiment
-from mscgl.graphs.errors import InputError, MscglError
-from mscgl.run_settings import run_settings
-from mscgl.search.continual_space import ContinualSpace, StreamObjective
-from mscgl.search.method_runs import MethodRun
-from mscgl.search.methods import MethodJob
-from mscgl.terminal import Terminal
+from mscgl.runs.comparison import Comparison, markdown_table
+from mscgl.runs.experiments import Experiment
+from mscgl.runs.settings import run_settings
+from mscgl.search.objectives.coefficients import ContinualSpace, StreamObjective
+from mscgl.search.objectives.method_runs import MethodRun
+from mscgl.search.objectives.methods import MethodJob
 from tests.streams import write_stream
 
 

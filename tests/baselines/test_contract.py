@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mscgl.run_settings import run_settings
-from mscgl.search.method_runs import METHODS
-from mscgl.search.methods import MethodJob
+from mscgl.runs.settings import run_settings
+from mscgl.search.objectives.method_runs import METHODS
+from mscgl.search.objectives.methods import MethodJob
 from mscgl.trainers.baselines.registry import BASELINES
 from tests.streams import make_task
 

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from mscgl.configuration import describe
-from mscgl.run_settings import PRESETS, run_settings
+from mscgl.base.configuration import describe
+from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
 from tests.streams import write_stream
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from mscgl.configuration import describe
-from mscgl.graphs.encoder_settings import EncoderSettings
-from mscgl.run_settings import PRESETS, run_settings
+from mscgl.base.configuration import describe
+from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
 from tests.graphs.test_import_amazon import product
 from tests.learning import TINY

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mscgl.events import EventFile
-from mscgl.graphs.errors import MscglError
+from mscgl.base.errors import MscglError
+from mscgl.runs.events import EventFile
 
 
 def test_tensorboard_reads_what_was_written_before_and_after_a_resume(tmp_path):

@@ -7,8 +7,8 @@ import os
 import pytest
 import ray
 
+from mscgl.base.errors import InputError
 from mscgl.cluster import runtime
-from mscgl.graphs.errors import InputError
 from tests.faults.namespaces import skip_without_namespaces
 
 pytestmark = pytest.mark.ray

@@ -7,9 +7,9 @@ import psutil
 import pytest
 import ray
 
+from mscgl.base.errors import InputError, MscglError
 from mscgl.cluster.jobs import run_jobs
 from mscgl.cluster.trials import run_on_tune
-from mscgl.graphs.errors import InputError, MscglError
 from mscgl.search.resources import ResourceSettings
 from tests.faults.scripted import NotInstalled, Rounds, die, meet
 from tests.faults.traps import wait_for

@@ -8,7 +8,7 @@ HOOK = Path(__file__).parent / "hook"
 PATIENCE = 900
 """Seconds. Only a failing test waits this long."""
 POINTS = {
-    "encode": "mscgl.graphs.encoders:encode",
+    "encode": "mscgl.graphs.encoders.networks:encode",
     "job": "mscgl.cluster.worker:Worker.reset_config",
     "trial": "mscgl.search.jobs:TrialJob.__call__",
     "stretch": "mscgl.trainers.loop:Training.run",

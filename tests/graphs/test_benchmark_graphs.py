@@ -7,10 +7,10 @@ from scipy import sparse
 from torch_geometric.data import Data
 from typer.testing import CliRunner
 
+from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
-from mscgl.graphs.encoding import EncoderSettings, encode_graph, encode_task
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.folders import DataSettings, read_stream
+from mscgl.graphs.encoders.features import EncoderSettings, encode_graph, encode_task
+from mscgl.graphs.folders.reading import DataSettings, read_stream
 from mscgl.graphs.importers import npz
 from mscgl.graphs.pyg import read_data, read_data_graph
 from mscgl.graphs.task import Source

@@ -9,9 +9,9 @@ import pytest
 import torch
 from PIL import Image
 
+from mscgl.base.errors import InputError
 from mscgl.graphs import arrays
-from mscgl.graphs.encoder_files import pin
-from mscgl.graphs.encoding import (
+from mscgl.graphs.encoders.features import (
     Batch,
     EncoderSettings,
     encode_batch,
@@ -20,8 +20,8 @@ from mscgl.graphs.encoding import (
     release_encoders,
     source_for,
 )
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.folders import DataSettings, read_graph, read_task
+from mscgl.graphs.encoders.files import pin
+from mscgl.graphs.folders.reading import DataSettings, read_graph, read_task
 from tests.streams import make_task, write_task, write_text_encoder
 
 
@@ -82,7 +82,8 @@ def test_a_damaged_shard_is_encoded_again(raw, settings):
 def test_cached_data_imports_no_model_library(raw, settings):
     encode_task(raw, settings)
     script = (
-        "import sys; from mscgl.graphs.folders import *; from mscgl.graphs.encoding import *;"
+        "import sys; from mscgl.graphs.folders.reading import *;"
+        "from mscgl.graphs.encoders.features import *;"
         "settings = EncoderSettings.model_validate_json(sys.argv[2]);"
         "encode_task(read_task(sys.argv[1], DataSettings(), 0), settings);"
         "sys.exit(bool({'torch', 'timm', 'transformers'} & sys.modules.keys()))"

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl import demo_data
+from mscgl.base.errors import InputError
 from mscgl.graphs.edges import undirected
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.folders import DataSettings, read_graph, read_stream, read_task, task_folders
+from mscgl.graphs.folders.reading import DataSettings, read_graph, read_stream, read_task, task_folders
 from tests.streams import write_stream, write_task
 
 NODES = "id,text,label,split\n1,a,x,train\n2,é,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
@@ -181,7 +181,7 @@ def test_edges_become_the_sorted_set_of_unordered_pairs(pairs):
 def test_reading_imports_no_torch(tmp_path):
     write_stream(tmp_path, 1, nodes=16, raw=("text", "image"))
     script = (
-        "import sys, mscgl.importing; from mscgl.graphs.folders import *;"
+        "import sys, mscgl.importing; from mscgl.graphs.folders.reading import *;"
         "read_stream(sys.argv[1], DataSettings(), 0); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

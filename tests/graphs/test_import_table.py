@@ -4,9 +4,9 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.folders import DataSettings, read_graph, read_stream
+from mscgl.graphs.folders.reading import DataSettings, read_graph, read_stream
 from mscgl.importing import import_table
 from tests.streams import write_task
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.errors import InputError
+from mscgl.base.errors import InputError
 from mscgl.graphs.splits import split_labels, tidy_labels
 from mscgl.graphs.tables import TEXT
 

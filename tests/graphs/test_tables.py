@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs import files, table_formats
-from mscgl.graphs.errors import InputError
+from mscgl.base import files
+from mscgl.base.errors import InputError
 from mscgl.graphs.tables import TEXT, find_table, read_table, restore_ids, write_table
+from mscgl.graphs.tables import formats as table_formats
 
 CLEAN = {"id": ["007", "7", "12"], "label": ["NA", "", "é"]}
 

@@ -8,9 +8,9 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mscgl import multitask
+from mscgl.base.errors import InputError
+from mscgl.base.terminal import Terminal
 from mscgl.cli import main
-from mscgl.graphs.errors import InputError
-from mscgl.terminal import Terminal
 from tests.multitask.proteins import LEARNS, SMALL, make_parts, make_tables, write_tables, write_tu
 
 

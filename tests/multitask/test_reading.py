@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mscgl.base.errors import InputError
 from mscgl.graphs.collections import tu
 from mscgl.graphs.collections.collection import UNLABELLED
 from mscgl.graphs.collections.folds import deal
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.errors import InputError
 from tests.multitask.proteins import make_dataset, make_parts, make_tables, write_tables, write_tu
 
 CLEAN = make_dataset().graphs.digest()

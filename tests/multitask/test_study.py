@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 
+from mscgl.base.errors import MscglError
 from mscgl.cluster.study import Study
 from mscgl.graphs.collections.folds import deal
-from mscgl.graphs.errors import MscglError
 from mscgl.multitask.settings import settings_for
-from mscgl.search.multitask_jobs import Part, Trial
-from mscgl.search.multitask_space import MultitaskSpace, with_parameters
 from mscgl.search.objective import Outcome
+from mscgl.search.objectives.multitask_jobs import Part, Trial
+from mscgl.search.objectives.multitask_space import MultitaskSpace, with_parameters
 from mscgl.search.schedule import run_inline
 from tests.multitask.proteins import SMALL, make_dataset
 

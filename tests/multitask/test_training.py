@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from mscgl.base.errors import InputError
 from mscgl.graphs.collections.collection import UNLABELLED
-from mscgl.graphs.errors import InputError
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask.gradnorm import GradNorm
 from mscgl.trainers.multitask.loop import DivergedError, Trainer

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscgl
-from mscgl.comparison import Comparison
 from mscgl.reporting.charts import Axis, Confusion
-from mscgl.results import Ledger
-from mscgl.search.method_runs import MethodRun
+from mscgl.runs.comparison import Comparison
+from mscgl.runs.results import Ledger
+from mscgl.search.objectives.method_runs import MethodRun
 from tests.learning import learn_inline, measured
 from tests.streams import make_task
 

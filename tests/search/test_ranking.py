@@ -1,5 +1,5 @@
-from mscgl.search.journal import Journal, SearchId, TrialRecord
-from mscgl.search.ranking import goes_on, leaders, rewards
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.ranking import goes_on, leaders, rewards
 from mscgl.search.space import SearchSpace, SpaceSettings, parse_cell
 
 SEARCH = SearchId(task="task", fingerprint="f", generation=1)

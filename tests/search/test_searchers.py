@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.search.controller import Controller
+from mscgl.search.nas.controller import Controller
 from mscgl.search.searchers import RandomSearch, Reward, ask_for_new
 from mscgl.search.settings import ControllerSettings
 from mscgl.search.space import FIELDS, SearchSpace, SpaceSettings, parse_cell

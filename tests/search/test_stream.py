@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mscgl.graphs.errors import MscglError
+from mscgl.base.errors import MscglError
 from mscgl.graphs.task import Labelled
 from mscgl.search.stream import Observer
 from tests.learning import learn_inline, measured, probabilities

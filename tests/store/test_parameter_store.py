@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.errors import InputError, MscglError
+from mscgl.base.errors import InputError, MscglError
 from mscgl.graphs.task import Source
 from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.search.space import parse_cell

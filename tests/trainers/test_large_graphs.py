@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
+from mscgl.base.errors import InputError
 from mscgl.graphs.arrays import in_half_precision
-from mscgl.graphs.errors import InputError
 from mscgl.trainers.footprint import GIB, footprint, subgraph
 from mscgl.trainers.settings import ScaleSettings
 from tests.learning import learn_inline, measured, probabilities

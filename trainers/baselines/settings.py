@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 
 NETWORKS = ("finetune", "lwf", "ewc", "mas", "gem", "twp", "joint", "independent")
 REGRESSIONS = ("linear", "linear-refit")

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mscgl.base.errors import MscglError
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
-from mscgl.graphs.errors import MscglError
 from mscgl.models.multitask.network import Network
 from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
 from mscgl.trainers.multitask.settings import ModelSettings, TrainingSettings

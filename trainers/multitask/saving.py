@@ -9,8 +9,8 @@ import safetensors
 import safetensors.numpy
 import torch
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.settings import Settings
+from mscgl.base.errors import InputError
+from mscgl.base.settings import Settings
 from mscgl.models.multitask.inputs import Scaling
 from mscgl.models.multitask.kernel import KernelReadOut
 from mscgl.models.multitask.network import Network

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 from mscgl.models.multitask.inputs import InputSettings
 from mscgl.models.multitask.settings import NetworkSettings
 

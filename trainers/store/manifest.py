@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from mscgl.graphs.errors import InputError
-from mscgl.graphs.files import write_json
-from mscgl.graphs.settings import Settings
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_json
+from mscgl.base.settings import Settings
 from mscgl.graphs.task import Source
 from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.models.choices import CellChoice

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import safetensors.numpy
 
-from mscgl.graphs.errors import MscglError
-from mscgl.graphs.files import write_atomically
+from mscgl.base.errors import MscglError
+from mscgl.base.files import write_atomically
 from mscgl.trainers.store.manifest import (
     BlockRecord,
     FileRecord,

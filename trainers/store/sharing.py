@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from mscgl.graphs.settings import Settings
+from mscgl.base.settings import Settings
 from mscgl.models.architecture import Architecture, ModelSettings, input_width
 from mscgl.models.choices import CellChoice
 from mscgl.trainers.store.manifest import BlockKey, InputRecord, Manifest

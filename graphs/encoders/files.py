@@ -1,0 +1,96 @@
+"""Finding an encoder's files, on the model hub or in a folder, and naming their exact version."""
+
+import functools
+import hashlib
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from mscgl.base.errors import InputError
+from mscgl.graphs.task import Source
+
+_WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+"""Configuration, vocabulary and weights. Neither code nor pickles are ever fetched."""
+
+
+def pin(name: str, owner: str | None = None) -> Source:
+    """The version of an encoder that is on this machine, fetched first if there is none.
+
+    `owner` is the hub account that a name without one belongs to.
+    """
+    folder = Path(name).expanduser()
+    if folder.is_dir():
+        return Source(encoder=str(folder.resolve()), revision=_digest(folder.resolve()))
+    if name.startswith(("/", ".", "~")) or name.count("/") > 1:
+        raise InputError(f"encoder {name}: no such folder")
+    name, _, revision = name.partition("@")
+    name = f"{owner}/{name}" if owner and "/" not in name else name
+    return Source(encoder=name, revision=_snapshot(name, revision or None).name)
+
+
+def encoder_folder(source: Source) -> Path:
+    """The files of exactly this version."""
+    assert source.encoder is not None
+    folder = Path(source.encoder)
+    if not folder.is_absolute():
+        return _snapshot(source.encoder, source.revision)
+    if not folder.is_dir():
+        raise InputError(f"encoder {folder}: no such folder; it is needed to encode new nodes")
+    if _digest(folder) != source.revision:
+        raise InputError(f"encoder {folder}: its files have changed since the task was learned")
+    return folder
+
+
+def needed_files(folder: Path) -> list[Path]:
+    """The files that make up the encoder in that folder."""
+    return sorted({path for pattern in _WANTED for path in folder.glob(pattern)})
+
+
+def _is_complete(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
+
+
+def _snapshot(name: str, revision: str | None) -> Path:
+    """The local copy if there is one, so that the network is not touched; else a download."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
+
+    disable_progress_bars()
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    fetch = functools.partial(
+        snapshot_download, name, revision=revision, allow_patterns=_WANTED, ignore_patterns=["*/*"]
+    )
+    with suppress(OSError, ValueError):
+        if _is_complete(folder := Path(fetch(local_files_only=True))):
+            return folder
+    try:
+        folder = Path(fetch())
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        with suppress(ValueError):  # another program may have fetched just the files that are needed
+            config = try_to_load_from_cache(name, "config.json", revision=revision)
+            if isinstance(config, str) and _is_complete(Path(config).parent):
+                return Path(config).parent
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise InputError(
+            f"encoder {name}: not a folder, not downloaded before, and the model hub did not give it: {cause}"
+        ) from None
+    if not _is_complete(folder):
+        raise InputError(f"encoder {name}: needs config.json and model.safetensors; pickles are not loaded")
+    return folder
+
+
+def _digest(folder: Path) -> str:
+    if not _is_complete(folder):
+        raise InputError(f"encoder {folder}: needs config.json and model.safetensors; pickles are not loaded")
+    paths = needed_files(folder)
+    return _digest_files(tuple((path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths))
+
+
+@functools.cache
+def _digest_files(stamped: tuple[tuple[Path, int, int], ...]) -> str:
+    """The sizes and times are only there to make the cache forget a file that has changed."""
+    digest = hashlib.blake2b(digest_size=20)
+    for path, _, _ in stamped:
+        with path.open("rb") as file:
+            digest.update(path.name.encode() + hashlib.file_digest(file, "blake2b").digest())
+    return digest.hexdigest()

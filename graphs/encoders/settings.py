@@ -1,0 +1,28 @@
+"""Which encoders are used. Light to import, as the configuration needs it before any data does."""
+
+import os
+from pathlib import Path
+
+from pydantic import Field
+
+from mscgl.base.settings import Settings
+
+
+class EncoderSettings(Settings):
+    """The frozen networks that turn texts and pictures into features."""
+
+    text: str = Field("google-bert/bert-base-uncased", min_length=1)
+    """A transformers model, mean-pooled: a hub name, `name@revision`, or a folder."""
+    image: str = Field("timm/vit_base_patch16_224.augreg2_in21k_ft_in1k", min_length=1)
+    """A timm model: a hub name, `name@revision`, or a folder."""
+    max_tokens: int = Field(128, ge=8)
+    """Longer text is cut to this, or to the encoder's own limit if that is lower."""
+    batch_size: int = Field(128, ge=1)
+    """Texts or pictures in one unit of work, and so the most that an interruption loses."""
+    cache: str | None = None
+    """The folder that keeps encoded features. By default $MSCGL_CACHE, or else ~/.cache/mscgl."""
+
+    @property
+    def cache_folder(self) -> Path:
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mscgl"
+        return Path(self.cache or os.environ.get("MSCGL_CACHE") or usual).expanduser()

@@ -1,0 +1,16 @@
+from . import multitask as multitask
+from .base.errors import InputError as InputError
+from .base.errors import MscglError as MscglError
+from .commands.check import check as check
+from .commands.compare import compare as compare
+from .commands.demo import demo as demo
+from .commands.learn import learn as learn
+from .commands.run import Run as Run
+from .commands.run import forget as forget
+from .commands.run import load as load
+from .commands.run import predict as predict
+from .commands.tune import tune as tune
+from .importing import import_amazon as import_amazon
+from .importing import import_npz as import_npz
+from .importing import import_table as import_table
+from .reporting import report as report

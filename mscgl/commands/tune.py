@@ -1,0 +1,125 @@
+"""`tune`: an Optuna study of MSCGL's settings, or of a baseline's coefficients, on validation nodes."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import yaml
+
+from mscgl.base.configuration import Overrides, as_mapping, flatten, nest
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically
+from mscgl.base.problems import count
+from mscgl.base.terminal import Terminal
+from mscgl.graphs.tables import write_table
+from mscgl.runs.experiments import Experiment, Splits, Variant
+from mscgl.runs.settings import RunSettings, run_settings
+from mscgl.runs.sources import StreamSource
+from mscgl.search.objectives.method_runs import MSCGL, method_named
+
+if TYPE_CHECKING:
+    from mscgl.cluster.study import Study, TrialRecord
+
+
+def tune(
+    stream: StreamSource,
+    out: str | Path,
+    *,
+    method: str = MSCGL,
+    trials: int = 12,
+    size_cost: float = 0.25,
+    preset: str = "default",
+    config: str | Path | None = None,
+    settings: Overrides = (),
+    seed: int | None = None,
+    workers: int | None = None,
+    address: str | None = None,
+    quiet: bool = False,
+) -> Path:
+    """Run trials until `out` holds that many, and give the path of best.yaml, a file for `config`.
+
+    Each trial learns the whole stream, and the first has the given settings. Those in `settings` are held
+    fixed. `size_cost` is the points of validation AP that a doubling of the stored parameters must earn.
+    """
+    resolved, method = run_settings(preset, config, settings, seed, workers), method_named(method)
+    if trials < 1:
+        raise InputError(f"--trials must be 1 or more, not {trials}")
+    if not 0 <= size_cost < math.inf:
+        raise InputError(f"--size-cost must be a number of points, 0 or more, not {size_cost}")
+    experiment = Experiment(stream, out, resolved, [resolved.seed])
+    sampled = experiment.sampled(resolved)
+
+    # Imported here so that bad input is answered before torch and Ray load.
+    from mscgl.cluster.study import STUDY_FILE, Study
+    from mscgl.cluster.trials import run_on_tune
+    from mscgl.search.objectives.coefficients import SPANS, ContinualSpace, StreamObjective
+    from mscgl.search.objectives.methods import MethodJob
+
+    space = ContinualSpace(method, resolved, as_mapping(settings))
+    if not space.first:
+        cause = (
+            f"{', '.join(SPANS[method])}: 0, or fixed by --set" if method in SPANS else "it chooses its own C"
+        )
+        raise InputError(f"{method} has nothing to tune ({cause})")
+    with experiment.claimed(), Terminal(quiet) as terminal:
+        terms = {"seed": resolved.seed, "size_cost": size_cost, "tuned": list(space.first)}
+        folder = experiment.pinned("study", Variant(method, resolved), **terms)
+
+        def heard(record: "TrialRecord") -> None:
+            _publish(study, resolved, experiment.folder)
+            terminal.say(_line(record))
+            terminal.progress("Trials", len(study.records), trials)
+
+        def opened(data: Callable[[], Splits]) -> Study:
+            objective = StreamObjective(
+                MethodJob(method, resolved, resolved.baselines, data, sampled), size_cost
+            )
+            return Study(
+                folder, space, objective, trials, seed=resolved.seed, first=space.first, on_trial=heard
+            )
+
+        terminal.say(f"Tuning {method} in {count(trials, 'trial')}: {', '.join(space.first)}.")
+        # A study that has all its trials needs neither the data nor Ray.
+        if not (folder / STUDY_FILE).exists() or not (study := opened(dict)).finished:
+            with experiment.on_ray(address, terminal, test=False) as (data, resources):
+                study = opened(data)
+                terminal.progress("Trials", len(study.records), trials)
+                run_on_tune(study, resources)
+        _publish(study, resolved, experiment.folder)
+        best, path = study.best, experiment.folder / "best.yaml"
+        rows = [[key, f"{given:.3g}", f"{best.parameters[key]:.3g}"] for key, given in space.first.items()]
+        terminal.table(["Setting", "Given", "Best"], rows)
+        terminal.say(f"The best is {_line(best)}\nUse it with --config {path}")
+    return path
+
+
+def write_config(path: Path, settings: RunSettings, values: Mapping[str, Any]) -> None:
+    """A file for `--config`: the values, and what else is not the default, but for seed and resources."""
+    given = flatten(settings.model_dump(mode="json", exclude={"seed", "resources"}))
+    defaults = flatten(RunSettings().model_dump(mode="json"))
+    changed = {key: value for key, value in given.items() if value != defaults.get(key)}
+    write_atomically(path, yaml.safe_dump(nest(changed | dict(values)), sort_keys=False).encode())
+
+
+def _publish(study: "Study", settings: RunSettings, folder: Path) -> None:
+    """After every trial, so that a study that is cut off leaves its best so far."""
+    records = study.records
+    rows = [
+        {"trial": each.number, "status": each.status, "score": each.score, **each.details, **each.parameters}
+        for each in records
+    ]
+    write_table(pd.DataFrame(rows), folder / "trials.csv")
+    if any(record.status == "complete" for record in records):
+        write_config(folder / "best.yaml", settings, study.best.parameters)
+
+
+def _line(record: "TrialRecord") -> str:
+    details = record.details
+    if record.status != "complete":
+        return f"trial {record.number}: {record.status}" + (f": {details['cause']}" if details else "")
+    return (
+        f"trial {record.number}: score {record.score:.2f}, from validation AP {details['validation_ap']:.2f} "
+        f"and {details['stored_parameters']:,} stored parameters"
+    )

@@ -1,0 +1,1 @@
+"""The folders that commands write: their settings, locks, plans and results."""

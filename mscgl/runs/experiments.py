@@ -1,0 +1,135 @@
+"""What `compare` and `tune` share: a stream as each seed splits it, and a folder of records about it."""
+
+import contextlib
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mscgl.base.configuration import read_yaml
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically
+from mscgl.base.problems import listed
+from mscgl.base.terminal import Terminal
+from mscgl.graphs.encoders.features import Mapper, encode_task, release_encoders
+from mscgl.graphs.folders.streams import visible
+from mscgl.graphs.task import Task
+from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
+from mscgl.runs.planning import Plan
+from mscgl.runs.settings import FREE_SETTINGS, RunSettings
+from mscgl.runs.sources import StreamSource, read_tasks
+from mscgl.search.objectives.method_runs import MSCGL
+from mscgl.search.resources import ResourceSettings
+from mscgl.trainers.baselines.settings import NETWORKS, BaselineSettings
+from mscgl.trainers.settings import TrainingSettings
+
+Splits = Mapping[int, Sequence[Task]]
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A method under some settings."""
+
+    method: str
+    settings: RunSettings
+
+    def read_settings(self) -> dict[str, Any]:
+        """The settings that this method reads, but for the seed. A change to any other keeps its records."""
+        if self.method == MSCGL:
+            return self.settings.model_dump(mode="json", exclude={"seed", "baselines"})
+        read: dict[str, Any] = {"encoders": True, "scale": True}
+        if self.method in NETWORKS:
+            own = BaselineSettings.model_fields.keys() - NETWORKS
+            read |= {
+                "baselines": {*own, self.method},
+                "training": TrainingSettings.model_fields.keys() - own - {"refit"},
+                "model": {"literal"},
+                "search": {"space": {"self_path"}},
+            }
+        return self.settings.model_dump(mode="json", include=read)
+
+
+class Experiment:
+    """Reading checks the stream, so bad input is answered before anything is written, or Ray starts."""
+
+    def __init__(self, stream: StreamSource, out: str | Path, settings: RunSettings, seeds: Iterable[int]):
+        if not isinstance(stream, str | os.PathLike) and not hasattr(stream, "to_dict"):
+            stream = list(stream)  # it is read once for each seed
+        self.folder, self.settings = Path(out).expanduser(), settings
+        self._raw = {seed: read_tasks(stream, settings.model_copy(update={"seed": seed})) for seed in seeds}
+        self.seeds, self.tasks = list(self._raw), next(iter(self._raw.values()))
+        self.records = self.folder / "records"
+
+    def sampled(self, settings: RunSettings) -> Collection[str]:
+        """The tasks that are too large to train on whole. Refuses those that cannot fit at all."""
+        return {name for name, each in Plan.of(self.tasks, settings).footprints.items() if each.sampled}
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        """Hold the folder, which must be empty or hold records of this very stream."""
+        path, now = self.records / "tasks.yaml", {task.name: task.fingerprint for task in self.tasks}
+        with locked(self.folder):
+            if not path.exists():
+                others = [each for each in visible(self.folder) if each != self.records or visible(each)]
+                if others:
+                    raise InputError(
+                        f"{self.folder} holds other files ({others[0].name}); choose an empty folder"
+                    )
+            elif any(map(_holds_work, self.records.glob("*/"))):
+                before = read_yaml(path)
+                if list(before.items()) != list(now.items()):
+                    changed = [name for name in {**before, **now} if before.get(name) != now.get(name)]
+                    raise InputError(
+                        f"{self.folder} holds results for another stream, which differs in "
+                        f"{listed(changed) or 'its order'}. Give another --out folder."
+                    )
+            write_atomically(path, yaml.safe_dump(now, sort_keys=False, allow_unicode=True).encode())
+            yield
+
+    def pinned(self, name: str, variant: Variant, **further: Any) -> Path:
+        """The folder of records of that name. Once it holds any, they can only be added to like for like."""
+        folder, values = self.records / name, {"method": variant.method, **further, **variant.read_settings()}
+        folder.mkdir(exist_ok=True)
+        if not _holds_work(folder):
+            (folder / CONFIG_FILE).unlink(missing_ok=True)
+        pin_settings(folder, values, [key for key in FREE_SETTINGS if key != "baselines"])
+        return folder
+
+    def encoded(self, mapper: Mapper, terminal: Terminal, test: bool) -> Splits:
+        """Every seed's tasks, on the same graphs. Unless `test`, they have no test nodes."""
+        encoders = self.settings.encoders
+        graphs = [encode_task(raw, encoders, mapper, terminal.progress).training.graph for raw in self.tasks]
+        release_encoders()
+        splits = {}
+        for seed, raws in self._raw.items():
+            tasks = [raw.split.task(raw.name, graph) for raw, graph in zip(raws, graphs, strict=True)]
+            splits[seed] = tasks if test else [Task(task.training, task.test_nodes[:0], ()) for task in tasks]
+        return splits
+
+    @contextlib.contextmanager
+    def on_ray(
+        self, address: str | None, terminal: Terminal, test: bool
+    ) -> Iterator[tuple[Callable[[], Splits], ResourceSettings]]:
+        """Ray, the tasks within its workers' reach, and as many workers as the memory holds."""
+        from mscgl.cluster.encoding import encoding_mapper
+        from mscgl.cluster.resources import describe, request_for
+        from mscgl.cluster.runtime import is_local, ray_session
+        from mscgl.cluster.sharing import share
+
+        with ray_session(address):
+            resources = self.settings.resources
+            request = request_for(resources)
+            if is_local():
+                resources = Plan.of(self.tasks, self.settings).resources(request.capacity())
+            terminal.say(f"Running on {describe(resources, request)}.")
+            for task in self.tasks:
+                for note in task.notes:
+                    terminal.say(f"  {task.name}: {note}")
+            yield share(self.encoded(encoding_mapper(resources), terminal, test)), resources
+
+
+def _holds_work(folder: Path) -> bool:
+    return any(each.name != CONFIG_FILE for each in visible(folder))

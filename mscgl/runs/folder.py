@@ -1,0 +1,70 @@
+"""An output folder that one command writes at a time, and that resumes only under the same settings."""
+
+import contextlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import yaml
+
+from mscgl.base.configuration import differences, flatten, read_yaml
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_atomically
+
+CONFIG_FILE = "config.yaml"
+_LOCK_FILE = ".lock"
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder and hold it. The system frees the lock when the process ends, however it ends."""
+    lock = filelock.FileLock(folder / _LOCK_FILE)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another mscgl command; wait for it to end") from None
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def pin_settings(folder: Path, settings: Mapping[str, Any], free: Collection[str] = ("resources",)) -> None:
+    """Record the settings in a new folder, or refuse them if they differ from those recorded."""
+    if (folder / CONFIG_FILE).exists():
+        require_same(folder, read_yaml(folder / CONFIG_FILE), settings, free)
+    else:
+        require_empty(folder)
+    write_settings(folder, settings)
+
+
+def require_empty(folder: Path) -> None:
+    """Refuse a folder that holds other files, so that none of the user's is overwritten."""
+    for entry in sorted(folder.glob("[!.]*")):
+        if not entry.is_dir() or any(entry.glob("[!.]*")):
+            raise InputError(f"{folder} holds other files ({entry.name}); choose an empty folder")
+
+
+def require_same(
+    folder: Path, recorded: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str]
+) -> None:
+    """Refuse other settings than the folder's. `free` names the keys, or groups of keys, that may change."""
+    loose = tuple(f"{key}." for key in free)
+
+    def pinned(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in flatten(values).items() if not f"{key}.".startswith(loose)}
+
+    if changes := differences(pinned(recorded), pinned(given)):
+        advice = "Give the same settings, or another --out folder."
+        raise InputError("\n".join([f"{folder} was started with other settings:", *changes, advice]))
+
+
+def write_settings(folder: Path, settings: Mapping[str, Any]) -> None:
+    """As a file for `--config`."""
+    write_atomically(
+        folder / CONFIG_FILE, yaml.safe_dump(dict(settings), sort_keys=False, allow_unicode=True).encode()
+    )

@@ -1,0 +1,78 @@
+"""Show a stream's learning in the terminal and in TensorBoard, and measure it after each commit."""
+
+import functools
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from mscgl.base.terminal import Terminal, percent
+from mscgl.graphs.task import Task
+from mscgl.runs.events import EventFile
+from mscgl.runs.results import Ledger
+from mscgl.search.nas.journal import SearchId, TrialRecord
+from mscgl.search.stream import Observer
+from mscgl.trainers.store import ParameterStore
+
+
+class Monitor(Observer):
+    """The one holder of test labels while a stream is learned. Nothing that it finds reaches the search."""
+
+    def __init__(
+        self,
+        folder: Path,
+        store: ParameterStore,
+        earlier: Mapping[str, Task],
+        new: Mapping[str, Task],
+        memory: float,
+        terminal: Terminal,
+    ) -> None:
+        self._store, self._ledger, self._logs = store, Ledger(folder), folder / "tensorboard"
+        self._at_hand, self._new, self._memory, self._terminal = dict(earlier), new, memory, terminal
+        self._done = self._budget = 0
+        self._started = time.monotonic()
+        self._curves = functools.cache(EventFile)  # a curve keeps one file while it grows
+
+    def on_search(self, search: SearchId, done: int, budget: int) -> None:
+        self._done, self._budget, self._started = done, budget, time.monotonic()
+        if done:
+            self._terminal.say(f"{search.task}: going on from {done} of {budget} trials")
+        self._show_progress(search.task)
+
+    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
+        self._done += 1
+        self._show_progress(trial.search.task)
+        if trial.cause:
+            self._terminal.say(f"{trial.search.task}: trial {trial.number} {trial.status}: {trial.cause}")
+        folder = self._logs / f"task {trial.search.generation:02} {trial.search.task}"
+        events = EventFile(folder / f"trial {trial.number:03}")
+        events.add({"trial/architecture": f"    {trial.architecture} ({trial.status})"})
+        for check in trial.curve:
+            losses = {"trial/train_loss": check.train_loss, "trial/validation_loss": check.loss}
+            events.add(losses | {"trial/validation_accuracy": check.accuracy}, check.epoch)
+        named = {f"controller/{name}": value for name, value in figures.items()}
+        self._curves(folder / "controller").add(named, self._done)
+
+    def on_commit(self, name: str) -> None:
+        self._terminal.progress(f"{name}: retraining", 1, 1)
+        self._at_hand[name] = self._new[name]
+        accuracy = percent(self._measure())
+        seconds = time.monotonic() - self._started
+        self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
+
+    def _measure(self) -> float | None:
+        """Measure every task at hand, write the results, and give the latest task's accuracy."""
+        self._ledger.measure(self._store, self._at_hand, self._memory)
+        manifest = self._store.manifest()
+        results, step = self._ledger.publish(manifest), manifest.tasks[-1].generation
+        figures = {
+            f"accuracy/{name}": value for name, value in zip(results.tasks, results.accuracy[-1], strict=True)
+        }
+        figures |= {"stream/AP": results.ap, "stream/AF": results.af}
+        figures["stream/stored_parameters"] = manifest.stored_parameters
+        self._curves(self._logs / "stream").add(figures, step)
+        return results.accuracy[-1][-1]
+
+    def _show_progress(self, task: str) -> None:
+        self._terminal.progress(f"{task}: searching", self._done, self._budget)
+        if self._done == self._budget:
+            self._terminal.progress(f"{task}: retraining", 0, 1)

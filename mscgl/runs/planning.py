@@ -1,0 +1,85 @@
+"""Settle, before any work starts, how each task will be trained and on how many workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import Problems, count
+from mscgl.graphs.arrays import in_half_precision
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import TrainingTask
+from mscgl.runs.settings import RunSettings
+from mscgl.search.assignment import Assignment
+from mscgl.search.resources import ResourceSettings
+from mscgl.trainers.footprint import Footprint, footprint, machine_memory
+
+_USUAL_WIDTH = 768
+"""Stands in for the width of features that are not encoded yet."""
+_WORKERS_SHARE = 0.85
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The tasks to learn, each with its footprint."""
+
+    tasks: Sequence[RawTask]
+    footprints: dict[str, Footprint]
+    settings: RunSettings
+
+    @classmethod
+    def of(cls, tasks: Sequence[RawTask], settings: RunSettings) -> "Plan":
+        """Refuses at once the tasks that cannot fit, and fixed cells for a modality that none has."""
+        store, width = settings.store, settings.model.width
+        grown = store.first_rows + store.depth * store.rows + store.spare_rows
+        units = width if store.retention == "overwrite" else min(width, grown)
+        memory, footprints, problems = _WORKERS_SHARE * machine_memory(settings.scale), {}, Problems()
+        for task in tasks:
+            widths = {name: summary.width or _USUAL_WIDTH for name, summary in task.modalities.items()}
+            with problems.collecting():
+                size = len(task.ids), task.edges.shape[1]
+                footprints[task.name] = footprint(task.name, *size, widths, units, settings.scale, memory)
+        problems.raise_if_any()
+        modalities = {name for task in tasks for name in task.modalities}
+        if tasks and (unknown := settings.search.space.cells.keys() - modalities):
+            raise InputError(f"setting search.space.cells: no task has the modality {min(unknown)!r}")
+        return cls(tasks, footprints, settings)
+
+    def assignment(self, raw: RawTask, task: TrainingTask) -> Assignment:
+        """What the search is given. A sampled task's features go to the workers in half precision."""
+        if sampled := self.footprints[raw.name].sampled:
+            folder = self.settings.encoders.cache_folder
+            modalities = {
+                name: replace(modality, features=in_half_precision(modality.features, folder))
+                for name, modality in task.graph.modalities.items()
+            }
+            task = replace(task, graph=replace(task.graph, modalities=modalities))
+        return Assignment(task, raw.fingerprint, sampled)
+
+    def resources(self, capacity: int) -> ResourceSettings:
+        """For one machine with the cores for `capacity` trials: no more workers than its memory holds."""
+        largest = max(footprint.bytes for footprint in self.footprints.values())
+        fitting = max(1, int(_WORKERS_SHARE * machine_memory(self.settings.scale) // largest))
+        workers = min(self.settings.resources.workers or capacity, capacity, fitting)
+        return self.settings.resources.model_copy(update={"workers": workers})
+
+    def lines(self, devices: str) -> list[str]:
+        """The plan in words."""
+        search, scale = self.settings.search, self.settings.scale
+        method = "the controller" if search.method == "controller" else "random search"
+        lines = [
+            f"Learning {count(len(self.tasks), 'task')} on {devices}.",
+            f"For each, {method} tries up to {count(search.trials, 'architecture')} "
+            f"of up to {count(self.settings.training.epochs, 'epoch')}.",
+        ]
+        for task in self.tasks:
+            lines.append(
+                f"  {task.name}: {count(len(task.ids), 'node')}, {count(task.edges.shape[1], 'edge')}, "
+                f"{len(task.split.classes)} classes; {', '.join(task.modalities)}"
+            )
+            lines += [f"    {note}" for note in task.notes]
+            if self.footprints[task.name].sampled:
+                lines.append(
+                    f"    sampled: the search runs on up to {scale.search_nodes:,} nodes, and retraining on "
+                    f"{scale.fanout} neighbours a node"
+                )
+        return lines

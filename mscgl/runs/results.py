@@ -1,0 +1,98 @@
+"""What was measured after each commit, and the `results.json` that follows from it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from mscgl.base.errors import InputError
+from mscgl.base.files import write_json
+from mscgl.base.settings import Settings
+from mscgl.graphs.task import Task
+from mscgl.trainers.metrics import Measurement, average_forgetting, average_performance
+from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.manifest import Manifest
+
+
+class Results(Settings):
+    """A run's `results.json`. Every list has an entry for each task, and rates are in percent."""
+
+    tasks: list[str]
+    accuracy: list[list[float | None]]
+    """Row i: test accuracy on tasks 0..i after learning task i, or None where it could not be measured."""
+    ap: float | None
+    af: float | None
+    stored_parameters: list[int]
+    """Numbers held by the whole store after each task."""
+    dense_parameters: list[int]
+    trials: list[int]
+    architectures: list[str]
+    validation_accuracy: list[float]
+    measurements: list[Measurement | None]
+    """Each task's latest: balanced accuracy, calibration error and the confusion matrix."""
+
+
+class _Measurements(Settings):
+    """Tasks go by the generation of their commit, so one that is learned again is a new one."""
+
+    accuracy: dict[int, dict[int, float]] = Field(default_factory=dict)
+    latest: dict[int, Measurement] = Field(default_factory=dict)
+
+
+class Ledger:
+    """A run folder's measurements. The store's manifest says which of them still count."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._path = folder, folder / "measurements.json"
+        try:
+            self._held = _Measurements.model_validate_json(self._path.read_bytes())
+        except FileNotFoundError:
+            self._held = _Measurements()
+        except ValidationError:
+            raise InputError(f"{self._path} is damaged. Delete it; the models are not affected.") from None
+
+    def is_behind(self, manifest: Manifest) -> bool:
+        """Whether the latest commit was never measured, as after a crash between the two."""
+        return bool(manifest.tasks) and manifest.tasks[-1].generation not in self._held.accuracy
+
+    def measure(self, store: ParameterStore, at_hand: Mapping[str, Task], memory: float) -> None:
+        """Run every stored task whose data is at hand, as `predict` would, and add a row."""
+        from mscgl.trainers.predictor import Predictor
+
+        manifest, row = store.manifest(), {}
+        for record in manifest.tasks:
+            task = at_hand.get(record.card.name)
+            if task and (measurement := Predictor(store.load(record.card.name)).measure(task, memory)):
+                row[record.generation] = measurement.accuracy
+                self._held.latest[record.generation] = measurement
+        self._held.accuracy[manifest.tasks[-1].generation] = row
+        write_json(self._path, self._held.model_dump(mode="json"))
+
+    def results(self, manifest: Manifest) -> Results:
+        """For the tasks that the store holds now."""
+        generations, cards = (
+            [task.generation for task in manifest.tasks],
+            [task.card for task in manifest.tasks],
+        )
+        accuracy = [
+            [self._held.accuracy.get(after, {}).get(task) for task in generations[: row + 1]]
+            for row, after in enumerate(generations)
+        ]
+        return Results(
+            tasks=manifest.names,
+            accuracy=accuracy,
+            ap=average_performance(accuracy),
+            af=average_forgetting(accuracy),
+            stored_parameters=[task.stored_parameters for task in manifest.tasks],
+            dense_parameters=[card.dense_parameters for card in cards],
+            trials=[card.trials for card in cards],
+            architectures=[str(card.architecture) for card in cards],
+            validation_accuracy=[card.validation_accuracy for card in cards],
+            measurements=[self._held.latest.get(generation) for generation in generations],
+        )
+
+    def publish(self, manifest: Manifest) -> Results:
+        """Write `results.json`."""
+        results = self.results(manifest)
+        write_json(self._folder / "results.json", results.model_dump(mode="json"))
+        return results

@@ -1,0 +1,72 @@
+"""All the settings of a run, and the presets."""
+
+from pathlib import Path
+from typing import Any
+
+from mscgl.base.configuration import Overrides, as_mapping, resolve
+from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.search.resources import ResourceSettings
+from mscgl.search.settings import LearnerSettings
+from mscgl.trainers.baselines.settings import BaselineSettings
+
+
+class RunSettings(LearnerSettings):
+    """What `--config` and `--set` address."""
+
+    data: DataSettings = DataSettings()
+    encoders: EncoderSettings = EncoderSettings()
+    resources: ResourceSettings = ResourceSettings()
+    baselines: BaselineSettings = BaselineSettings()
+
+
+FREE_SETTINGS = (
+    "resources",
+    "data",
+    "baselines",
+    "encoders.cache",
+    "encoders.batch_size",
+    "scale.memory_gib",
+)
+"""Those that may differ between two commands on one folder."""
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "quick": {"search.trials": 6, "search.finalists": 1, "scale.steps": 4},
+    "paper": {
+        "model": {"literal": True, "linear_path": False},
+        "training": {
+            "epochs": 300,
+            "learning_rate": 1e-4,
+            "weight_decay": 0,
+            "averaging": 0,
+            "check_every": 1,
+            "patience": 100,
+            "choose_by": "accuracy",
+            "refit": False,
+        },
+        "store": {"retention": "overwrite", "sharing": "aggregation", "lambda_b": 1e-3, "lambda_o": 1e-3},
+        "search": {
+            "trials": 400,
+            "rungs": [],
+            "finalists": 1,
+            "carry": False,
+            "controller": {"window": 8, "every": 8},
+            "space.self_path": False,
+        },
+        "baselines": {"epochs": 300, "learning_rate": 1e-4},
+    },
+}
+
+
+def run_settings(
+    preset: str = "default",
+    config: str | Path | None = None,
+    settings: Overrides = (),
+    seed: int | None = None,
+    workers: int | None = None,
+) -> RunSettings:
+    """The settings that the options of a command come to."""
+    named = {"seed": seed, "resources.workers": workers}
+    overrides = as_mapping(settings) | {key: value for key, value in named.items() if value is not None}
+    return resolve(RunSettings, PRESETS, preset, config, overrides)

@@ -1,0 +1,38 @@
+"""Take a stream, or one graph, in either of its forms: folders, or PyG `Data` objects."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from mscgl.base.terminal import Terminal
+from mscgl.graphs.encoders.features import encode_graph
+from mscgl.graphs.folders.reading import read_graph, read_stream
+from mscgl.graphs.pyg import read_data, read_data_graph
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import Graph, Source
+from mscgl.runs.settings import RunSettings
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+GraphSource: TypeAlias = "str | Path | Data"
+StreamSource: TypeAlias = "str | Path | Iterable[Data]"
+
+
+def read_tasks(stream: StreamSource, settings: RunSettings) -> list[RawTask]:
+    """Every task, checked but not encoded."""
+    if isinstance(stream, str | os.PathLike):
+        return read_stream(Path(stream).expanduser(), settings.data, settings.seed)
+    return read_data([stream] if hasattr(stream, "to_dict") else stream, settings.seed)
+
+
+def load_graph(
+    graph: GraphSource, sources: Mapping[str, Source], settings: RunSettings, terminal: Terminal
+) -> Graph:
+    """A graph to predict for, encoded as the task's own data was."""
+    if isinstance(graph, str | os.PathLike):
+        raw = read_graph(Path(graph).expanduser(), settings.data, sources)
+    else:
+        raw = read_data_graph(graph)
+    return encode_graph(raw, sources, settings.encoders, progress=terminal.progress)

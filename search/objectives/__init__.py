@@ -1,0 +1,1 @@
+"""What the other studies run: coefficients, the multi-task model and the baselines."""

@@ -1,0 +1,163 @@
+"""Run MSCGL or a baseline over a stream in this process, and measure it after each task."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mscgl.graphs.task import Graph, Task, TrainingTask
+from mscgl.search.assignment import Assignment
+from mscgl.search.jobs import random_for
+from mscgl.search.nas.journal import Journal, TrialRecord
+from mscgl.search.objectives.method_runs import MSCGL, MethodRun
+from mscgl.search.schedule import run_inline
+from mscgl.search.settings import LearnerSettings
+from mscgl.search.stream import Observer, StreamSearch
+from mscgl.trainers.baselines.baseline import Baseline, Setup
+from mscgl.trainers.baselines.settings import BaselineSettings
+from mscgl.trainers.footprint import machine_memory, subgraph
+from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.store import ParameterStore
+
+_WARM_UP_NODES = 60
+_warm: set[str] = set()
+
+
+class Mscgl(Observer):
+    """MSCGL in the shape of a baseline. It learns what `learn --workers 1` does."""
+
+    def __init__(
+        self, settings: LearnerSettings, sampled: Collection[str], folder: Path, device: torch.device
+    ) -> None:
+        self._settings, self._sampled, self._device = settings, sampled, device
+        self.store, self._journal = ParameterStore(folder / "store"), Journal(folder)
+        self.trials: list[list[float | None]] = []
+
+    def learn(self, tasks: Sequence[TrainingTask]) -> Iterator[int]:
+        for task in tasks:
+            self.trials.append([])
+            assignment = Assignment(task, "", task.name in self._sampled)
+            run_inline(
+                StreamSearch([assignment], self._settings, self.store, self._journal, self), self._device
+            )
+            yield len(self.trials)
+
+    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
+        self.trials[-1].append(trial.accuracy)
+
+    def predict(self, task: int, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        predictor = Predictor(self.store.load(self.store.manifest().names[task]))
+        return predictor(graph, machine_memory(self._settings.scale)).predicted[nodes]
+
+    @property
+    def stored(self) -> int:
+        return self.store.manifest().stored_parameters
+
+    @property
+    def before_refit(self) -> float | None:
+        card = self.store.manifest().tasks[-1].card
+        return card.validation_accuracy if self._settings.training.refit else None
+
+
+@dataclass(frozen=True)
+class MethodJob:
+    """One method on one stream, from the settings' seed. The method is handed no test label."""
+
+    method: str
+    settings: LearnerSettings
+    baselines: BaselineSettings
+    data: Callable[[], Mapping[int, Sequence[Task]]]
+    """Gives the stream as each seed splits it."""
+    sampled: Collection[str] = ()
+
+    def __call__(self, device: torch.device) -> MethodRun:
+        """The whole run."""
+        *_, last = self.stages(device)
+        return last
+
+    def stages(self, device: torch.device) -> Iterator[MethodRun]:
+        """The run so far, each time the method can answer more tasks."""
+        tasks = self.data()[self.settings.seed]
+        self._warm_up(tasks[0].training, device)
+        accuracy: list[list[float | None]] = []
+        validation: list[list[float | None]] = []
+        stored: list[int | None] = []
+        with self._built(device) as method:
+            seconds, started = 0.0, time.process_time()
+            for known in method.learn([task.training for task in tasks]):
+                seconds += time.process_time() - started
+                for row in range(len(stored), known):
+                    accuracy.append([None] * (row + 1))
+                    validation.append([None] * (row + 1))
+                    stored.append(None)
+                for number, task in enumerate(tasks[:known]):
+                    validation[-1][number], accuracy[-1][number] = _measure(method, number, task)
+                if method.before_refit is not None:
+                    validation[-1] = [*[None] * (known - 1), method.before_refit]
+                stored[-1] = method.stored
+                cards = (
+                    [task.card for task in method.store.manifest().tasks] if isinstance(method, Mscgl) else []
+                )
+                yield MethodRun(
+                    seed=self.settings.seed,
+                    accuracy=accuracy,
+                    validation=validation,
+                    stored_parameters=stored,
+                    cpu_seconds=seconds,
+                    dense_parameters=[card.dense_parameters for card in cards],
+                    architectures=[str(card.architecture) for card in cards],
+                    trials=method.trials if isinstance(method, Mscgl) else [],
+                )
+                started = time.process_time()
+
+    @contextlib.contextmanager
+    def _built(self, device: torch.device) -> Iterator[Baseline]:
+        settings = self.settings
+        if self.method == MSCGL:
+            with tempfile.TemporaryDirectory() as folder:
+                yield Mscgl(settings, self.sampled, Path(folder), device)
+            return
+        from mscgl.trainers.baselines.registry import BASELINES  # scikit-learn is slow to import
+
+        random = random_for(settings, "baselines")
+        torch.manual_seed(random.integers(2**63))
+        yield BASELINES[self.method](
+            Setup(
+                self.baselines,
+                settings.training,
+                settings.scale,
+                self_path=True in settings.search.space.self_path,
+                literal=settings.model.literal,
+                sampled=self.sampled,
+                random=random,
+                device=device,
+            )
+        )
+
+    def _warm_up(self, task: TrainingTask, device: torch.device) -> None:
+        """An epoch on a few nodes, so that a worker's first run is not charged for imports and compiling."""
+        if self.method in _warm:
+            return
+        brief = {
+            "training": self.settings.training.model_copy(update={"epochs": 1}),
+            "search": self.settings.search.model_copy(update={"trials": 1}),
+        }
+        baselines = self.baselines.model_copy(update={"epochs": 1, "importance_nodes": 1})
+        job = replace(self, settings=self.settings.model_copy(update=brief), baselines=baselines)
+        with job._built(device) as method:
+            next(method.learn([subgraph(task, _WARM_UP_NODES, random_for(self.settings))]))
+        _warm.add(self.method)
+
+
+def _measure(method: Baseline, number: int, task: Task) -> tuple[float, float | None]:
+    """Accuracy on the validation nodes, and on the test nodes if there are any."""
+    training, val = task.training, task.training.val
+    predicted = method.predict(number, training.graph, np.concatenate([val.nodes, task.test_nodes]))
+    on_val, on_test = np.split(predicted, [len(val.nodes)])
+    right = [training.classes[at] == label for at, label in zip(on_test, task.test_labels, strict=True)]
+    return 100 * np.mean(on_val == val.labels), 100 * np.mean(right) if right else None
