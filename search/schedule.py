@@ -4,11 +4,13 @@ A schedule is a plain object. `cluster.trials.run_on_tune` runs one in parallel,
 process; with one worker both give the same result.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 import torch
+
+from mscgl.base.errors import MscglError
 
 Job = Callable[[torch.device], Iterator[Any]]
 """A picklable piece of work. It yields reports, and may be stopped after any of them."""
@@ -70,3 +72,63 @@ def run_inline(schedule: Schedule, device: torch.device) -> None:
         reports = job(device)
         while deliver(schedule, job, advance(reports)):
             pass
+
+
+class Queue:
+    """A fixed list of independent jobs, such as folds or seeds. One's failure stops no other.
+
+    `heard` gets a job's key and each of its reports, and says whether the job goes on.
+    """
+
+    def __init__(self, jobs: Mapping[Any, Job], heard: Callable[[Any, Any], bool | None]) -> None:
+        self._keys = {id(job): key for key, job in jobs.items()}
+        self._waiting, self._heard = iter(jobs.values()), heard
+        self._failures: list[str] = []
+
+    @property
+    def finished(self) -> bool:
+        return not self._keys
+
+    def next_job(self) -> Job | None:
+        return next(self._waiting, None)
+
+    def on_report(self, job: Any, report: Any) -> bool:
+        if not (goes_on := bool(self._heard(self._keys[id(job)], report))):
+            del self._keys[id(job)]
+        return goes_on
+
+    def on_failure(self, job: Any, failure: Failure) -> None:
+        self._failures.append(f"{self._keys.pop(id(job))}: {failure}")
+
+    def raise_failures(self) -> None:
+        """For the end, once the other jobs' results are safe."""
+        if self._failures:
+            raise MscglError("\n".join(self._failures))
+
+
+class Together:
+    """Takes each job from the schedule that has the fewest running, since a search learns from ended ones."""
+
+    def __init__(self, schedules: Sequence[Schedule]) -> None:
+        self._schedules = schedules
+        self._owners: dict[int, Schedule] = {}
+
+    @property
+    def finished(self) -> bool:
+        return all(schedule.finished for schedule in self._schedules)
+
+    def next_job(self) -> Job | None:
+        running = list(self._owners.values())
+        for schedule in sorted(self._schedules, key=running.count):
+            if (job := schedule.next_job()) is not None:
+                self._owners[id(job)] = schedule
+                return job
+        return None
+
+    def on_report(self, job: Any, report: Any) -> bool:
+        if not (goes_on := self._owners[id(job)].on_report(job, report)):
+            del self._owners[id(job)]
+        return goes_on
+
+    def on_failure(self, job: Any, failure: Failure) -> None:
+        self._owners.pop(id(job)).on_failure(job, failure)

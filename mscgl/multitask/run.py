@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from mscgl.base.errors import InputError, MscglError
+from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
@@ -19,7 +19,7 @@ from mscgl.multitask.settings import MultitaskSettings
 from mscgl.runs.folder import locked, pin_settings
 from mscgl.search.objectives.multitask_jobs import Part, Trained, Training
 from mscgl.search.objectives.multitask_space import with_parameters
-from mscgl.search.schedule import Failure, run_inline
+from mscgl.search.schedule import Queue, run_inline
 from mscgl.trainers.multitask.saving import Description
 
 MAX_CLASSES = 1000
@@ -115,11 +115,22 @@ class Run:
             tuned = tune(parts, settings, self.fixed, studies, self.terminal) if settings.trials else {}
             chosen = {name: tuned.get(name, {}) for name in folds}
             jobs = {
-                Training(parts[name], self._description(parameters)): name
+                name: Training(parts[name], self._description(parameters))
                 for name, parameters in chosen.items()
                 if not is_done(name, parameters)
             }
-            queue = _Queue(jobs, self, lambda name, end: on_trained(name, parts[name], chosen[name], end))
+            boards = {name: Board(self.out / "tensorboard" / name) for name in jobs}
+
+            def heard(name: str, report: list | Trained) -> bool:
+                if isinstance(report, Trained):
+                    self.terminal.progress(name, 100, 100)
+                    on_trained(name, parts[name], chosen[name], report)
+                elif report:
+                    boards[name].add(report)
+                    self.terminal.progress(name, int(99 * report[-1]["progress"]), 100)
+                return not isinstance(report, Trained)
+
+            queue = Queue(jobs, heard)
             if on_ray:
                 run_on_tune(queue, resources)
             else:
@@ -127,45 +138,10 @@ class Run:
                 torch.set_num_threads(resources.cpus_per_trial)
                 on_gpu = resources.gpus_per_trial != 0 and torch.cuda.is_available()
                 run_inline(queue, torch.device("cuda" if on_gpu else "cpu"))
-        if queue.failures:
-            raise MscglError("\n".join(queue.failures))
+        queue.raise_failures()
 
     def _description(self, parameters: Mapping[str, Any]) -> Description:
         settings = with_parameters(self.settings, parameters)
         return Description(
             settings=settings, attribute_names=self.dataset.attribute_names, classes=self.classes
         )
-
-
-class _Queue:
-    """A schedule of training jobs, which shows their epochs as they come. One failure stops no other job."""
-
-    def __init__(self, jobs: Mapping[Training, str], run: Run, on_trained: Callable[[str, Trained], None]):
-        self._names, self._waiting = jobs, iter(jobs)
-        self._boards = {job: Board(run.out / "tensorboard" / name) for job, name in jobs.items()}
-        self._terminal, self._on_trained = run.terminal, on_trained
-        self.failures: list[str] = []
-
-    @property
-    def finished(self) -> bool:
-        return not self._boards
-
-    def next_job(self) -> Training | None:
-        return next(self._waiting, None)
-
-    def on_report(self, job: Training, report: list | Trained) -> bool:
-        if isinstance(report, Trained):
-            self._on_trained(self._end(job), report)
-            return False
-        self._boards[job].add(report)
-        if report:
-            self._terminal.progress(self._names[job], int(99 * report[-1]["progress"]), 100)
-        return True
-
-    def on_failure(self, job: Training, failure: Failure) -> None:
-        self.failures.append(f"{self._end(job)}: {failure.kind}: {failure.cause}")
-
-    def _end(self, job: Training) -> str:
-        del self._boards[job]
-        self._terminal.progress(self._names[job], 100, 100)
-        return self._names[job]

@@ -17,7 +17,7 @@ from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, Trial
 from mscgl.search.objectives.multitask_space import MultitaskSpace, with_parameters
-from mscgl.search.together import Together
+from mscgl.search.schedule import Together
 
 
 def tune(
