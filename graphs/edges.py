@@ -1,6 +1,6 @@
 """Edges, from pairs of ids to one canonical array."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,11 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mscgl.base.problems import Problems, quoted
 from mscgl.graphs.tables import TEXT, read_table, without_point_zero
 from mscgl.graphs.tables.headers import EmptyTableError
 
 ENDS = ("source", "target")
+KINDS_LEARNED = 8
+"""The kinds of link that a task keeps apart. The rarer ones join those with no kind, under the name ""."""
+KINDS_READ = 256
+"""The same for a graph to predict for, whose commonest kinds need not be the task's."""
 
 
 def undirected(pairs: np.ndarray, nodes: int) -> np.ndarray:
@@ -26,6 +29,26 @@ def undirected(pairs: np.ndarray, nodes: int) -> np.ndarray:
     edges = np.empty((2, len(keys)), np.int64)
     np.divmod(keys, max(nodes, 1), out=(edges[0], edges[1]))
     return edges
+
+
+def by_kind(pairs: np.ndarray, kinds: pd.Series, nodes: int, most: int) -> dict[str, np.ndarray]:
+    """`Graph.links`, from [2, n] row numbers and each pair's kind. The `most` commonest stay apart."""
+    codes, names = pd.factorize(kinds, sort=True)
+    ranked = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
+    kept = [code for code in ranked[: most + 1] if names[code]][:most]
+    links = {names[code]: undirected(pairs[:, codes == code], nodes) for code in kept}
+    links[""] = undirected(pairs[:, ~np.isin(codes, kept)], nodes)
+    links = {kind: links[kind] for kind in sorted(links) if links[kind].size}
+    return links if any(links) else {}
+
+
+def as_kinds(
+    edges: np.ndarray, links: Mapping[str, np.ndarray], kinds: Collection[str], nodes: int
+) -> dict[str, np.ndarray]:
+    """A graph's links under the `kinds` that a task was learned with. All others count as the kind ""."""
+    others = [some for kind, some in links.items() if not kind or kind not in kinds]
+    rest = undirected(np.concatenate([edges[:, :0], *others], axis=1), nodes)
+    return {kind: links.get(kind, edges[:, :0]) if kind else rest if links else edges for kind in kinds}
 
 
 def within(edges: np.ndarray, members: np.ndarray, nodes: int) -> np.ndarray:
@@ -50,30 +73,8 @@ def find_ids(cells: pd.Series, ids: pd.Series) -> np.ndarray:
 
 
 def read_edge_table(path: Path, rename: Mapping[str, str]) -> pd.DataFrame:
-    """The `source` and `target` columns. An empty file has no edges."""
+    """The columns `source` and `target`, and `kind` if there is one. An empty file has no edges."""
     try:
-        return read_table(path, ENDS, rename=rename)
+        return read_table(path, ENDS, ["kind"], rename=rename)
     except EmptyTableError:
         return pd.DataFrame(columns=ENDS, dtype=TEXT)
-
-
-def read_edges(path: Path, ids: pd.Series, rename: Mapping[str, str], problems: Problems) -> np.ndarray:
-    """A task's edges. An end that is not among `ids` is a problem."""
-    frame = read_edge_table(path, rename)
-    pairs = np.stack([find_ids(frame[end], ids) for end in ENDS])
-    unknown = (pairs < 0).any(axis=0)
-
-    def cause(row: int) -> str:
-        absent = [end for side, end in enumerate(ENDS) if pairs[side, frame.index.get_loc(row)] < 0]
-        return "; ".join(
-            f"{end} {quoted(frame.at[row, end])} is not the id of any node"
-            if frame.at[row, end]
-            else f"{end} is empty"
-            for end in absent
-        )
-
-    if unknown.any():
-        problems.add_rows(path, frame.index[unknown], cause)
-        pairs = pairs[:, ~unknown]
-    frame = frame.iloc[:0].copy()  # the text of ten million edges is larger than all that follows
-    return undirected(pairs, len(ids))

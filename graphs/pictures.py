@@ -19,6 +19,7 @@ MAX_BYTES = 100 * MIB
 MAX_PIXELS = 128_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 """Named, because for some others Pillow starts an outside program."""
+_TOO_MANY_BYTES = f"is past the limit of {MAX_BYTES // MIB} MiB"
 _TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS // 10**6} million pixels"
 
 
@@ -35,14 +36,18 @@ def locate(folder: Path, cell: str) -> str:
     return os.path.join(folder, cell.replace("\\", "/"))  # noqa: PTH118 (ten times quicker than Path)
 
 
-def read_picture(path: str | Path) -> bytes:
-    """A picture file's bytes."""
+def read_picture(path: str | Path | bytes) -> bytes:
+    """A picture file's bytes, which may be given in place of its path."""
+    if isinstance(path, bytes):
+        if len(path) > MAX_BYTES:
+            raise PictureError(_TOO_MANY_BYTES)
+        return path
     try:
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             raise PictureError("is not a file")
         if status.st_size > MAX_BYTES:
-            raise PictureError(f"is past the limit of {MAX_BYTES // MIB} MiB")
+            raise PictureError(_TOO_MANY_BYTES)
         return Path(path).read_bytes()
     except PictureError:
         raise
@@ -84,10 +89,10 @@ def _to_rgb(picture: Image.Image) -> Image.Image:
     return picture.convert("RGB")
 
 
-def inspect_pictures(paths: Sequence[str]) -> list[bytes | PictureError]:
+def inspect_pictures(paths: Sequence[str | bytes]) -> list[bytes | PictureError]:
     """Decode each picture, several at once, and return its content key or what is wrong with it."""
 
-    def inspect(path: str) -> bytes | PictureError:
+    def inspect(path: str | bytes) -> bytes | PictureError:
         try:
             content = read_picture(path)
             decode(content, at_least=1)

@@ -1,6 +1,9 @@
 """PyG `Data` objects as tasks. Only their attributes are read, so PyG itself is not imported."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +13,57 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
 from mscgl.graphs.arrays import check_shape, first_fault, scan
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.raw import RawGraph, RawTask, task_fingerprint
-from mscgl.graphs.splits import NONE, PART_NAMES, split_labels
+from mscgl.graphs.edges import KINDS_LEARNED, KINDS_READ, by_kind, undirected
+from mscgl.graphs.raw import RawGraph, RawTask, cell_list
+from mscgl.graphs.splits import NONE, PART_NAMES
 from mscgl.graphs.tables import TEXT
 
 
-def read_data(stream: Iterable[Any], seed: int) -> list[RawTask]:
+def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None = None) -> list[RawTask]:
     """Check a list of `Data` as `read_stream` checks folders, with the same result, fingerprints included.
 
     `x` is the modality `features`, and each `x_NAME` the modality NAME. `y` holds class numbers, negative or
-    NaN where unlabelled. Optional: `edge_index`, `train_mask`, `val_mask`, `test_mask`, `name`, `ids` and
-    `class_names`. A task with no name is `task-1`, `task-2`, ... by its place in the list.
+    NaN where unlabelled. Optional: `edge_index`, `edge_type`, `train_mask`, `val_mask`, `test_mask`, `name`,
+    `ids` and `class_names`. `taken` has the fingerprints of a run's tasks by name.
     """
-    problems = Problems()
-    tasks: dict[str, RawTask] = {}
-    for number, data in enumerate(stream, 1):
-        name = str(getattr(data, "name", None) or f"task-{number}")
+    problems, tasks, stream = Problems(), [], list(stream)
+    names = [str(getattr(data, "name", None) or "") for data in stream]
+    for number, (data, name) in enumerate(zip(stream, names, strict=True), 1):
         with problems.collecting():
-            if name in tasks:
+            if name and name in names[: number - 1]:
                 raise InputError(f"two Data objects are named {quoted(name)}")
-            tasks[name] = _read_task(data, name, seed)
+            tasks.append(_read_task(data, name or f"task-{number}", seed))
     problems.raise_if_any()
     if not tasks:
         raise InputError("the list of Data objects is empty")
-    return list(tasks.values())
+    names = _all_named(tasks, names, taken or {})
+    return [replace(task, name=name, folder=Path(name)) for task, name in zip(tasks, names, strict=True)]
 
 
 def read_data_graph(data: Any) -> RawGraph:
-    """A `Data` to predict for, as `read_graph` gives a folder. Labels and masks are not looked at."""
-    return _read_graph(data, "Data")[0]
+    """A `Data` to predict for, as `read_graph` gives a folder. Unfit labels and masks are dropped."""
+    graph = _read_graph(data, "Data", KINDS_READ)[0]
+    with suppress(InputError):
+        graph = _labelled(graph, data.to_dict(), "Data")
+    return graph
+
+
+def _all_named(tasks: list[RawTask], given: list[str], taken: Mapping[str, str]) -> list[str]:
+    """An unnamed graph keeps the name that it was learned under, and another gets the next free `task-N`.
+
+    Where the list is the run's whole stream again, a graph that has changed keeps the name of its place.
+    """
+    names = list(given)
+    for at, task in enumerate(tasks):
+        same = [name for name, held in taken.items() if held in (task.fingerprint, task.bare_fingerprint)]
+        same.sort(key=lambda name: name != task.name)
+        names[at] = names[at] or next((name for name in same if name not in names), "")
+    in_place = any(name == task.name and name in taken for name, task in zip(names, tasks, strict=True))
+    reserved = {} if in_place and len(tasks) >= len(taken) else taken
+    for at in range(len(tasks)):
+        free = (f"task-{number}" for number in count(at + 1))
+        names[at] = names[at] or next(n for n in free if n not in names and n not in reserved)
+    return names
 
 
 def _array(value: Any) -> np.ndarray:
@@ -49,7 +73,7 @@ def _array(value: Any) -> np.ndarray:
     return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
 
 
-def _read_graph(data: Any, where: str) -> tuple[RawGraph, dict[str, bytes]]:
+def _read_graph(data: Any, where: str, most_kinds: int) -> tuple[RawGraph, dict[str, bytes]]:
     if not hasattr(data, "to_dict") or hasattr(data, "node_types"):
         raise InputError(f"{where}: expected a torch_geometric Data, found {type(data).__name__}")
     values = data.to_dict()
@@ -73,11 +97,17 @@ def _read_graph(data: Any, where: str) -> tuple[RawGraph, dict[str, bytes]]:
         raise InputError(f"{where}.ids: expected {nodes:,} distinct ids, found {len(set(ids)):,}")
     if "edge_index" not in values and ("adj_t" in values or "adj" in values):
         raise InputError(f"{where}: give the edges as `edge_index`")
-    edges = _edges(_array(values.get("edge_index", [])), nodes, where)
-    return RawGraph(Path(where), ids, edges, ready, {}, []), digests
+    pairs, links = _pairs(_array(values.get("edge_index", [])), nodes, where), {}
+    if "edge_type" in values:
+        kinds = _array(values["edge_type"]).ravel()
+        if len(kinds) != pairs.shape[1]:
+            raise InputError(f"{where}.edge_type: has {len(kinds):,} kinds for {pairs.shape[1]:,} edges")
+        links = by_kind(pairs, pd.Series(kinds).astype(TEXT).fillna(""), nodes, most_kinds)
+    edges = undirected(pairs, nodes)
+    return RawGraph(Path(where), ids, edges, ready, {}, [], links=links, own_ids="ids" in values), digests
 
 
-def _edges(pairs: np.ndarray, nodes: int, where: str) -> np.ndarray:
+def _pairs(pairs: np.ndarray, nodes: int, where: str) -> np.ndarray:
     if not pairs.size:
         return np.empty((2, 0), np.int64)
     if pairs.ndim != 2 or len(pairs) != 2 or pairs.dtype.kind not in "iu":
@@ -89,13 +119,17 @@ def _edges(pairs: np.ndarray, nodes: int, where: str) -> np.ndarray:
         raise InputError(
             f"{where}.edge_index, column {at}: {pairs[:, at].tolist()} is outside {nodes:,} nodes"
         )
-    return undirected(pairs, nodes)
+    return pairs
 
 
 def _read_task(data: Any, name: str, seed: int) -> RawTask:
-    graph, digests = _read_graph(data, name)
-    values, nodes = data.to_dict(), len(graph.ids)
-    labels = _labels(values, nodes, name)
+    graph, digests = _read_graph(data, name, KINDS_LEARNED)
+    return RawTask.of(_labelled(graph, data.to_dict(), name), name, digests, seed, name)
+
+
+def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
+    nodes = len(graph.ids)
+    labels = cell_list(_labels(values, nodes, name))
     parts = np.full(nodes, NONE, np.int8)
     for part, key in ((part, f"{word}_mask") for part, word in PART_NAMES.items()):
         mask = _array(values.get(key, np.zeros(nodes, bool)))
@@ -104,10 +138,7 @@ def _read_task(data: Any, name: str, seed: int) -> RawTask:
         if (both := (mask != 0) & (parts != NONE)).any():
             raise InputError(f"{name}.{key}: node {both.argmax()} is in another mask too")
         parts[mask != 0] = part
-    split = split_labels(graph.ids, labels, parts, seed, name, graph.notes)
-    return RawTask(
-        **vars(graph), name=name, split=split, fingerprint=task_fingerprint(graph, labels, parts, digests)
-    )
+    return replace(graph, labels=labels, parts=parts if parts.any() else None)
 
 
 def _labels(values: dict[str, Any], nodes: int, where: str) -> pd.Series:

@@ -2,9 +2,9 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,13 @@ import pandas as pd
 from mscgl.base.files import content_key
 from mscgl.base.problems import count
 from mscgl.graphs.pictures import PictureError, inspect_pictures, is_url, locate
-from mscgl.graphs.splits import Split
+from mscgl.graphs.splits import NONE, Split, split_labels
+from mscgl.graphs.tables import TEXT
 
 Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
+LooseLink = tuple[int, str, str]
+"""A row, the id of a node in another graph, and the kind of link or ""."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,8 @@ class Items:
     """A column that an encoder will turn into features."""
 
     kind: Kind
-    values: list[str]
-    """For each node its text, or the path of its picture."""
+    values: list[Any]
+    """For each node its text, or its picture's path or bytes."""
     keys: list[bytes]
     """The content key of each value; empty where the node has none."""
 
@@ -45,17 +48,29 @@ def text_items(cells: pd.Series) -> Items:
     return Items("text", texts, [content_key(text.encode()) if text else b"" for text in texts])
 
 
-def picture_items(cells: Sequence[str], folder: Path) -> tuple[Items, dict[int, str]]:
-    """The pictures, and by position what is wrong with those that cannot be used, which count as missing."""
-    distinct = [cell for cell in dict.fromkeys(cells) if cell and not is_url(cell)]
-    outcomes = dict(zip(distinct, inspect_pictures([locate(folder, cell) for cell in distinct]), strict=True))
-    outcomes[""] = b""
+def picture_items(cells: Sequence[str | bytes], folder: Path) -> tuple[Items, dict[int, str]]:
+    """The pictures, and by position what is wrong with those that cannot be used, which count as missing.
+
+    A cell is a path that starts from `folder`, or a picture file's bytes.
+    """
+    places = {
+        cell: cell if isinstance(cell, bytes) else locate(folder, cell)
+        for cell in dict.fromkeys(cells)
+        if cell and (isinstance(cell, bytes) or not is_url(cell))
+    }
+    outcomes = dict(zip(places, inspect_pictures(list(places.values())), strict=True))
     address = PictureError("is a URL; `mscgl import table --download` fetches those")
-    found = [outcomes.get(cell, address) for cell in cells]
+    found = [outcomes.get(cell, address) if cell else b"" for cell in cells]
     keys = [key if isinstance(key, bytes) else b"" for key in found]
-    paths = [locate(folder, cell) if key else "" for cell, key in zip(cells, keys, strict=True)]
+    values = [places[cell] if key else "" for cell, key in zip(cells, keys, strict=True)]
     faults = {at: str(error) for at, error in enumerate(found) if isinstance(error, PictureError)}
-    return Items("image", paths, keys), faults
+    return Items("image", values, keys), faults
+
+
+def cell_list(cells: pd.Series) -> list[str]:
+    """As `cells.tolist()`, but equal cells are one object, so that a category takes eight bytes a row."""
+    codes, distinct = pd.factorize(cells)
+    return np.asarray(distinct, dtype=object)[codes].tolist()
 
 
 class ModalitySummary(NamedTuple):
@@ -87,6 +102,10 @@ class RawGraph:
     """[nodes] int8: the split that the user gave, as the part numbers of `splits`. None if there is none."""
     own_ids: bool = field(default=True, kw_only=True)
     """False where the ids are only row numbers, which say nothing of a row in another file."""
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
+    """By kind of link, each node's group, "" where it has none. `edges` already links a group's members."""
+    loose: Sequence[LooseLink] = field(default=(), kw_only=True)
+    """The links to nodes that are not in this graph."""
 
     @property
     def modalities(self) -> dict[str, ModalitySummary]:
@@ -103,15 +122,31 @@ class RawTask(RawGraph):
     split: Split
     fingerprint: str
     """A digest of the content, which neither the seed, the path nor the way of saving the tables changes."""
+    bare_fingerprint: str
+    """The same without columns and kinds of link, which is what store format 1 recorded."""
+
+    @classmethod
+    def of(cls, graph: RawGraph, name: str, ready: Mapping[str, bytes], seed: int, where: str) -> "RawTask":
+        """From a graph that has labels, and the digests of its ready features."""
+        labels = graph.labels or []
+        split = split_labels(graph.ids, pd.Series(labels, dtype=TEXT), graph.parts, seed, where, graph.notes)
+        parts = np.full(len(labels), NONE, np.int8) if graph.parts is None else graph.parts
+        digests = {**ready, **{kind: b"\0".join(items.keys) for kind, items in graph.to_encode.items()}}
+        whole = bare = fingerprint([graph.ids, graph.edges, labels, parts, *_by_name(digests)])
+        if graph.columns or graph.links:
+            whole = fingerprint([[bare], *_by_name(graph.columns), *_by_name(graph.links)])
+        return cls(**vars(graph), name=name, split=split, fingerprint=whole, bare_fingerprint=bare)
+
+    def resplit(self, recorded: np.ndarray, seed: int) -> "RawTask":
+        """With each row in the part that a run `recorded` for it, if any, unless the user gave one."""
+        notes = [note for note in self.notes if note not in self.split.notes]
+        labels = pd.Series(self.labels, dtype=TEXT)
+        split = split_labels(self.ids, labels, self.parts, seed, str(self.folder), notes, recorded)
+        return replace(self, split=split, notes=notes)
 
 
-def task_fingerprint(graph: RawGraph, labels: pd.Series, parts: np.ndarray, ready: dict[str, bytes]) -> str:
-    """`RawTask.fingerprint`, given the digests of the ready features."""
-    digests = ready | {name: b"\0".join(items.keys) for name, items in graph.to_encode.items()}
-    names = sorted(digests)
-    return fingerprint(
-        [graph.ids, graph.edges, labels.tolist(), parts, names, *map(digests.__getitem__, names)]
-    )
+def _by_name(things: Mapping[str, Any]) -> list[Any]:
+    return [sorted(things), *(things[name] for name in sorted(things))]
 
 
 def fingerprint(parts: Iterable[bytes | np.ndarray | Sequence[str]]) -> str:

@@ -1,8 +1,6 @@
 """Which labelled nodes train, validate and test."""
 
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,6 +33,9 @@ class Split:
     test_labels: tuple[str, ...]
     class_counts: dict[str, int]
     """Labelled nodes by label, in any part or none."""
+    parts: np.ndarray
+    """[nodes] int8: the part that each node is in."""
+    notes: tuple[str, ...]
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -46,12 +47,20 @@ class Split:
 
 
 def split_labels(
-    ids: Sequence[str], labels: pd.Series, parts: np.ndarray | None, seed: int, where: str, notes: list[str]
+    ids: Sequence[str],
+    labels: pd.Series,
+    parts: np.ndarray | None,
+    seed: int,
+    where: str,
+    notes: list[str],
+    recorded: np.ndarray | None = None,
 ) -> Split:
     """Follow `parts`, or without them split each class 4:2:2. "" is no label.
 
+    Where `parts` leaves the choice, a node stays in the part that was `recorded` for it.
     Training and validation never depend on the label of a node that `parts` holds out for testing.
     """
+    recorded, noted = np.full(len(ids), NONE, np.int8) if recorded is None else recorded, len(notes)
     codes, uniques = pd.factorize(labels, sort=True)
     names = np.asarray(uniques, dtype=object)
     labelled = (names != "")[codes]
@@ -63,15 +72,19 @@ def split_labels(
 
     if parts is None or not parts.any():
         parts = labelled.astype(np.int8) * TRAIN
-        _hold_out(parts, ids, codes, seed, with_test=True)
+        _hold_out(parts, recorded, ids, codes, seed, with_test=True)
         if small := [f"{quoted(name)} ({n})" for name, n in class_counts.items() if n < SMALLEST_CLASS]:
             notes.append(f"classes too small to split 4:2:2, so hardly learned or tested: {listed(small)}")
     else:
         parts = _complete(parts, labelled, notes)
         if not (parts == VAL).any():
-            _hold_out(parts, ids, codes, seed, with_test=False)
+            _hold_out(parts, np.where(recorded == TEST, NONE, recorded), ids, codes, seed, with_test=False)
             notes.append("no node is marked val, so a third of each class's training nodes validate")
         _note_gaps(parts, codes, names, notes)
+
+    if recorded.any() and not (parts == VAL).any():
+        _hold_out(parts, np.zeros_like(parts), ids, codes, seed, with_test=False)
+        notes.append("no earlier validation node is left, so a third of each class's training nodes validate")
 
     trained = names[np.unique(codes[parts == TRAIN])]
     if len(trained) < 2:
@@ -94,25 +107,38 @@ def split_labels(
         test_nodes=test,
         test_labels=tuple(names[codes[test]]),
         class_counts=class_counts,
+        parts=parts,
+        notes=tuple(notes[noted:]),
     )
 
 
-def _hold_out(parts: np.ndarray, ids: Sequence[str], codes: np.ndarray, seed: int, with_test: bool) -> None:
+def _hold_out(
+    parts: np.ndarray, recorded: np.ndarray, ids: Sequence[str], codes: np.ndarray, seed: int, with_test: bool
+) -> None:
     """Move some of each class from training to validation, and to testing.
 
-    Nodes are ranked by a seeded hash of their id. So the split ignores the order of the rows, and nearly
-    every node stays in its part when the table grows.
+    Recorded nodes keep their part. The others make up what each part lacks of its share, in the order of a
+    seeded hash of their id, so the split ignores the order of the rows.
     """
-    pool = np.flatnonzero(parts == TRAIN)
+    pool, classes = np.flatnonzero(parts == TRAIN), codes.max() + 1
+    size = np.bincount(codes[pool], minlength=classes)
+    test = (size + 1) // 4 if with_test else np.zeros_like(size)
+    val = (size - test + 1) // 3
+    train, val, test = (
+        np.maximum(share - np.bincount(codes[pool[recorded[pool] == part]], minlength=classes), 0)
+        for part, share in ((TRAIN, size - test - val), (VAL, val), (TEST, test))
+    )
+    parts[pool] = recorded[pool]
+    pool = pool[recorded[pool] == NONE]
+    fresh, lacking = np.bincount(codes[pool], minlength=classes), np.maximum(train + val + test, 1)
     key = f"{seed % 16**16:016x}"
     luck = pd.util.hash_array(np.asarray(ids, dtype=object)[pool], hash_key=key, categorize=False)
     pool = pool[np.lexsort((luck, codes[pool]))]
     own = codes[pool]
-    rank, size = np.arange(len(pool)) - np.searchsorted(own, own), np.bincount(own)[own]
-    test = (size + 1) // 4 if with_test else np.zeros_like(size)
-    val = (size - test + 1) // 3
-    parts[pool[rank < test + val]] = VAL
-    parts[pool[rank < test]] = TEST
+    rank = np.arange(len(pool)) - np.searchsorted(own, own)
+    parts[pool] = TRAIN
+    parts[pool[rank < ((test + val) * fresh // lacking)[own]]] = VAL
+    parts[pool[rank < (test * fresh // lacking)[own]]] = TEST
 
 
 def _complete(parts: np.ndarray, labelled: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -131,34 +157,3 @@ def _note_gaps(parts: np.ndarray, codes: np.ndarray, names: np.ndarray, notes: l
         notes.append(f"classes with no training node, never learned: {listed(map(quoted, names[untrained]))}")
     if (unchecked := train & ~val).any():
         notes.append(f"classes with no validation node: {listed(map(quoted, names[unchecked]))}")
-
-
-def similar_labels(labels: Iterable[str]) -> list[list[str]]:
-    """The groups of distinct labels that differ only in letter case or spaces."""
-    groups = defaultdict(list)
-    for label in sorted(set(labels)):
-        groups["".join(unicodedata.normalize("NFC", label).casefold().split())].append(label)
-    return [group for key, group in groups.items() if key and len(group) > 1]
-
-
-def tidy_labels(labels: pd.Series, merge: bool, notes: list[str]) -> pd.Series:
-    """Trim the labels, report those that are nearly the same, and if asked use their commonest form."""
-    groups = similar_labels(labels.unique())
-    labels = labels.str.strip()
-    totals = labels.value_counts()
-    merged: list[str] = []
-    apart: list[str] = []
-    spelling: dict[str, str] = {}
-    for group in groups:
-        forms = sorted({label.strip() for label in group})
-        (merged if merge or len(forms) == 1 else apart).append(" / ".join(map(quoted, group)))
-        if merge:
-            spelling |= dict.fromkeys(forms, max(forms, key=totals.get))
-    if merged:
-        notes.append(f"labels that differ only in case or spaces, read as one class: {listed(merged)}")
-    if apart:
-        notes.append(
-            f"labels that differ only in case or spaces, kept as separate classes: {listed(apart)}; "
-            "correct them, or set data.merge_similar_labels=true"
-        )
-    return labels.replace(spelling) if spelling else labels

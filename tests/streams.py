@@ -103,7 +103,8 @@ def write_stream(folder, tasks=3, *, seed=0, **options):
 def make_task(folder, **options):
     """A `Task` in memory, with ready features. Takes `write_task`'s options."""
     from mscgl.graphs.encoders.features import EncoderSettings, encode_task
-    from mscgl.graphs.folders.reading import DataSettings, read_task
+    from mscgl.graphs.folders.reading import read_task
+    from mscgl.graphs.folders.settings import DataSettings
 
     return encode_task(read_task(write_task(folder, **options), DataSettings(), 0), EncoderSettings())
 

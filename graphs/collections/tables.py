@@ -11,7 +11,7 @@ from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.edges import ENDS, find_ids
-from mscgl.graphs.splits import similar_labels
+from mscgl.graphs.labels import similar_labels
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 from mscgl.graphs.tables.headers import EmptyTableError
 

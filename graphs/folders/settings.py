@@ -1,6 +1,19 @@
 """How task folders are read. Light to import, as the configuration needs it before any data does."""
 
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, model_validator
+
 from mscgl.base.settings import Settings
+
+
+def _texts(value: Any) -> Any:
+    """YAML reads `-1` as a number, and one item needs no brackets."""
+    items = value if isinstance(value, list | tuple) else [value]
+    return [str(item) if type(item) in (int, float) else item for item in items]
+
+
+Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
 
 
 class ColumnNames(Settings):
@@ -20,6 +33,21 @@ class ColumnNames(Settings):
     """The column with one end of each edge."""
     target: str = "target"
     """The column with its other end."""
+    kind: str = "kind"
+    """The column with each edge's kind."""
+    inputs: Texts = ()
+    """Columns of numbers or categories to learn from, such as [price,brand]."""
+
+    @model_validator(mode="after")
+    def _no_answer_among_inputs(self) -> Self:
+        if {name.strip().casefold() for name in self.inputs} & {self.label.casefold(), "label"}:
+            raise ValueError("the column of labels cannot be among the inputs")
+        return self
+
+    @property
+    def standard(self) -> dict[str, str]:
+        """The tables' names for the standard columns."""
+        return self.model_dump(exclude={"inputs"})
 
 
 class DataSettings(Settings):
@@ -29,4 +57,6 @@ class DataSettings(Settings):
     unreadable_pictures_as_missing: bool = False
     """Go on without a picture that is absent or cannot be decoded, rather than stop."""
     merge_similar_labels: bool = False
-    """Read labels that differ only in letter case or spaces as one class."""
+    """Read labels that differ only in letter case, spaces or a closing full stop as one class."""
+    no_label: Texts = ()
+    """Cells that stand for no label, such as [-1,unknown]."""

@@ -1,11 +1,17 @@
 """Which folders of a stream are its tasks."""
 
+import os
 import re
 from pathlib import Path
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.tables import find_table
 from mscgl.graphs.tables.formats import READERS
+
+
+def task_name(folder: Path) -> str:
+    """The folder's own name, also when it is given as `.`. A link keeps the link's name."""
+    return Path(os.path.abspath(folder)).name  # noqa: PTH100
 
 
 def natural_key(name: str) -> tuple[list[int | str], str]:

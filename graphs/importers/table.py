@@ -12,16 +12,17 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count, quoted
 from mscgl.graphs.edges import ENDS, find_ids, read_edge_table, undirected
 from mscgl.graphs.encoders.features import Progress, encode_items, silent, source_for
-from mscgl.graphs.folders.reading import read_parts, report_pictures
+from mscgl.graphs.folders.nodes import read_parts, report_pictures
 from mscgl.graphs.importers.downloads import download
 from mscgl.graphs.importers.exports import complete, read_export
 from mscgl.graphs.importers.links import link_groups, link_nearest
 from mscgl.graphs.importers.output import Draft, Imported, check_free, write_tasks
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.labels import tidy_labels
 from mscgl.graphs.pictures import is_url, locate
 from mscgl.graphs.raw import Items, picture_items, text_items
-from mscgl.graphs.splits import split_labels, tidy_labels
+from mscgl.graphs.splits import split_labels
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class TableImport:
         for name, nodes in tasks.items():
             own: list[str] = []
             if "label" in nodes:
-                nodes["label"] = tidy_labels(nodes["label"], self.settings.data.merge_similar_labels, own)
+                nodes["label"] = tidy_labels(nodes["label"], self.settings.data, own)
             if self.learning:
                 by_file = nodes.groupby(level=0, sort=False)
                 parts = np.concatenate([read_parts(rows.droplevel(0), path) for path, rows in by_file])
@@ -94,7 +95,7 @@ class TableImport:
         return drafts
 
     def _with_listed_edges(self, drafts: list[Draft], path: Path, notes: list[str]) -> list[Draft]:
-        listing = read_edge_table(path, self.settings.data.columns.model_dump())
+        listing = read_edge_table(path, self.settings.data.columns.standard)
         known = np.zeros((2, len(listing)), bool)
         used = np.zeros(len(listing), bool)
         linked = []

@@ -1,5 +1,6 @@
-"""Progress bars, notes and tables. Users' text is printed as it is, never read as markup."""
+"""Progress bars, notes and tables. Users' text is never read as markup or as control codes."""
 
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from types import TracebackType
@@ -8,6 +9,14 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 from rich.table import Table
+
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+"""Control characters but the line feed, those that reorder a line, and halves of a surrogate pair."""
+
+
+def printable(text: str) -> str:
+    """With what a terminal would obey, such as an escape code, spelled out as `\\x1b`."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 class Terminal:
@@ -37,26 +46,28 @@ class Terminal:
     def progress(self, description: str, done: int, total: int) -> None:
         """Show or move the bar of that description. It goes away when it is full."""
         if description not in self._bars:
-            self._bars[description] = self._progress.add_task(description, total=total)
+            self._bars[description] = self._progress.add_task(printable(description), total=total)
         self._progress.update(self._bars[description], completed=done, total=total)
         if done >= total:
             self._progress.remove_task(self._bars.pop(description))
 
     def say(self, line: str) -> None:
         """Print a line that stays."""
-        self._console.print(line, soft_wrap=True)
+        self._console.print(printable(line), soft_wrap=True)
 
     def warn(self, line: str) -> None:
         """Print a line on stderr, even when quiet."""
-        print(f"warning: {line}", file=sys.stderr)
+        print(f"warning: {printable(line)}", file=sys.stderr)
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
         """Print a table whose first column is names, and whose others are aligned right."""
-        table = Table(title=title or None, title_justify="left", box=box.SIMPLE_HEAD, collapse_padding=True)
+        table = Table(
+            title=printable(title) or None, title_justify="left", box=box.SIMPLE_HEAD, collapse_padding=True
+        )
         for position, name in enumerate(header):
-            table.add_column(name, justify="right" if position else "left", overflow="fold")
+            table.add_column(printable(name), justify="right" if position else "left", overflow="fold")
         for row in rows:
-            table.add_row(*map(str, row))
+            table.add_row(*(printable(str(cell)) for cell in row))
         self._console.print(table)
 
 

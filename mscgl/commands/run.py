@@ -11,7 +11,7 @@ from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.folders.reading import task_name
+from mscgl.graphs.folders.streams import task_name
 from mscgl.graphs.tables import write_table
 from mscgl.reporting import report
 from mscgl.runs.folder import CONFIG_FILE, locked

@@ -7,7 +7,7 @@ import jinja2
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import percent
-from mscgl.graphs.folders.reading import task_name
+from mscgl.graphs.folders.streams import task_name
 from mscgl.reporting import comparison_page, multitask_page, run_page
 
 

@@ -10,7 +10,8 @@ from typer.testing import CliRunner
 from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
 from mscgl.graphs.encoders.features import EncoderSettings, encode_graph, encode_task
-from mscgl.graphs.folders.reading import DataSettings, read_stream
+from mscgl.graphs.folders.reading import read_stream
+from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.importers import npz
 from mscgl.graphs.pyg import read_data, read_data_graph
 from mscgl.graphs.task import Source
@@ -129,3 +130,21 @@ def test_masks_give_the_split_and_negative_labels_are_none():
 def test_bad_data_names_its_task_and_attribute(changes, message):
     with pytest.raises(InputError, match=f"task-2.*{message}"):
         read_data([data(), data(**changes)], 0)
+
+
+def test_edge_types_are_kinds_and_only_given_ids_are_the_users():
+    (task,) = read_data([data(edge_type=torch.tensor([0, 0, 1, 7]))], 0)
+    assert {kind: edges.tolist() for kind, edges in task.links.items()} == {"0": [[0], [1]], "7": [[0], [3]]}
+    graph = read_data_graph(data(ids=list(range(100, 140))))
+    assert (task.own_ids, graph.own_ids, graph.labels[:3]) == (False, True, ["0", "1", "0"])
+
+
+def test_an_unnamed_graph_keeps_its_name_and_another_gets_a_free_one():
+    a, b, c = (data(x=torch.tensor(FEATURES) + shift) for shift in range(3))
+    taken = {task.name: task.fingerprint for task in read_data([a, b], 0)}
+
+    def numbers(*graphs):
+        return [int(task.name.removeprefix("task-")) for task in read_data(graphs, 0, taken)]
+
+    assert (numbers(c), numbers(b), numbers(c, b, a), numbers(a, b, c)) == ([3], [2], [3, 2, 1], [1, 2, 3])
+    assert numbers(a, c) == [1, 2]

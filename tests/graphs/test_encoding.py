@@ -21,7 +21,8 @@ from mscgl.graphs.encoders.features import (
     source_for,
 )
 from mscgl.graphs.encoders.files import pin
-from mscgl.graphs.folders.reading import DataSettings, read_graph, read_task
+from mscgl.graphs.folders.reading import read_graph, read_task
+from mscgl.graphs.folders.settings import DataSettings
 from tests.streams import make_task, write_task, write_text_encoder
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +11,11 @@ from hypothesis import strategies as st
 
 from mscgl import demo_data
 from mscgl.base.errors import InputError
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.folders.reading import DataSettings, read_graph, read_stream, read_task, task_folders
+from mscgl.graphs.edges import as_kinds, undirected
+from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.folders.streams import task_folders
+from mscgl.graphs.splits import NONE, TEST, TRAIN
 from tests.streams import write_stream, write_task
 
 NODES = "id,text,label,split\n1,a,x,train\n2,é,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
@@ -167,9 +171,76 @@ def test_gaps_are_counted_and_bad_pictures_stop_the_task_unless_allowed(tmp_path
     assert "no picture for 3 of 16 nodes" in task.notes
 
 
-def test_prediction_never_looks_at_labels_or_the_split(tmp_path):
+def test_labels_and_the_split_never_stop_a_prediction(tmp_path):
     folder = folder_with(tmp_path, nodes="id,text,label,Label,split\n1,a,x,x,nonsense\n", edges="")
-    assert read_graph(folder, DataSettings()).ids == ["1"]
+    graph = read_graph(folder, DataSettings())
+    assert (graph.ids, graph.labels, graph.parts) == (["1"], None, None)
+    graph = read_graph(folder_with(tmp_path, nodes=NODES.replace("val", "holdout")), DataSettings())
+    assert (graph.labels, graph.parts.tolist()) == (
+        ["x", "y", "x", "y", ""],
+        [TRAIN, TRAIN, TEST, TEST, NONE],
+    )
+
+
+PRICED = "id,column:Price,brand,link:shop,label\n1,2.5,a,s,x\n2,,b,s,y\n3,4,a,,x\n12,5,,t,y\n"
+
+
+def test_marked_and_named_columns_are_inputs_and_enough_to_learn_from(tmp_path):
+    task = read(folder_with(tmp_path, nodes=PRICED))
+    assert (task.columns, task.groups) == ({"Price": ["2.5", "", "4", "5"]}, {"shop": ["s", "s", "", "t"]})
+    assert "columns not used: 'brand'" in task.notes
+    more = read(tmp_path, columns={"inputs": ["brand"]})
+    assert more.columns == task.columns | {"brand": ["a", "b", "a", ""]}
+    changed = read(folder_with(tmp_path, nodes=PRICED.replace("2.5", "2.6")))
+    assert len({task.fingerprint, more.fingerprint, changed.fingerprint}) == 3
+    with pytest.raises(InputError, match="no column 'bland', which"):
+        read(tmp_path, columns={"inputs": "bland"})
+    with pytest.raises(ValueError, match="labels cannot be among the inputs"):
+        read(tmp_path, columns={"label": "brand", "inputs": ["Brand"]})
+
+
+def test_edges_are_kept_by_kind_and_the_released_fingerprint_stays(tmp_path):
+    plain = read(folder_with(tmp_path))
+    assert (plain.links, plain.fingerprint) == ({}, "504980773cf328cda7b5403553d61279")
+    task = read(folder_with(tmp_path, edges="source,target,Kind\n2,1,seen\n3,12,\n1,2,bought\n"))
+    links = {kind: edges.tolist() for kind, edges in task.links.items()}
+    assert links == {"": [[2], [4]], "bought": [[0], [1]], "seen": [[0], [1]]}
+    assert task.fingerprint != task.bare_fingerprint == plain.fingerprint
+    assert read(folder_with(tmp_path, edges="source,target,kind\n1,2,\n3,12,\n")).links == {}
+
+
+def test_rare_kinds_count_as_one_and_a_small_batch_is_read_under_the_tasks_kinds(tmp_path):
+    common = "".join(f"1,2,k{at}\n" for at in range(8)) * 2
+    task = read(folder_with(tmp_path, edges=f"source,target,kind\n{common}3,4,a\n3,12,b\n"))
+    assert (len(task.links), task.links[""].tolist()) == (9, [[2, 2], [3, 4]])
+    graph = read_graph(folder_with(tmp_path, edges="source,target,kind\n1,2,k7\n3,4,a\n"), DataSettings())
+    links = as_kinds(graph.edges, graph.links, task.links, 5)
+    assert {kind: e.tolist() for kind, e in links.items() if e.size} == {"": [[2], [3]], "k7": [[0], [1]]}
+
+
+def test_links_to_nodes_elsewhere_are_loose(tmp_path):
+    folder_with(tmp_path, edges=EDGES + "old,2\nno,where\n", outside="source,target,kind\n3,far,seen\n")
+    graph = read_graph(tmp_path, DataSettings(), loose=True)
+    assert (graph.edges.tolist(), graph.loose) == ([[0, 2], [1, 4]], [(1, "old", ""), (2, "far", "seen")])
+    with pytest.raises(InputError, match="source 'old' is not the id of any node"):
+        read_graph(tmp_path, DataSettings())
+
+
+def test_a_task_split_again_keeps_the_recorded_parts(tmp_path):
+    task = read(write_task(tmp_path, nodes=40, split=False))
+    other = read_task(tmp_path, DataSettings(), 1)
+    assert other.split.test_nodes.tolist() != task.split.test_nodes.tolist()
+    again = other.resplit(task.split.parts, 1)
+    assert (again.split.test_nodes.tolist(), again.notes) == (task.split.test_nodes.tolist(), task.notes)
+
+
+def test_a_learned_task_has_its_own_settings_and_cannot_block_the_others(tmp_path):
+    folder_with(tmp_path / "a", nodes=NODES.replace("text", "title"))
+    folder_with(tmp_path / "b", nodes=NODES.replace("text", "image"))
+    folder_with(tmp_path / "c")
+    learned, notes = {"a": DataSettings(columns={"text": "title"}), "b": DataSettings()}, []
+    assert [task.name for task in read_stream(tmp_path, DataSettings(), 0, learned, notes)] == ["a", "c"]
+    assert re.fullmatch("b still answers .* picture 'a' does not exist", *notes)
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6))))
@@ -181,7 +252,8 @@ def test_edges_become_the_sorted_set_of_unordered_pairs(pairs):
 def test_reading_imports_no_torch(tmp_path):
     write_stream(tmp_path, 1, nodes=16, raw=("text", "image"))
     script = (
-        "import sys, mscgl.importing; from mscgl.graphs.folders.reading import *;"
+        "import sys, mscgl.importing; from mscgl.graphs.folders.reading import read_stream;"
+        "from mscgl.graphs.folders.settings import DataSettings;"
         "read_stream(sys.argv[1], DataSettings(), 0); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

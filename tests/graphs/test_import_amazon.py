@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
-from mscgl.graphs.folders.reading import DataSettings, read_stream
+from mscgl.graphs.folders.reading import read_stream
+from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.importers.amazon_records import plain
 from mscgl.importing import import_amazon
 

@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 
 from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
-from mscgl.graphs.folders.reading import DataSettings, read_graph, read_stream
+from mscgl.graphs.folders.reading import read_graph, read_stream
+from mscgl.graphs.folders.settings import DataSettings
 from mscgl.importing import import_table
 from tests.streams import write_task
 

@@ -4,7 +4,8 @@ import gzip
 import json
 from pathlib import Path
 
-from mscgl.graphs.folders.reading import DataSettings, read_graph, read_stream
+from mscgl.graphs.folders.reading import read_graph, read_stream
+from mscgl.graphs.folders.settings import DataSettings
 from tests.commands.cli import command
 from tests.graphs.test_benchmark_graphs import write_npz
 from tests.graphs.test_import_amazon import product

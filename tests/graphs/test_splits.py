@@ -5,17 +5,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.splits import split_labels, tidy_labels
+from mscgl.graphs.splits import TRAIN, split_labels
 from mscgl.graphs.tables import TEXT
 
 
-def split(labels, parts=None, seed=0, ids=None):
+def split(labels, parts=None, seed=0, ids=None, recorded=None):
     """One character a node. In `labels` a dot is no label; `parts` has t, v, e (for test) or a dot."""
     notes = []
     series = pd.Series([label.strip(".") for label in labels], dtype=TEXT)
     numbers = None if parts is None else np.array([".tve".index(part) for part in parts], np.int8)
     ids = ids or [f"n{at}" for at in range(len(labels))]
-    return split_labels(ids, series, numbers, seed, "nodes.csv", notes), "\n".join(notes)
+    return split_labels(ids, series, numbers, seed, "nodes.csv", notes, recorded), "\n".join(notes)
 
 
 @pytest.mark.parametrize(
@@ -74,10 +74,21 @@ def test_what_cannot_be_learned_is_refused(labels, parts, message):
         split(labels, parts)
 
 
-def test_labels_that_differ_in_case_or_spaces_are_named_and_merged_on_request():
-    labels = pd.Series(["sci fi", "sci fi", "SciFi", "Toy", "Toy ", "007", "7", " "], dtype=TEXT)
-    notes = []
-    assert tidy_labels(labels, False, notes).tolist() == [label.strip() for label in labels]
-    assert "one class: 'Toy' / 'Toy '" in notes[0]
-    assert "separate classes: 'SciFi' / 'sci fi'" in notes[1]
-    assert tidy_labels(labels, True, []).tolist() == ["sci fi"] * 3 + ["Toy", "Toy", "007", "7", ""]
+@given(st.text("ab.", max_size=40), st.integers(0, 40), st.booleans())
+def test_added_rows_move_no_old_row_and_fill_each_part(added, seed, marked):
+    def parts(labels):
+        return "t" * len(labels) if marked else None
+
+    old = split("ab" * 5, parts("ab" * 5), seed)[0].parts
+    labels = "ab" * 5 + added
+    grown = split(labels, parts(labels), seed + 1, recorded=np.pad(old, (0, len(added))))[0]
+    assert grown.parts[:10].tolist() == old.tolist()
+    assert grown.sizes == split(labels, parts(labels))[0].sizes
+
+
+def test_the_users_split_wins_over_the_record_and_a_record_cannot_leave_nothing_to_validate():
+    trained = np.full(8, TRAIN, np.int8)
+    assert split("abababab", "ttvvee.t", recorded=trained)[0].parts.tolist() == [1, 1, 2, 2, 3, 3, 0, 1]
+    result, notes = split("abababab", recorded=trained)
+    assert result.sizes == {"train": 6, "val": 2, "test": 0}
+    assert "no earlier validation node is left" in notes

@@ -1,0 +1,141 @@
+"""A task folder's nodes table: its ids, labels, split, columns, texts and pictures."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import SHOWN, Problems, count, listed, quoted
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.folders.streams import nodes_table
+from mscgl.graphs.labels import tidy_labels
+from mscgl.graphs.raw import KINDS, Items, cell_list, picture_items, text_items
+from mscgl.graphs.splits import NONE, SPELLINGS, TEST
+from mscgl.graphs.tables import read_table, restore_ids
+from mscgl.graphs.tables.headers import MissingColumnError, header_key
+
+COLUMN, LINK = "column:", "link:"
+"""How the headers start of the columns that are inputs, and of those whose equal cells link nodes."""
+
+
+class Nodes:
+    """The table, with what is wrong with its folder and what the user should know.
+
+    Unless `learning`, nothing about labels or the split is a problem.
+    """
+
+    def __init__(self, folder: Path, settings: DataSettings, learning: bool) -> None:
+        self.settings, self.learning, self.path = settings, learning, nodes_table(folder)
+        self.problems = Problems()
+        self.notes: list[str] = []
+        try:
+            self.table = self._read([*KINDS, "label", "split"])
+        except InputError:
+            if learning:
+                raise
+            self.table = self._read(KINDS)
+        if self.table.empty:
+            raise InputError(f"{self.path}: has a header and no rows")
+        if learning and self.table.attrs["unused"]:
+            self.notes.append(f"columns not used: {listed(map(quoted, self.table.attrs['unused']))}")
+        self.ids = restore_ids(self.table["id"])
+        check_ids(self.ids, self.path, self.problems)
+
+    def _read(self, optional: Sequence[str]) -> pd.DataFrame:
+        inputs = {COLUMN + name: name for name in self.settings.columns.inputs}
+        rename = self.settings.columns.standard | inputs
+
+        def read(*marked: str) -> pd.DataFrame:
+            wanted = [*optional, *inputs, *marked]
+            return read_table(self.path, ["id"], wanted, rename=rename, untrimmed=["label"])
+
+        try:
+            table = read()
+        except MissingColumnError as error:
+            raise InputError(f"{error}; to use another column, set data.columns.id=NAME") from None
+        marked = [name for name in table.attrs["unused"] if header_key(name).startswith((COLUMN, LINK))]
+        return read(*marked) if marked else table
+
+    def hint(self, setting: str) -> str:
+        """The end of a message about a column that is absent."""
+        others = listed(map(quoted, self.table.attrs["unused"]))
+        return f"; to use one of {others}, set data.columns.{setting}=NAME" if others else ""
+
+    def marked(self, prefix: str) -> dict[str, Sequence[str]]:
+        """The cells of the columns whose header starts with `prefix`, by the rest of the header."""
+        headers = [header for header in self.table if header.lower().startswith(prefix)]
+        by_name = {header[len(prefix) :].strip(): header for header in headers}
+        return {name: cell_list(self.table[by_name[name]]) for name in sorted(by_name)}
+
+    def labels(self) -> pd.Series | None:
+        if "label" not in self.table:
+            return None
+        return tidy_labels(self.table["label"], self.settings, self.notes if self.learning else [])
+
+    def parts(self) -> np.ndarray | None:
+        """A word that is not understood holds its row out, so that the label cannot leak."""
+        if "split" not in self.table:
+            return None
+        if self.learning:
+            with self.problems.collecting():
+                return read_parts(self.table, self.path)
+        return _spelled(self.table["split"]).fillna(TEST).to_numpy(np.int8)
+
+    def items(self, kind: str) -> Items:
+        cells = self.table[kind]
+        if kind == "text":
+            items = text_items(cells)
+        else:
+            items, faults = picture_items(cells.tolist(), self.path.parent.absolute())
+            causes = {
+                cells.index[at]: f"picture {quoted(cells.iloc[at])} {why}" for at, why in faults.items()
+            }
+            report_pictures(causes, self.path, self.settings, self.problems, self.notes)
+        if not all(items.keys):
+            self.notes.append(items.gaps)
+        return items
+
+
+def check_ids(ids: pd.Series, path: Path, problems: Problems) -> None:
+    """Every node needs an id of its own."""
+    problems.add_rows(path, ids.index[ids == ""], lambda _: "the id is empty")
+    problems.add_rows(
+        path,
+        ids.index[ids.duplicated() & (ids != "")],
+        lambda row: f"duplicate id {quoted(ids[row])}, first used in row {(ids == ids[row]).idxmax()}",
+    )
+
+
+def read_parts(nodes: pd.DataFrame, path: Path) -> np.ndarray:
+    """The `split` column as part numbers."""
+    if "split" not in nodes:
+        return np.full(len(nodes), NONE, np.int8)
+    parts = _spelled(nodes["split"])
+    problems = Problems()
+    problems.add_rows(
+        path,
+        nodes.index[parts.isna()],
+        lambda row: f"split {quoted(nodes.at[row, 'split'])} is not train, val, test or empty",
+    )
+    problems.raise_if_any()
+    return parts.to_numpy(np.int8)
+
+
+def _spelled(cells: pd.Series) -> pd.Series:
+    """Part numbers, and NaN for a word that names no part."""
+    codes, words = pd.factorize(cells)
+    return pd.Series(np.array([SPELLINGS.get(word.lower(), np.nan) for word in words])[codes], cells.index)
+
+
+def report_pictures(
+    causes: Mapping[int, str], path: Path, settings: DataSettings, problems: Problems, notes: list[str]
+) -> None:
+    """Pictures that cannot be used, by row: problems, or notes if the user chose to go on without them."""
+    if causes and settings.unreadable_pictures_as_missing:
+        notes.append(f"{count(len(causes), 'unreadable picture')}, treated as missing")
+        notes += [f"{path.name}, row {row}: {causes[row]}" for row in list(causes)[:SHOWN]]
+    elif causes:
+        problems.add_rows(path, list(causes), causes.__getitem__)
+        problems.add(f"{path}: to go on without these pictures, set data.unreadable_pictures_as_missing=true")

@@ -1,0 +1,163 @@
+"""Joining new rows to a task's old graph, in time that follows their neighbourhood alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.errors import InputError
+from mscgl.base.files import content_key
+from mscgl.graphs.edges import undirected
+from mscgl.graphs.raw import Items, RawGraph, RawTask
+from mscgl.graphs.splits import NONE, TRAIN, VAL
+
+GROUP_LINKS = 10
+"""The most old members of a group that a new row is linked to."""
+
+
+@dataclass(frozen=True)
+class Joined:
+    """New rows, followed by the old ones around them."""
+
+    graph: RawGraph
+    """Its `labels` and `parts` are the new rows' own, and empty for the old ones."""
+    labels: list[str]
+    """For each row of `graph`: the label of an old training or validation row, else ""."""
+    old: np.ndarray
+    """The old rows' numbers in their task."""
+
+
+class _Lists:
+    """Numbers, listed under the keys 0, 1, ... in the order given."""
+
+    def __init__(self, keys: np.ndarray, values: np.ndarray, size: int) -> None:
+        self.values = values[np.argsort(keys, kind="stable")]
+        self.starts = np.concatenate([[0], np.bincount(keys, minlength=size).cumsum()])
+
+    def __getitem__(self, key: int) -> np.ndarray:
+        return self.values[self.starts[key] : self.starts[key + 1]]
+
+    def pairs(self, keys: np.ndarray) -> np.ndarray:
+        """[2, n]: the position among `keys`, and the number, of all that is listed under them."""
+        starts, sizes = self.starts[keys], self.starts[keys + 1] - self.starts[keys]
+        places = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+        return np.stack([np.repeat(np.arange(len(keys)), sizes), self.values[places]])
+
+
+class Known:
+    """A task's rows, indexed once by id, link and group. `join` changes nothing, so threads may share it."""
+
+    def __init__(self, task: RawTask) -> None:
+        self.task, self._ready, nodes = task, dict(task.ready), len(task.ids)
+        self._rows = dict(zip(task.ids, range(nodes), strict=True))
+        self._neighbours = {
+            kind: _Lists(edges.ravel(), edges[::-1].ravel(), nodes)
+            for kind, edges in (task.links or {"": task.edges}).items()
+        }
+        self._awaited = defaultdict(list)
+        for row, other, kind in task.loose:
+            self._awaited[other].append((row, kind))
+        self._groups = {}
+        for name, cells in task.groups.items():
+            ring = pd.util.hash_array(np.asarray(task.ids, dtype=object), categorize=False).argsort()
+            codes, values = pd.factorize(np.asarray(cells, dtype=object)[ring])
+            numbers = {value: code for code, value in enumerate(values) if value}
+            self._groups[name] = numbers, _Lists(codes, ring, len(values))
+
+    def join(self, new: RawGraph, hops: int) -> Joined:
+        """The old rows within `hops` links of the new ones, and one link further for their degrees' sake.
+
+        A new row that has an old row's id takes its place and its links.
+        """
+        same_ids = new.own_ids and self.task.own_ids
+        twins = np.array([self._rows.get(one, -1) if same_ids else -1 for one in new.ids], np.int64)
+        replacing = np.flatnonzero(twins >= 0)
+        found = defaultdict(list)  # by kind, [2, n] pairs of a joined row and an old row
+        for kind, row, others in self._attachments(new, twins):
+            found[kind].append(np.stack([np.full(len(others), row), others]))
+        reached = [pairs[1] for parts in found.values() for pairs in parts]
+
+        # `old[i]` stands in the joined row `place[i]`.
+        old, place = twins[replacing], replacing
+        done, size = 0, len(new.ids)
+        for _ in range(hops + 1):
+            for kind, neighbours in self._neighbours.items():
+                at, others = neighbours.pairs(old[done:])
+                found[kind].append(np.stack([place[done:][at], others]))
+                reached.append(others)
+            ring = np.setdiff1d(np.concatenate(reached), old)
+            done, reached = len(old), []
+            old, place = np.concatenate([old, ring]), np.concatenate([place, size + np.arange(len(ring))])
+            size += len(ring)
+
+        order = np.argsort(old, kind="stable")
+        links = defaultdict(list, {kind: [edges] for kind, edges in (new.links or {"": new.edges}).items()})
+        for kind, parts in found.items():
+            rows, others = np.concatenate(parts, axis=1)
+            links[kind].append(np.stack([rows, place[order[np.searchsorted(old, others, sorter=order)]]]))
+        kinds = {kind: undirected(np.concatenate(links[kind], axis=1), size) for kind in sorted(links)}
+        edges = undirected(np.concatenate(list(kinds.values()), axis=1), size)
+        kinds = {kind: some for kind, some in kinds.items() if some.size}
+
+        old = old[len(replacing) :]
+        graph = replace(self._extended(new, old), edges=edges, links=kinds if any(kinds) else {})
+        usable = np.isin(self.task.split.parts[old], (TRAIN, VAL))
+        labels = [
+            label * use for label, use in zip(_cells(self.task.labels, old), usable.tolist(), strict=True)
+        ]
+        return Joined(graph, [""] * len(new.ids) + labels, old)
+
+    def _attachments(self, new: RawGraph, twins: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
+        """A kind, a new row, and the old rows that it names, is named by, or shares a group with."""
+        for row, other, kind in new.loose:
+            if other in self._rows:
+                yield kind, row, np.array([self._rows[other]])
+        for row, one in enumerate(new.ids if new.own_ids and self._awaited else ()):
+            for other_row, kind in self._awaited.get(one, ()):
+                yield kind, row, np.array([other_row])
+        for name in sorted(new.groups.keys() & self._groups.keys()):
+            numbers, lists = self._groups[name]
+            for row, cell in enumerate(new.groups[name]):
+                if cell in numbers and (twins[row] < 0 or self.task.groups[name][twins[row]] != cell):
+                    members = lists[numbers[cell]]
+                    chosen = _luck(new, row) + np.arange(min(GROUP_LINKS, len(members)))
+                    yield name, row, members[chosen % len(members)]
+
+    def _extended(self, new: RawGraph, old: np.ndarray) -> RawGraph:
+        """All that the new rows have, for those old rows too."""
+        task, ready, to_encode = self.task, {}, {}
+        for name, features in new.ready.items():
+            if name not in self._ready or self._ready[name].shape[1] != features.shape[1]:
+                raise InputError(f"{task.folder}: has no {name}.npy of width {features.shape[1]} to join to")
+            ready[name] = np.concatenate([features, self._ready[name][old]])
+        for name, items in new.to_encode.items():
+            theirs = task.to_encode.get(name)
+            values = [theirs.values[row] if theirs else "" for row in old.tolist()]
+            keys = [theirs.keys[row] if theirs else b"" for row in old.tolist()]
+            to_encode[name] = Items(items.kind, [*items.values, *values], items.keys + keys)
+        return RawGraph(
+            new.folder,
+            new.ids + _cells(task.ids, old),
+            new.edges,
+            ready,
+            to_encode,
+            new.notes,
+            columns={name: [*own, *_cells(task.columns.get(name), old)] for name, own in new.columns.items()},
+            labels=None if new.labels is None else [*new.labels, *_cells(None, old)],
+            parts=None if new.parts is None else np.pad(new.parts, (0, len(old)), constant_values=NONE),
+            own_ids=new.own_ids,
+        )
+
+
+def _cells(cells: Sequence[str] | None, rows: np.ndarray) -> list[str]:
+    return [""] * len(rows) if cells is None else [cells[row] for row in rows.tolist()]
+
+
+def _luck(graph: RawGraph, row: int) -> int:
+    """A hash of the row's content, and not of its id, which may be only its place in the batch."""
+    content = [graph.to_encode[name].keys[row] for name in sorted(graph.to_encode)]
+    content += [graph.columns[name][row].encode(errors="replace") for name in sorted(graph.columns)]
+    content += [graph.ready[name][row].astype("<f4").tobytes() for name in sorted(graph.ready)]
+    return int.from_bytes(content_key(b"\0".join(content))[:4], "little")

@@ -1,0 +1,98 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mscgl.base.errors import InputError
+from mscgl.graphs.edges import by_kind, undirected
+from mscgl.graphs.known import Known
+from mscgl.graphs.raw import RawGraph, RawTask, text_items
+from mscgl.graphs.splits import TEST, TRAIN, VAL
+from mscgl.graphs.tables import TEXT
+
+
+def graph(ids, edges=(), **fields):
+    """Each row's text, column and feature tell its id. An edge is two rows and a kind."""
+    pairs = np.array([edge[:2] for edge in edges], np.int64).reshape(-1, 2).T
+    return RawGraph(
+        Path("here"),
+        [str(one) for one in ids],
+        undirected(pairs, len(ids)),
+        {"number": np.array(ids, np.float32)[:, None]},
+        {"text": text_items(pd.Series([f"text {one}" for one in ids]))},
+        [],
+        links=by_kind(pairs, pd.Series([edge[2] for edge in edges], dtype=TEXT), len(ids), 8),
+        columns={"price": [f"${one}" for one in ids]},
+        **fields,
+    )
+
+
+def known(nodes, edges=(), **fields):
+    labels, parts = [f"c{at % 2}" for at in range(nodes)], np.resize(np.int8([TRAIN, VAL, TEST]), nodes)
+    return Known(
+        RawTask.of(graph(range(nodes), edges, labels=labels, parts=parts, **fields), "t", {}, 0, "t")
+    )
+
+
+def linked(joined):
+    ids, links = joined.graph.ids, joined.graph.links or {"": joined.graph.edges}
+    return {(*sorted([int(ids[a]), int(ids[b])]), kind) for kind, edges in links.items() for a, b in edges.T}
+
+
+KIND, OLD = st.sampled_from(["", "a", "b"]), st.integers(0, 11)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.lists(st.tuples(OLD, OLD, KIND), max_size=16),
+    st.lists(st.tuples(st.integers(0, 2), OLD, KIND), max_size=3),
+    st.integers(0, 3),
+)
+def test_the_join_is_the_whole_graph_as_far_as_it_reaches(edges, loose, hops):
+    ids = [100, 4, 101]
+    new = graph(ids, [(0, 2, "b")], loose=[(row, str(other), kind) for row, other, kind in loose])
+    joined = known(12, edges).join(new, hops)
+    whole = [*edges, (100, 101, "b"), *((ids[row], other, kind) for row, other, kind in loose)]
+    whole = {(*sorted(edge[:2]), edge[2]) for edge in whole if edge[0] != edge[1]}
+    near = set(ids)
+    for _ in range(hops + 1):
+        touching = {edge for edge in whole if near & set(edge[:2])}
+        near |= {end for edge in touching for end in edge[:2]}
+    assert linked(joined) == touching
+    assert joined.graph.edges.shape[1] == len({edge[:2] for edge in touching})
+    rows = [*ids, *joined.old.tolist()]
+    assert sorted(rows) == sorted(near)
+    assert joined.graph.ready["number"].ravel().tolist() == rows
+    assert joined.graph.to_encode["text"] == graph(rows).to_encode["text"]
+    assert joined.graph.columns == graph(rows).columns
+    assert joined.labels == [""] * 3 + [f"c{row % 2}" if row % 3 < 2 else "" for row in rows[3:]]
+
+
+def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
+    old = known(60, groups={"brand": ["big"] * 50 + ["small"] * 3 + [""] * 7})
+
+    def met(ids, brands, row):
+        joined = old.join(graph(ids, groups={"brand": brands}), 0)
+        return {(other, kind) for other, own, kind in linked(joined) if own == row}
+
+    alone = met([100], ["big"], 100)
+    assert len(alone) == 10
+    assert alone <= {(other, "brand") for other in range(50)}
+    assert met([102, 101, 100], ["big"] * 3, 100) == alone != met([101], ["big"], 101)
+    assert met([100], ["small"], 100) == {(50, "brand"), (51, "brand"), (52, "brand")}
+    assert met([100], [""], 100) == met([100], ["unheard of"], 100) == set()
+
+
+def test_row_numbers_replace_no_old_row_and_an_old_link_may_await_a_new_id():
+    old = known(6, [(0, 1, "")], loose=[(2, "100", "")])
+    assert linked(old.join(graph([0, 100]), 1)) == {(0, 1, ""), (2, 100, "")}
+    assert old.join(graph([0, 100], own_ids=False), 1).old.size == 0
+
+
+def test_features_of_another_width_cannot_be_joined():
+    with pytest.raises(InputError, match=r"has no number\.npy of width 2"):
+        known(6).join(replace(graph([100]), ready={"number": np.zeros((1, 2))}), 1)
