@@ -31,7 +31,7 @@ from mscgl.models.multitask.network import Network
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask.loop import Trainer
 from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
-from mscgl.trainers.multitask.step import Batch, Step
+from mscgl.trainers.multitask.step import GraphBatch, Step
 
 CPU = torch.device("cpu")
 
@@ -81,12 +81,12 @@ def stock_twin(network: Network) -> Network:
     return twin
 
 
-def stock_loader(graphs: Collection, batch_size: int, shuffle: bool) -> Callable[[], Iterable[Batch]]:
+def stock_loader(graphs: Collection, batch_size: int, shuffle: bool) -> Callable[[], Iterable[GraphBatch]]:
     """Gives an epoch's batches from PyG's DataLoader."""
-    singles = (Batch.of(graphs.take(np.array([number])), CPU) for number in range(len(graphs)))
+    singles = (GraphBatch.of(graphs.take(np.array([number])), CPU) for number in range(len(graphs)))
     data = [Data(one.x, one.links.edge_index, y=one.labels["graph"], z=one.labels["node"]) for one in singles]
     loader = DataLoader(data, batch_size, shuffle)
-    return lambda: (Batch(batch.x, batch, {"node": batch.z, "graph": batch.y}) for batch in loader)
+    return lambda: (GraphBatch(batch.x, batch, {"node": batch.z, "graph": batch.y}) for batch in loader)
 
 
 def compare(data: Path, preset: str, epochs: int) -> tuple[float, float]:

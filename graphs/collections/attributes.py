@@ -1,4 +1,4 @@
-"""The further columns of a node table, as numbers."""
+"""Columns of text, as the attributes of nodes."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,11 +8,13 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
+from mscgl.graphs.numbers import Mark, decimal_mark, read_numbers
 from mscgl.graphs.tables.headers import header_key
 
 MAX_CATEGORIES = 128
 """Distinct values in a text column. One with more holds names, not categories."""
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+LARGEST = float(np.finfo(np.float32).max)
+_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -20,9 +22,9 @@ def find_attributes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
     """The attributes in these columns, and notes. A text column gives `column=value` for each value."""
     names, notes = [], []
     for column in cells:
-        numbers, unreadable = _numbers(cells[column])
+        numbers, unreadable = _numbers(cells[column], ".")
         values = sorted(set(cells[column].str.lower()) - {""}) if unreadable.any() else []
-        if unreadable.sum() <= numbers.notna().sum():
+        if unreadable.sum() <= np.isfinite(numbers).sum():
             names.append(column)
         elif len(values) > MAX_CATEGORIES or len(values) == len(cells):
             notes.append(f"column {quoted(column)} is text with {len(values):,} values, and is not used")
@@ -32,42 +34,54 @@ def find_attributes(cells: pd.DataFrame) -> tuple[list[str], list[str]]:
     return names, notes
 
 
-def read_attributes(path: Path, cells: pd.DataFrame, names: Sequence[str], problems: Problems) -> np.ndarray:
-    """[rows, names] float32, NaN where a number is missing."""
-    columns = {header_key(column): column for column in cells}
-    values = np.zeros((len(cells), len(names)), dtype=np.float32)
-    absent = []
+def read_attributes(
+    path: Path, cells: pd.DataFrame, names: Sequence[str], decimal: Mark | None, problems: Problems
+) -> np.ndarray:
+    """[rows, names], NaN where a number is missing.
+
+    A cell such as `2,500` is read with `decimal`, or else as its column shows, or else as the others do.
+    """
+    columns = {header_key(column): cells[column] for column in cells}
+    values = np.zeros((len(cells), len(names)))
+    absent, numeric = [], {}
     for at, name in enumerate(names):
         cuts = [len(name), *(cut for cut, letter in enumerate(name) if letter == "=")]
         cut = next((cut for cut in cuts if header_key(name[:cut]) in columns), None)
         if cut is None:
             absent.append(quoted(name.partition("=")[0]))
         elif cut < len(name):
-            values[:, at] = cells[columns[header_key(name[:cut])]].str.lower() == name[cut + 1 :]
+            values[:, at] = columns[header_key(name[:cut])].str.lower() == name[cut + 1 :]
         else:
-            values[:, at] = _checked(path, cells[columns[header_key(name)]], problems)
+            numeric[at] = columns[header_key(name)]
     if absent:
         raise InputError(f"{path}: no column {listed(dict.fromkeys(absent))}, which the model was trained on")
+    marks = {at: decimal or decimal_mark(column.tolist()) for at, column in numeric.items()}
+    shown = set(marks.values()) - {None}
+    shared = shown.pop() if len(shown) == 1 else None
+    for at, column in numeric.items():
+        values[:, at] = _checked(path, column, marks[at] or shared, problems)
     return values
 
 
-def _checked(path: Path, cells: pd.Series, problems: Problems) -> pd.Series:
-    numbers, unreadable = _numbers(cells)
+def _checked(path: Path, cells: pd.Series, mark: Mark | None, problems: Problems) -> np.ndarray:
+    numbers, unreadable = _numbers(cells, mark or ".")
     column = quoted(cells.name)
     problems.add_rows(
         path, cells.index[unreadable], lambda row: f"{column} is {quoted(cells[row])}, not a number"
     )
-    commas = cells[cells.str.contains(",", regex=False)]
-    grouped = commas.str.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}")
-    if len(commas) and grouped.all() and len(commas) < numbers.notna().sum():
-        cause = f"the comma in {quoted(commas.iloc[0])} may mark decimals or thousands; write it without one"
-        problems.add_rows(path, commas.index[:1], lambda _: f"{column}: {cause}")
+    if mark is None:
+        unsure = cells[_numbers(cells, None)[1] & ~unreadable]
+        # `1.234` is what any program writes for a fraction, but none writes `2.500` beside `900`.
+        beside_whole = unsure.str.endswith("0").any() and cells.str.fullmatch("-?[1-9][0-9]*").any()
+        if beside_whole or unsure.str.contains(",").any():
+            cause = f"{quoted(unsure.iloc[0])} may have decimals or thousands, and no other cell shows which"
+            fix = "give the decimal mark, as --decimal . or --decimal ,"
+            problems.add_rows(path, unsure.index[:1], lambda _: f"{column}: {cause}; {fix}")
     return numbers
 
 
-def _numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The values, and where a cell is neither a float32 nor a way of saying that it is missing."""
-    text = cells.str.lower().replace(_TRUTHS).str.replace(",", ".", regex=False)
-    numbers = pd.to_numeric(text, errors="coerce").astype(np.float64)
-    numbers = numbers.where(numbers.abs() <= np.finfo(np.float32).max)
-    return numbers, numbers.isna() & ~text.isin(_MISSING)
+def _numbers(cells: pd.Series, mark: Mark | None) -> tuple[np.ndarray, np.ndarray]:
+    """The values, and where a cell is neither a number in range nor a way of saying that it is missing."""
+    text = cells.str.lower().replace(_TRUTHS)
+    numbers = read_numbers(text.tolist(), mark)
+    return numbers, ~(np.abs(numbers) <= LARGEST) & ~text.isin(_MISSING).to_numpy(bool)

@@ -32,7 +32,7 @@ class Collection:
     """Undirected graphs whose nodes are numbered one graph after another. No graph is empty."""
 
     attributes: np.ndarray
-    """[nodes, width] float32. NaN where a value is missing. The width may be 0."""
+    """[nodes, width], or 0 wide. float64 as read, with NaN where a value is missing; float32 once scaled."""
     node_offsets: np.ndarray
     """[graphs + 1]: where each graph's nodes start."""
     edge_offsets: np.ndarray
@@ -70,9 +70,13 @@ class Collection:
         )
 
     def digest(self) -> str:
-        """Changes whenever the content does."""
+        """Changes whenever the content does. Attributes count as float32, unless that is too coarse."""
+        rounded = self.attributes.astype(np.float32)
+        spread = np.fmax.reduce(self.attributes) - np.fmin.reduce(self.attributes)
+        is_coarse = ((spread > 0) & (np.abs(rounded - self.attributes) > 1e-3 * spread)).any()
+        graphs = self if is_coarse else replace(self, attributes=rounded)
         digest = hashlib.sha256()
-        for array in (getattr(self, field.name) for field in fields(self)):
+        for array in (getattr(graphs, field.name) for field in fields(graphs)):
             digest.update(str(array.shape).encode() + array.tobytes())
         return digest.hexdigest()
 
@@ -116,7 +120,7 @@ def assemble(
     node_classes, node_codes = _encode(node_labels)
     graph_classes, graph_codes = _encode(graph_labels)
     graphs = Collection(
-        attributes[order].astype(np.float32),
+        attributes[order].astype(np.float64, copy=False),
         offsets_of(np.bincount(owners)),
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.int64),

@@ -4,26 +4,31 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import count
+from mscgl.base.problems import count, quoted
 from mscgl.graphs.collections.collection import Dataset
 from mscgl.graphs.collections.tables import read_tables
 from mscgl.graphs.collections.tu import numbered_attributes, read_tu, tu_files
+from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import find_table
 
 
-def read_dataset(path: Path, attribute_names: Sequence[str] | None = None) -> Dataset:
+def read_dataset(
+    path: Path, attribute_names: Sequence[str] | None = None, decimal: Mark | None = None
+) -> Dataset:
     """A TU folder or zip archive, or a folder of tables.
 
     `attribute_names` are a model's. Tables give them by name. TU files have no names, so where either side
-    is one, they go by position.
+    is one, they go by position. `decimal` is the decimal mark of numbers that do not show their own.
     """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"--decimal must be a point or a comma, not {quoted(decimal)}")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.is_dir() and (nodes := find_table(path, "nodes")):
         by_position = attribute_names and list(attribute_names) == numbered_attributes(len(attribute_names))
-        dataset = read_tables(nodes, None if by_position else attribute_names)
+        dataset = read_tables(nodes, None if by_position else attribute_names, decimal)
     elif tu_files(path) if path.is_dir() else path.suffix.lower() == ".zip":
-        dataset = read_tu(path)
+        dataset = read_tu(path, decimal)
     else:
         raise InputError(
             f"{path}: expected a zip archive or a folder with NAME_graph_indicator.txt (the TU format), "

@@ -12,6 +12,7 @@ from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.edges import ENDS, find_ids
 from mscgl.graphs.labels import similar_labels
+from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 from mscgl.graphs.tables.headers import EmptyTableError
 
@@ -20,7 +21,7 @@ _GRAPH_ID = {"graph": "graph id"}
 _NOT_ATTRIBUTES = ("id", "graph", "label", "split")
 
 
-def read_tables(path: Path, attribute_names: Sequence[str] | None = None) -> Dataset:
+def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark | None) -> Dataset:
     """`path` is the node table. Without `attribute_names`, each further column of it is an attribute."""
     problems = Problems()
     nodes = read_table(path, ("id", "graph"), ("label", "split"), rename=_GRAPH_ID, others=True)
@@ -30,7 +31,7 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None = None) -> Dat
     _check_keys(path, nodes[["id", "graph"]], problems)
     cells = nodes.drop(columns=list(_NOT_ATTRIBUTES), errors="ignore")
     names, notes = find_attributes(cells) if attribute_names is None else (list(attribute_names), [])
-    attributes = read_attributes(path, cells, names, problems)
+    attributes = read_attributes(path, cells, names, decimal, problems)
     problems.raise_if_any()
 
     graphs = _read_graphs(path, nodes, problems)

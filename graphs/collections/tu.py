@@ -6,22 +6,29 @@ import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 import numpy as np
+import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, check_unpacked_size, text_lines
+from mscgl.base.problems import Problems
+from mscgl.graphs.collections.attributes import LARGEST, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
+from mscgl.graphs.collections.numbering import renumbered, restarts
+from mscgl.graphs.numbers import Mark, read_numbers
 
 MAX_UNPACKED = 2048 * MIB
 """Bytes in an archive, once unpacked."""
 _INDICATOR = "graph_indicator.txt"
 _WHOLE = re.compile(r"^([+-]?\d+)\.0*$")
+_INNER_COMMA = re.compile(r"\d,\d")
+_GAP = re.compile(r"\s*;\s*|,?\s+")
 
 
 @dataclass(frozen=True)
@@ -29,14 +36,16 @@ class _File:
     path: Path
     open: Callable[[], IO[bytes]]
 
-    def lines(self) -> Iterator[str]:
-        """Each line, with spaces for its separators."""
+    def text(self) -> Iterator[str]:
         try:
             with io.TextIOWrapper(self.open(), encoding="utf-8-sig") as text:
-                for line in text_lines(text, self.path):
-                    yield line.replace(",", " ").replace(";", " ").strip()
+                yield from map(str.strip, text_lines(text, self.path))
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise InputError(f"{self.path}: cannot be read: {error}") from None
+
+    def lines(self) -> Iterator[str]:
+        """Each line, with spaces for its separators."""
+        return (line.replace(",", " ").replace(";", " ").strip() for line in self.text())
 
     def filled(self) -> Iterator[tuple[int, str]]:
         return ((number, line) for number, line in enumerate(self.lines(), 1) if line)
@@ -83,11 +92,11 @@ def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
 
 
-def read_tu(path: Path) -> Dataset:
+def read_tu(path: Path, decimal: Mark | None) -> Dataset:
     """The one set in a folder or an archive. Nothing is unpacked to disk."""
     if path.is_dir():
         paths = {file for indicator in tu_files(path) for file in indicator.parent.iterdir()}
-        return _read(path, [_File(file, partial(_open, file)) for file in sorted(paths)])
+        return _read(path, [_File(file, partial(_open, file)) for file in sorted(paths)], decimal)
     try:
         check_unpacked_size(path, MAX_UNPACKED)
         archive = zipfile.ZipFile(path)
@@ -95,7 +104,9 @@ def read_tu(path: Path) -> Dataset:
         raise InputError(f"{path}: cannot be read as a zip archive: {error}") from None
     with archive:
         members = [(PurePosixPath(name.lstrip("/")), name) for name in archive.namelist()]
-        return _read(path, [_File(path / shown, partial(archive.open, name)) for shown, name in members])
+        return _read(
+            path, [_File(path / shown, partial(archive.open, name)) for shown, name in members], decimal
+        )
 
 
 def numbered_attributes(width: int) -> list[str]:
@@ -107,7 +118,7 @@ def _is_indicator(name: str) -> bool:
     return name.lower().endswith(_INDICATOR) and not name.startswith(".")  # macOS adds `._NAME` files
 
 
-def _read(path: Path, files: list[_File]) -> Dataset:
+def _read(path: Path, files: list[_File], decimal: Mark | None) -> Dataset:
     indicators = [file for file in files if _is_indicator(file.path.name)]
     if len(indicators) != 1:
         found = ", ".join(str(file.path.relative_to(path)) for file in indicators[:5]) or "none"
@@ -125,18 +136,19 @@ def _read(path: Path, files: list[_File]) -> Dataset:
         raise InputError(f"{indicator.path.parent}: has no {prefix}A.txt, the list of edges")
     owners = _owners(indicator)
     nodes, graphs = len(owners), int(owners.max()) + 1
-    attributes = _attributes(parts, nodes)
+    attributes = _attributes(parts.get("node_attributes"), nodes, decimal)
+    edges, notes = _edges(parts["a"], owners)
     unused = [name for name in ("edge_labels", "edge_attributes", "graph_attributes") if name in parts]
     return assemble(
         owners=owners,
-        edges=_edges(parts["a"], owners),
+        edges=edges.T,
         attributes=attributes,
         attribute_names=numbered_attributes(attributes.shape[1]),
         node_labels=_labels(parts.get("node_labels"), nodes, "nodes"),
         graph_labels=_labels(parts.get("graph_labels"), graphs, "graphs"),
         node_ids=np.arange(1, nodes + 1),
         graph_ids=np.arange(1, graphs + 1),
-        notes=[f"{parts[name].path.name} is not used" for name in unused],
+        notes=notes + [f"{parts[name].path.name} is not used" for name in unused],
     )
 
 
@@ -154,28 +166,55 @@ def _owners(file: _File) -> np.ndarray:
     return ids - 1
 
 
-def _edges(file: _File, owners: np.ndarray) -> np.ndarray:
-    pairs = file.numbers(int, 2)
-    if len(outside := np.argwhere((pairs < 1) | (pairs > len(owners)))):
-        node = pairs[tuple(outside[0])]
+def _edges(file: _File, owners: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """[edges, 2] node rows, and notes."""
+    pairs = file.numbers(int, 2) - 1
+    if len(outside := np.argwhere((pairs < 0) | (pairs >= len(owners)))):
+        node = pairs[tuple(outside[0])] + 1
         cause = f"no node {node}: the graph indicator has nodes 1 to {len(owners)}"
         raise file.fault(outside[0, 0], cause)
-    ends = owners[pairs - 1] + 1
+    rule = "the TU format numbers nodes through the whole collection"
+    if restarts(pairs, owners):
+        if (meant := renumbered(pairs, owners)) is None:
+            cause = "nodes seem numbered from 1 in each graph, and the order of the lines does not show which"
+            raise InputError(f"{file.path}: {cause} graph each edge is in; {rule}")
+        return meant, [f"{file.path.name} numbers nodes from 1 in each graph, and is read so; {rule}"]
+    ends = owners[pairs] + 1
     if len(crossing := np.flatnonzero(ends[:, 0] != ends[:, 1])):
-        (source, target), (one, other) = pairs[crossing[0]], ends[crossing[0]]
+        (source, target), (one, other) = pairs[crossing[0]] + 1, ends[crossing[0]]
         cause = f"the edge joins two graphs: node {source} is in graph {one}, node {target} in graph {other}"
-        raise file.fault(crossing[0], cause)
-    return pairs.T - 1
+        raise file.fault(crossing[0], f"{cause}; {rule}")
+    graphs = owners.max() + 1
+    if (bare := graphs - len(np.unique(ends))) > graphs / 2:
+        return pairs, [f"{file.path.name} gives {bare:,} of {graphs:,} graphs no edge; {rule}"]
+    return pairs, []
 
 
-def _attributes(parts: Mapping[str, _File], nodes: int) -> np.ndarray:
-    if (file := parts.get("node_attributes")) is None:
+def _attributes(file: _File | None, nodes: int, decimal: Mark | None) -> np.ndarray:
+    if file is None:
         return np.empty((nodes, 0))
-    values = file.numbers(float)
+    if (cells := _cells_with_commas(file, decimal)) is None:
+        values = file.numbers(float)
+    else:
+        problems = Problems()
+        values = read_attributes(file.path, cells, list(cells), decimal, problems)
+        problems.raise_if_any()
     file.check_length(len(values), nodes, "nodes")
-    if len(huge := np.argwhere(np.abs(values) > np.finfo(np.float32).max)):
+    if len(huge := np.argwhere(np.abs(values) > LARGEST)):
         raise file.fault(huge[0, 0], f"{values[tuple(huge[0])]} is too large for an attribute")
     return values
+
+
+def _cells_with_commas(file: _File, decimal: Mark | None) -> pd.DataFrame | None:
+    """The cells by line, if they are set apart by more than a comma and hold one, as in `0,5; 1,25`."""
+    sample = _GAP.split(next(filter(_INNER_COMMA.search, file.text()), ""))
+    with_commas = read_numbers([cell for cell in sample if "," in cell], ".")
+    if (len(sample) < 2 and decimal != ",") or np.isnan(with_commas).any():
+        return None
+    rows = {number: _GAP.split(line) for number, line in enumerate(file.text(), 1) if line}
+    if {len(row) for row in rows.values()} != {len(sample)}:
+        return None
+    return pd.DataFrame(list(rows.values()), list(rows), numbered_attributes(len(sample)))
 
 
 def _labels(file: _File | None, count: int, what: str) -> list[str]:

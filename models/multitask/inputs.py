@@ -1,6 +1,6 @@
 """What the network is given about a node: its attributes and its place in the graph. Never a label."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ from mscgl.base.settings import Settings
 from mscgl.graphs.collections.collection import Collection
 
 _KNOTS = 65
+_REACH = 6
+"""A value counts as at most this many times as far from the median as nineteen in twenty of the others."""
 
 
 class InputSettings(Settings):
@@ -35,7 +37,7 @@ def columns(graphs: Collection, settings: InputSettings) -> np.ndarray:
     clustering = 2 * triangles / np.maximum(degree * (degree - 1), 1)
     sizes = np.diff(graphs.node_offsets)
     added = [degree, triangles, clustering, adjacency @ degree / degree.clip(min=1), np.repeat(sizes, sizes)]
-    return np.column_stack([graphs.attributes, *added]).astype(np.float32)
+    return np.column_stack([graphs.attributes, *added])
 
 
 def _triangles(adjacency: scipy.sparse.csr_array, degree: np.ndarray) -> np.ndarray:
@@ -64,35 +66,48 @@ def ranks(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     return ranked
 
 
+def _reach(values: np.ndarray) -> np.ndarray:
+    """Values that equal the median are not counted, so a column that is mostly zero keeps the rest."""
+    distances = np.abs(values - knots_of(values)[_KNOTS // 2]).T
+    usual = [np.quantile(d[d > 0], 0.95, method="lower") if (d > 0).any() else 0 for d in distances]
+    return _REACH * np.array(usual, dtype=np.float64)
+
+
 @dataclass(frozen=True)
 class Scaling:
-    """Maps columns to inputs. A missing value counts as the column's median."""
+    """Maps columns to inputs. A missing value counts as the column's median, and a wild one is drawn in."""
 
     knots: np.ndarray
     mean: np.ndarray
     scale: np.ndarray
+    reach: np.ndarray = field(default_factory=lambda: np.array([np.inf]))
 
     @classmethod
     def fit(cls, values: np.ndarray, settings: InputSettings) -> "Scaling":
-        unscaled = cls(knots_of(values), np.zeros(1), np.ones(1))
-        expanded = unscaled.apply(values, settings)
-        varies = expanded.max(axis=0) > expanded.min(axis=0)
-        deviation = np.where(varies, expanded.std(axis=0, dtype=np.float64), np.inf)
+        median, reach = knots_of(values)[_KNOTS // 2], _reach(values)
+        unscaled = cls(knots_of(values.clip(median - reach, median + reach)), np.zeros(1), np.ones(1), reach)
+        expanded = unscaled._expanded(values, settings)
+        deviation = np.where(np.ptp(expanded, axis=0) > 0, expanded.std(axis=0), np.inf)
         deviation[values.shape[1] :] *= 2  # the ramps are many, and would drown the values
-        return cls(unscaled.knots, expanded.mean(axis=0, dtype=np.float64), 1 / deviation)
+        return cls(unscaled.knots, expanded.mean(axis=0), 1 / deviation, reach)
 
     def apply(self, values: np.ndarray, settings: InputSettings) -> np.ndarray:
-        """[nodes, inputs] float32. The ramps are the piecewise linear encoding of Gorishniy et al. 2022."""
-        values = np.where(np.isnan(values), self.knots[_KNOTS // 2].astype(np.float32), values)
+        """[nodes, inputs] float32."""
+        inputs = self._expanded(values, settings)
+        inputs -= self.mean
+        inputs *= self.scale
+        return inputs.astype(np.float32)
+
+    def _expanded(self, values: np.ndarray, settings: InputSettings) -> np.ndarray:
+        """In float64, as an offset is still there. The ramps are those of Gorishniy et al. 2022."""
+        median = self.knots[_KNOTS // 2]
+        values = np.where(np.isnan(values), median, values.clip(median - self.reach, median + self.reach))
         parts = [values]
         if settings.scaling == "asinh":
             unit = 0.3 * np.abs(self.knots[1:-1]).mean(axis=0)
-            parts = [np.arcsinh(values / np.where(unit > 0, unit, 1)).astype(np.float32)]
+            parts = [np.arcsinh(values / np.where(unit > 0, unit, 1))]
         if settings.pieces:
             graded = (np.diff(self.knots, axis=0) > 0).sum(axis=0) > 2  # a 0/1 column has nothing to ramp
             ranked = ranks(values[:, graded], self.knots[:, graded]) * settings.pieces
             parts += [(ranked - piece).clip(0, 1) for piece in range(settings.pieces)]
-        inputs = np.concatenate(parts, axis=1)
-        inputs -= self.mean
-        inputs *= self.scale
-        return inputs
+        return np.concatenate(parts, axis=1)

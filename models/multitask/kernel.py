@@ -45,11 +45,17 @@ class KernelReadOut:
     """The share of the labelled graphs that are references."""
 
     @classmethod
-    def fit(cls, graphs: Collection, attributes: int, classes: int, seed: int) -> "KernelReadOut":
-        """The graphs carry standardised columns, of which the first `attributes` are not structure."""
+    def fit(
+        cls, graphs: Collection, attributes: int, classes: int, seed: int
+    ) -> tuple["KernelReadOut", np.ndarray]:
+        """The graphs carry standardised columns, of which the first `attributes` are not structure.
+
+        Also gives each reference's probabilities as if it had been left out, and NaN for the other graphs.
+        """
         random = np.random.default_rng(seed)
         labelled = np.flatnonzero(graphs.graph_labels != UNLABELLED)
-        graphs = graphs.take(np.sort(random.permutation(labelled)[:MAX_REFERENCES]))
+        references = np.sort(random.permutation(labelled)[:MAX_REFERENCES])
+        left_out, graphs = np.full((len(graphs), classes), np.nan), graphs.take(references)
         values = graphs.attributes
         variances, axes = np.linalg.eigh((values.T @ values).astype(np.float64))
         axes = axes[:, variances > 1e-5 * variances[-1]][:, -_MAX_AXES:]
@@ -64,17 +70,23 @@ class KernelReadOut:
         scales = np.array([2 / 3, 1 / 3]) / distances.mean(axis=(1, 2)).clip(min=1e-3)
         targets = (graphs.graph_labels[:, None] == np.arange(classes)).astype(np.float64)
         prior = targets.mean(axis=0)
-        sharpness, coefficients = _solve(np.tensordot(scales, distances, 1), targets - prior)
+        sharpness, coefficients, errors = _solve(np.tensordot(scales, distances, 1), targets - prior)
+        left_out[references] = _as_probabilities(targets - errors)
         fitted = sharpness * scales, coefficients, prior, np.array([len(graphs) / len(labelled)])
-        return cls(axes, frequencies, phases, knots, centre, quantiles, means, *fitted)
+        return cls(axes, frequencies, phases, knots, centre, quantiles, means, *fitted), left_out
 
     def probabilities(self, graphs: Collection) -> np.ndarray:
-        """[graphs, classes]. The scores total 1 already, and only negative ones need cutting off."""
+        """[graphs, classes]."""
         quantiles, means = _summarise(graphs, self.axes, self.frequencies, self.phases)
         own = ranks(quantiles, self.knots), _unit(means - self.centre)
         similarity = np.exp(-np.tensordot(self.gammas, _distances(*own, self.quantiles, self.means), 1))
-        scores = (self.prior + similarity @ self.coefficients).clip(min=0)
-        return scores / scores.sum(axis=1, keepdims=True)
+        return _as_probabilities(self.prior + similarity @ self.coefficients)
+
+
+def _as_probabilities(scores: np.ndarray) -> np.ndarray:
+    """The scores total 1 already, and only negative ones need cutting off."""
+    scores = scores.clip(min=0)
+    return scores / scores.sum(axis=1, keepdims=True)
 
 
 def _summarise(
@@ -102,8 +114,8 @@ def _distances(q: np.ndarray, m: np.ndarray, other_q: np.ndarray, other_m: np.nd
     return np.stack([cdist(q, other_q, "cityblock"), squares])
 
 
-def _solve(distances: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray]:
-    """The sharpness and coefficients of least squared leave-one-out error: a_j / (K + λI)⁻¹_jj at graph j."""
+def _solve(distances: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The sharpness, coefficients and leave-one-out errors, a_j / (K + λI)⁻¹_jj, where those are least."""
     fits = []
     for sharpness in _SHARPNESSES:
         eigenvalues, vectors = np.linalg.eigh(np.exp(-sharpness * distances))
@@ -111,5 +123,5 @@ def _solve(distances: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarra
             scaled = vectors / (eigenvalues + ridge)
             coefficients = scaled @ (vectors.T @ targets)
             left_out = coefficients / (scaled * vectors).sum(axis=1, keepdims=True)
-            fits.append((np.square(left_out).sum(), sharpness, coefficients))
+            fits.append((np.square(left_out).sum(), sharpness, coefficients, left_out))
     return min(fits, key=lambda fit: fit[0])[1:]

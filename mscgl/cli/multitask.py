@@ -1,7 +1,7 @@
 """`mscgl multitask`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +14,9 @@ Data = Annotated[
 ]
 Out = Annotated[Path, typer.Option(help="The folder to write. Give it again to resume.")]
 Trials = Annotated[int | None, typer.Option(min=0, help="Optuna trials for each model (default 0).")]
+Decimal = Annotated[
+    Any, typer.Option(parser=str, metavar="MARK", help="The decimal mark, . or , for numbers such as 2,500.")
+]
 
 
 @app.command()
@@ -28,6 +31,7 @@ def cv(
     seed: options.Seed = None,
     workers: options.Workers = None,
     address: options.Address = None,
+    decimal: Decimal = None,
 ) -> None:
     """Measure node and graph accuracy by cross-validation."""
     from mscgl import multitask
@@ -43,6 +47,7 @@ def cv(
         seed=seed,
         workers=workers,
         address=address,
+        decimal=decimal,
     )
 
 
@@ -57,6 +62,7 @@ def fit(
     seed: options.Seed = None,
     workers: options.Workers = None,
     address: options.Address = None,
+    decimal: Decimal = None,
 ) -> None:
     """Train a model on all of the data, and save it."""
     from mscgl import multitask
@@ -71,6 +77,7 @@ def fit(
         seed=seed,
         workers=workers,
         address=address,
+        decimal=decimal,
     )
 
 
@@ -79,11 +86,15 @@ def predict(
     model: Annotated[Path, typer.Argument(help="The folder that `fit` wrote.")],
     data: Data,
     out: Annotated[Path, typer.Option(help="The folder for nodes.csv and graphs.csv.")],
+    decimal: Decimal = None,
 ) -> None:
     """Label the nodes and graphs of new data."""
     from mscgl import multitask
+    from mscgl.base.terminal import Terminal
 
-    predictions = multitask.predict(model, data, out)
+    predictions = multitask.predict(model, data, out, decimal=decimal)
+    for note in predictions.notes:
+        Terminal(False).say(note)
     for name, table in (("nodes", predictions.nodes), ("graphs", predictions.graphs)):
         blank = (
             f", all blank: the model did not learn to label {name}" * (table["prediction"] == "").all().item()

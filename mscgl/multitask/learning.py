@@ -11,6 +11,7 @@ from mscgl.base.files import write_atomically, write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
 from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.numbers import Mark
 from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
 from mscgl.multitask.run import Run
 from mscgl.multitask.settings import settings_for
@@ -39,11 +40,12 @@ def cv(
     seed: int | None = None,
     workers: int | None = None,
     address: str | None = None,
+    decimal: Mark | None = None,
     quiet: bool = False,
 ) -> CrossValidation:
     """Test on each fold a model that was tuned and trained on the others. Called again, it resumes."""
     options = {"folds": folds, "trials": trials, "seed": seed, "resources.workers": workers}
-    run = _prepare(data, out, preset, config, settings, options, address, quiet)
+    run = _prepare(data, out, preset, config, settings, options, address, decimal, quiet)
     total, graphs = run.settings.folds, len(run.dataset.graphs)
     if total > graphs:
         raise InputError(f"{data}: has {count(graphs, 'graph')}, too few for {total} folds; lower --folds")
@@ -87,11 +89,12 @@ def fit(
     seed: int | None = None,
     workers: int | None = None,
     address: str | None = None,
+    decimal: Mark | None = None,
     quiet: bool = False,
 ) -> Path:
     """Train a model on all of the data, for `predict`, and return its folder. Called again, it resumes."""
     options = {"trials": trials, "seed": seed, "resources.workers": workers}
-    run = _prepare(data, out, preset, config, settings, options, address, quiet)
+    run = _prepare(data, out, preset, config, settings, options, address, decimal, quiet)
     model, results = run.out / MODEL_FILE, run.out / RESULTS_FILE
 
     def is_done(name: str, parameters: dict[str, Any]) -> bool:
@@ -123,10 +126,11 @@ def _prepare(
     overrides: Overrides,
     options: Mapping[str, int | None],
     address: str | None,
+    decimal: Mark | None,
     quiet: bool,
 ) -> Run:
     given = {key: value for key, value in options.items() if value is not None}
     fixed = as_mapping(overrides)
     settings = settings_for(preset, config, fixed | given)
     data, out = Path(data).expanduser(), Path(out).expanduser()
-    return Run(data, read_dataset(data), settings, fixed, out, address, Terminal(quiet))
+    return Run(data, read_dataset(data, None, decimal), settings, fixed, out, address, Terminal(quiet))

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.records import MODEL_FILE
 from mscgl.trainers.multitask.saving import load
@@ -21,16 +22,20 @@ class Predictions:
     """`id`, `graph`, `prediction`, `confidence`."""
     graphs: pd.DataFrame
     """`id`, `prediction`, `confidence`."""
+    notes: tuple[str, ...] = ()
+    """How the files were read."""
 
 
-def predict(model: str | Path, data: str | Path, out: str | Path | None = None) -> Predictions:
+def predict(
+    model: str | Path, data: str | Path, out: str | Path | None = None, *, decimal: Mark | None = None
+) -> Predictions:
     """Label the data with the model in a folder. With `out`, also write nodes.csv and graphs.csv there."""
     model, data = Path(model).expanduser(), Path(data).expanduser()
     path = model if model.is_file() else model / MODEL_FILE
     if not path.is_file():
         raise InputError(f"{model}: has no {MODEL_FILE}; `mscgl multitask fit` makes one")
     saved = load(path)
-    dataset = read_dataset(data, saved.description.attribute_names)
+    dataset = read_dataset(data, saved.description.attribute_names, decimal)
     probabilities = saved.model.probabilities(dataset.graphs.without_labels())
     owners = np.repeat(dataset.graph_ids, np.diff(dataset.graphs.node_offsets))
     tables = {
@@ -42,10 +47,10 @@ def predict(model: str | Path, data: str | Path, out: str | Path | None = None) 
     for head, names in saved.description.classes.items():
         values = probabilities[head][dataset.node_numbers if head == "node" else slice(None)]
         tables[head]["prediction"] = np.array(names, dtype=object)[values.argmax(axis=1)]
-        tables[head]["confidence"] = values.max(axis=1).astype(np.float64).round(4)
+        tables[head]["confidence"] = values.max(axis=1).round(4)
     if out is not None:
         _write({Path(out).expanduser() / f"{head}s.csv": table for head, table in tables.items()}, data)
-    return Predictions(tables["node"], tables["graph"])
+    return Predictions(tables["node"], tables["graph"], dataset.notes)
 
 
 def _write(tables: dict[Path, pd.DataFrame], data: Path) -> None:

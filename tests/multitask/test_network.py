@@ -16,7 +16,7 @@ from mscgl.models.multitask.layers import Dropout
 from mscgl.models.multitask.network import Network
 from mscgl.models.multitask.settings import Convolution, NetworkSettings, Pooling
 from mscgl.multitask.settings import settings_for
-from mscgl.trainers.multitask.step import Batch
+from mscgl.trainers.multitask.step import GraphBatch
 from tests.multitask.proteins import make_dataset, make_parts
 
 CPU = torch.device("cpu")
@@ -33,7 +33,7 @@ def network_of(**settings):
 
 
 def logits(network, graphs):
-    batch = Batch.of(graphs, CPU)
+    batch = GraphBatch.of(graphs, CPU)
     return network(batch.x, batch.links)
 
 
@@ -112,7 +112,9 @@ def test_the_paper_preset_is_the_published_network():
 
 
 def test_structure_columns_equal_the_dense_formulas():
-    adjacency = to_dense_adj(Batch.of(GRAPHS, CPU).links.edge_index, max_num_nodes=len(GRAPHS.attributes))[0]
+    adjacency = to_dense_adj(
+        GraphBatch.of(GRAPHS, CPU).links.edge_index, max_num_nodes=len(GRAPHS.attributes)
+    )[0]
     values = columns(GRAPHS, InputSettings())
     np.testing.assert_array_equal(values[:, 3], adjacency.sum(1))
     np.testing.assert_array_equal(values[:, 4], adjacency.matrix_power(3).diag() / 2)
@@ -139,8 +141,9 @@ def test_dropout_keeps_the_mean_and_drops_its_share():
 def test_the_kernel_read_out_generalises_from_a_sample(monkeypatch):
     monkeypatch.setattr("mscgl.models.multitask.kernel.MAX_REFERENCES", 20)
     known, new = make_dataset().graphs, make_dataset(seed=1).graphs
-    kernel = KernelReadOut.fit(known, attributes=3, classes=2, seed=0)
+    kernel, left_out = KernelReadOut.fit(known, attributes=3, classes=2, seed=0)
     probabilities = kernel.probabilities(new)
     assert (len(kernel.quantiles), kernel.coverage) == (20, 0.5)
+    assert np.isfinite(left_out[:, 0]).sum() == 20
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert (probabilities.argmax(axis=1) == new.graph_labels).mean() > 0.9

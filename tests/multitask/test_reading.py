@@ -1,6 +1,7 @@
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,6 +45,91 @@ def test_tu_files_as_editors_save_them(tmp_path):
         file.unlink()
         file.with_name(file.name.lower()).write_bytes(text.replace("\n", "\r\n").encode())
     assert read_dataset(tmp_path).graphs.digest() == CLEAN
+
+
+def test_tu_attributes_with_decimal_commas(tmp_path):
+    path = write_tu(tmp_path) / "SET_node_attributes.txt"
+    clean = path.read_text()
+    for separator in (";", "\t", ", "):
+        path.write_text(clean.replace(", ", "|").replace(".", ",").replace("|", separator))
+        assert read_dataset(tmp_path).graphs.digest() == CLEAN
+    path.write_text("  1, 10,100\n  2,  3,  4\n" * (NODES // 2) + "1,2,3" * (NODES % 2))
+    assert read_dataset(tmp_path).graphs.attributes[:2].tolist() == [[1, 10, 100], [2, 3, 4]]
+
+
+def write_numbered_in_each_graph(folder, sizes, edges):
+    """Also the digest of the graphs that are meant."""
+    owners, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum(sizes) - sizes
+    parts = {"owners": owners, "attributes": owners[:, None] / 2, "node_labels": ["a"] * len(owners)}
+    parts["graph_labels"] = ["b"] * len(sizes)
+    local = [np.array(pairs, dtype=int).reshape(-1, 2).T for pairs in edges]
+    meant = np.hstack([start + pairs for start, pairs in zip(starts, local, strict=True)])
+    write_tu(folder, edges=np.hstack(local), **parts)
+    return make_dataset(edges=meant, **parts).graphs.digest()
+
+
+def ring(size):
+    return [(node, (node + 1) % size) for node in range(size)]
+
+
+ORDERS = {
+    "chain": lambda size: ring(size)[:-1],
+    "ring": ring,
+    "each edge both ways": lambda size: [pair for a, b in ring(size) for pair in ((a, b), (b, a))],
+    "by target": lambda size: [(a, b) for b in range(size) for a in range(size) if a != b],
+    "star": lambda size: [(0, leaf) for leaf in range(1, size)],
+    "chain, then a chord": lambda size: [*ring(size)[:-1], (0, 2)],
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("sizes", [[3] * 6, [7, 3, 5, 4], [3, 6, 1, 4, 4, 9]], ids=str)
+def test_tu_nodes_numbered_from_1_in_each_graph(tmp_path, order, sizes):
+    edges = [ORDERS[order](size) if size > 1 else [] for size in sizes]
+    meant = write_numbered_in_each_graph(tmp_path, sizes, edges)
+    dataset = read_dataset(tmp_path)
+    assert dataset.graphs.digest() == meant
+    assert "SET_A.txt numbers nodes from 1 in each graph" in dataset.notes[0]
+
+
+def test_an_edgeless_graph_among_them_is_found_by_the_sizes_or_not_guessed(tmp_path):
+    edges = [ring(4), [], ring(5), ring(4)]
+    meant = write_numbered_in_each_graph(tmp_path, [4, 3, 5, 4], edges)
+    assert read_dataset(tmp_path).graphs.digest() == meant
+    write_numbered_in_each_graph(tmp_path, [4, 4, 5, 4], edges)
+    with pytest.raises(InputError, match=r"SET_A\.txt: nodes seem numbered from 1 in each graph"):
+        read_dataset(tmp_path)
+    write_numbered_in_each_graph(tmp_path, [4, 4, 5, 4], [ring(4), [], [], []])
+    assert "gives 3 of 4 graphs no edge" in read_dataset(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "decimal", "expected"),
+    [
+        (["2,500", "1.5"], ["0,5", "1"], None, [2500, 1.5]),
+        (["2,500", "1,5"], ["0.5", "1"], None, [2.5, 1.5]),
+        (["2,500", "900"], ["0.5", "1"], None, [2500, 900]),
+        (["2.500", "900"], ["0,5", "1"], None, [2500, 900]),
+        (["1.299,00 €", "1 300 €"], ["5", "1"], None, [1299, 1300]),
+        (["2.125", "9"], ["5", "1"], None, [2.125, 9]),
+        (["2,500", "3,750"], ["5", "1"], ".", [2500, 3750]),
+        (["2,500", "3,750"], ["5", "1"], ",", [2.5, 3.75]),
+        (["2,500", "3,750"], ["5", "1"], None, None),
+        (["2.500", "900"], ["5", "1"], None, None),
+    ],
+)
+def test_thousands_and_decimal_commas(tmp_path, first, second, decimal, expected):
+    write_tables(tmp_path, {"nodes": pd.DataFrame({"id": [1, 2], "graph": 1, "x": first, "y": second})})
+    if expected:
+        assert read_dataset(tmp_path, None, decimal).graphs.attributes[:, 0].tolist() == expected
+    else:
+        with pytest.raises(InputError, match=r"row 2: 'x': '2.500' may have decimals or thou.* --decimal"):
+            read_dataset(tmp_path)
+
+
+def test_the_digest_sees_a_change_beside_a_large_offset():
+    attributes = make_parts()["attributes"]
+    assert len({make_dataset(attributes=1.7e9 + x).graphs.digest() for x in (attributes, -attributes)}) == 2
 
 
 def test_an_empty_line_is_no_label(tmp_path):
@@ -104,7 +190,6 @@ def test_node_ids_may_restart_in_each_graph(tmp_path):
         ("edges", "target", f"n{NODES - 1}", "edges.csv, row 3: the edge joins two graphs, 'g0' and 'g39'"),
         ("edges", "source", "ghost", "edges.csv, row 3: source 'ghost' is not a node"),
         ("nodes", "x1", "1.2.3", "nodes.csv, row 3: 'x1' is '1.2.3', not a number"),
-        ("nodes", "x1", "1,200", "nodes.csv, row 3: .* decimals or thousands"),
         ("nodes", "id", "n0", "nodes.csv, row 3: id 'n0' is there twice"),
         ("nodes", "graph", "", "nodes.csv, row 3: graph is empty"),
         ("nodes", "graph", "g99", "nodes.csv, row 3: graph 'g99' is not in graphs.csv"),

@@ -11,7 +11,7 @@ from mscgl.graphs.collections.collection import UNLABELLED
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask.gradnorm import GradNorm
 from mscgl.trainers.multitask.loop import DivergedError, Trainer
-from mscgl.trainers.multitask.step import Batch, Step
+from mscgl.trainers.multitask.step import GraphBatch, Step
 from tests.multitask.proteins import SMALL, make_dataset
 
 CPU = torch.device("cpu")
@@ -29,7 +29,7 @@ def test_a_step_is_the_gradient_of_the_weighted_loss_over_labelled_rows():
         f"{head}_labels": np.where(np.arange(len(GRAPHS.labels(head))) % 3, GRAPHS.labels(head), UNLABELLED)
         for head in ("node", "graph")
     }
-    batch, network = Batch.of(replace(GRAPHS, **hidden), CPU), trainer_of(overrides).network
+    batch, network = GraphBatch.of(replace(GRAPHS, **hidden), CPU), trainer_of(overrides).network
     step = Step(network, settings_for(overrides=overrides).loss)
     step(batch)
     network.zero_grad()

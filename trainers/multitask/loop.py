@@ -15,7 +15,7 @@ from mscgl.graphs.collections.collection import UNLABELLED, Collection
 from mscgl.models.multitask.network import Network
 from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
 from mscgl.trainers.multitask.settings import ModelSettings, TrainingSettings
-from mscgl.trainers.multitask.step import Batch, Step, chunks, cross_entropy
+from mscgl.trainers.multitask.step import GraphBatch, Step, chunks, cross_entropy
 
 Epoch = dict[str, float]
 """`epoch`, and for each head its `loss`, `weight`, `gradient_norm`, `val_loss` and `val_accuracy`."""
@@ -44,7 +44,7 @@ class Trainer:
         torch.manual_seed(seed)
         self.network = Network(training.attributes.shape[1], classes, settings.network).to(device)
         self._graphs, self._settings, self._device = training, settings.training, device
-        self._validation = [Batch.of(validation.take(chunk), device) for chunk in chunks(validation)]
+        self._validation = [GraphBatch.of(validation.take(chunk), device) for chunk in chunks(validation)]
         self._step = Step(self.network, settings.loss)
         self._random = np.random.default_rng(seed)
         self._epoch = 0
@@ -56,11 +56,11 @@ class Trainer:
             yield from self._finetune()
         self.network.eval()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[GraphBatch]:
         """An epoch's batches, in a new order each time."""
         order = self._random.permutation(len(self._graphs))
         for graphs in np.array_split(order, self._settings.batches(len(order))):
-            yield Batch.of(self._graphs.take(graphs), self._device)
+            yield GraphBatch.of(self._graphs.take(graphs), self._device)
 
     @torch.no_grad()
     def validate(self) -> dict[str, float]:

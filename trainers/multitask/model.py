@@ -1,19 +1,23 @@
-"""A trained model: its input scaling, its networks and its kernel read-out."""
+"""A trained model: its input scaling, its networks, its kernel read-out and its calibration."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
-from mscgl.graphs.collections.folds import split
+from mscgl.graphs.collections.folds import deal
 from mscgl.models.multitask.inputs import Scaling, columns
 from mscgl.models.multitask.kernel import KernelReadOut
 from mscgl.models.multitask.network import Network
+from mscgl.trainers.multitask.calibration import fit_power, sharpened
 from mscgl.trainers.multitask.loop import Epoch, Trainer
 from mscgl.trainers.multitask.settings import ModelSettings
-from mscgl.trainers.multitask.step import Batch, chunks
+from mscgl.trainers.multitask.step import GraphBatch, chunks
+
+Probabilities = dict[str, np.ndarray]
+"""[nodes or graphs, classes] for each head."""
 
 
 @dataclass(frozen=True)
@@ -24,26 +28,20 @@ class Model:
     scaling: Scaling
     networks: list[Network]
     kernel: KernelReadOut | None
+    powers: Mapping[str, float]
+    """What calibrates each head. One that is not here is left as it is."""
 
-    def probabilities(self, graphs: Collection) -> dict[str, np.ndarray]:
-        """[nodes or graphs, classes] for each head."""
-        parts = [self._probabilities(graphs.take(chunk)) for chunk in chunks(graphs)]
-        return {head: np.concatenate([part[head] for part in parts]) for head in parts[0]}
+    def probabilities(self, graphs: Collection) -> Probabilities:
+        joined = _joined([self._probabilities(graphs.take(chunk)) for chunk in chunks(graphs)])
+        return {head: sharpened(values, self.powers.get(head, 1)) for head, values in joined.items()}
 
-    @torch.no_grad()
-    def _probabilities(self, graphs: Collection) -> dict[str, np.ndarray]:
+    def _probabilities(self, graphs: Collection) -> Probabilities:
         values = columns(graphs, self.settings.inputs)
         inputs = replace(graphs, attributes=self.scaling.apply(values, self.settings.inputs))
-        batch = Batch.of(inputs, self.networks[0].last_shared_weight.device)
-        logits = [network(batch.x, batch.links) for network in self.networks]
-        mean = {
-            head: torch.stack([each[head] for each in logits]).softmax(dim=2).mean(dim=0).cpu().numpy()
-            for head in logits[0]
-        }
+        mean = _mean_of(self.networks, inputs)
         if self.kernel is not None:
-            share = self.settings.kernel * self.kernel.coverage
             second = self.kernel.probabilities(_without_ramps(inputs, values))
-            mean["graph"] = (1 - share) * mean["graph"] + share * second
+            mean["graph"] += self.settings.kernel * self.kernel.coverage * (second - mean["graph"])
         return mean
 
 
@@ -54,33 +52,56 @@ def train(
     values = columns(graphs, settings.inputs)
     scaling = Scaling.fit(values, settings.inputs)
     inputs = replace(graphs, attributes=scaling.apply(values, settings.inputs))
-    networks = []
+    networks, unseen, answers = [], [], []
     for member in range(settings.members):
-        training, validation = hold_out(inputs, settings, member)
+        held = held_out(graphs, settings, member)
+        training, validation = inputs.take(np.flatnonzero(~held)), inputs.take(np.flatnonzero(held))
         trainer = Trainer(training, validation, classes, settings, settings.seed * 1000 + member, device)
         most = settings.training.epochs_for(len(training)) + settings.training.finetune_epochs
         for epoch in trainer.run():
-            yield {
-                "member": member + 1,
-                **epoch,
-                "progress": (member + epoch["epoch"] / most) / settings.members,
-            }
+            progress = (member + epoch["epoch"] / most) / settings.members
+            yield {"member": member + 1, **epoch, "progress": progress}
         networks.append(trainer.network)
-    kernel = None
+        unseen += np.flatnonzero(held).tolist()
+        answers += [_mean_of([trainer.network], validation.take(chunk)) for chunk in chunks(validation)]
+
+    # Each answer comes from the network that held the graph out, and from the kernel fitted without it.
+    kernel, powers, held_answers = None, {}, _joined(answers)
     if settings.kernel and "graph" in classes and graphs.graph_labels.max() != UNLABELLED:
         plain, attributes = _without_ramps(inputs, values), graphs.attributes.shape[1]
-        kernel = KernelReadOut.fit(plain, attributes, classes["graph"], settings.seed)
-    return Model(settings, scaling, networks, kernel)
+        kernel, left_out = KernelReadOut.fit(plain, attributes, classes["graph"], settings.seed)
+        if unseen:
+            share = settings.kernel * kernel.coverage
+            held_answers["graph"] += share * (left_out[unseen] - held_answers["graph"])
+    for head, probabilities in held_answers.items():
+        labels = graphs.take(np.array(unseen)).labels(head)
+        known = (labels != UNLABELLED) & np.isfinite(probabilities[:, 0])
+        powers[head] = fit_power(probabilities[known], labels[known])
+    return Model(settings, scaling, networks, kernel, powers)
+
+
+def held_out(graphs: Collection, settings: ModelSettings, member: int) -> np.ndarray:
+    """Which graphs a member validates on. Too few graphs to give up that share are all trained on."""
+    share = settings.training.validation
+    if share * len(graphs) < 1:
+        return np.zeros(len(graphs), dtype=bool)
+    parts = round(1 / share)
+    return deal(graphs, parts, settings.seed) == member % parts
+
+
+@torch.no_grad()
+def _mean_of(networks: Sequence[Network], inputs: Collection) -> Probabilities:
+    batch = GraphBatch.of(inputs, networks[0].last_shared_weight.device)
+    logits = [network(batch.x, batch.links) for network in networks]
+    return {
+        head: torch.stack([each[head] for each in logits]).softmax(dim=2).mean(dim=0).cpu().numpy()
+        for head in logits[0]
+    }
+
+
+def _joined(parts: Sequence[Probabilities]) -> Probabilities:
+    return {head: np.concatenate([part[head] for part in parts]) for head in (parts[0] if parts else ())}
 
 
 def _without_ramps(inputs: Collection, values: np.ndarray) -> Collection:
     return replace(inputs, attributes=inputs.attributes[:, : values.shape[1]])
-
-
-def hold_out(graphs: Collection, settings: ModelSettings, member: int) -> tuple[Collection, Collection]:
-    """A member's training and validation graphs. Too few graphs to give up that share are all trained on."""
-    share = settings.training.validation
-    if share * len(graphs) < 1:
-        return graphs, graphs.take(np.arange(0))
-    parts = round(1 / share)
-    return split(graphs, parts, member % parts, settings.seed)

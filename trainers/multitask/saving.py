@@ -37,6 +37,7 @@ class SavedModel:
 def to_bytes(model: Model, description: Description) -> bytes:
     """The content of a model file."""
     groups = {"scaling": asdict(model.scaling), "kernel": asdict(model.kernel) if model.kernel else {}}
+    groups["powers"] = dict(model.powers)
     for member, network in enumerate(model.networks):
         groups[f"network{member}"] = {
             name: value.cpu().numpy() for name, value in network.state_dict().items()
@@ -68,6 +69,7 @@ def load(path: Path) -> SavedModel:
             network.load_state_dict(state, assign=True)
             networks.append(network.eval())
         kernel = KernelReadOut(**groups["kernel"]) if "kernel" in groups else None
+        powers = {head: float(power) for head, power in groups.get("powers", {}).items()}
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: damaged, or not a model of this version of mscgl: {error}") from None
-    return SavedModel(Model(settings, scaling, networks, kernel), description)
+    return SavedModel(Model(settings, scaling, networks, kernel, powers), description)

@@ -18,7 +18,7 @@ _CHUNK_NODES, _CHUNK_GRAPHS = 4096, 128
 
 
 @dataclass(frozen=True)
-class Batch:
+class GraphBatch:
     """Some graphs, on a device."""
 
     x: Tensor
@@ -27,12 +27,11 @@ class Batch:
     """By head. A head that has no label in this batch is absent."""
 
     @classmethod
-    def of(cls, graphs: Collection, device: torch.device) -> "Batch":
+    def of(cls, graphs: Collection, device: torch.device) -> "GraphBatch":
         links = Links.of(graphs, device)
         present = [head for head in HEADS if graphs.labels(head).max() != UNLABELLED]
-        return cls(
-            links.tensor(graphs.attributes), links, {h: links.tensor(graphs.labels(h)) for h in present}
-        )
+        labels = {head: links.tensor(graphs.labels(head)) for head in present}
+        return cls(links.tensor(graphs.attributes).float(), links, labels)
 
 
 def chunks(graphs: Collection) -> Iterator[np.ndarray]:
@@ -56,7 +55,7 @@ class Step:
         self._last_weight = network.last_shared_weight
         self._until_measured = 0
 
-    def __call__(self, batch: Batch, frozen: bool = False) -> dict[str, float]:
+    def __call__(self, batch: GraphBatch, frozen: bool = False) -> dict[str, float]:
         """What was measured, by name. With `frozen`, only the branches get gradients, unweighted."""
         network, settings = self._network, self._settings
         weights = dict(zip(network.branches, self._balance.weights.tolist(), strict=True))
