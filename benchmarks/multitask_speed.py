@@ -54,16 +54,10 @@ def _context(self: Any, x: Tensor, links: Any) -> Tensor:
     return x + nn.Linear.forward(self, pyg.global_mean_pool(x, links.batch))[links.batch]
 
 
-def _block(self: Any, x: Tensor, links: Any) -> Tensor:
-    h = self.norm(self.layer(x, links)).relu_()
-    return x + h if self.residual else h
-
-
 STOCK: dict[type, Callable[..., Any]] = {
     layers.GCN: _convolve,
     layers.Graph: _convolve,
     layers.SAGE: _convolve,
-    layers.Block: _block,
     layers.Context: _context,
     layers.Dropout: nn.Dropout.forward,
     layers.Norm: nn.BatchNorm1d.forward,

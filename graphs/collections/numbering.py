@@ -23,10 +23,10 @@ def renumbered(pairs: np.ndarray, owners: np.ndarray) -> np.ndarray | None:
     readings = [_graphs(pairs, np.append(True, cuts), sizes) for cuts in _cuts(pairs)]
     found = [graphs for graphs in readings if graphs is not None]
     whole = [graphs for graphs in found if len(np.unique(graphs)) >= (sizes > 1).sum()]
-    graphs, *others = whole or found or [None]
-    if graphs is None or any((graphs != other).any() for other in others):
+    best = whole or found
+    if not best or any((other != best[0]).any() for other in best):
         return None
-    return np.argsort(owners, kind="stable")[(np.cumsum(sizes) - sizes)[graphs, None] + pairs]
+    return np.argsort(owners, kind="stable")[(np.cumsum(sizes) - sizes)[best[0], None] + pairs]
 
 
 def _cuts(pairs: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn import ChebConv, GATConv, GCNConv, GraphConv, SAGEConv
 
-from mscgl.models.multitask.fused import fused_block
 from mscgl.models.multitask.links import Links, add_graph_mean, propagate
 from mscgl.models.multitask.settings import NetworkSettings
 
@@ -95,14 +94,7 @@ class Block(nn.Module):
         self.residual = settings.residual and width_in == settings.width
 
     def forward(self, x: Tensor, links: Links) -> Tensor:
-        layer, norm = self.layer, self.norm
-        if self.training and isinstance(norm, Norm) and x.is_cpu and len(x) > 1:
-            if isinstance(layer, Dense):
-                return fused_block(x, norm, links.adjacency, self.residual, layer.bias, layer.weight)
-            if isinstance(layer, Graph):
-                weights = layer.lin_rel.bias, layer.lin_root.weight, layer.lin_rel.weight
-                return fused_block(x, norm, links.adjacency, self.residual, *weights)
-        h = norm(layer(x, links)).relu_()
+        h = self.norm(self.layer(x, links)).relu_()
         return x + h if self.residual else h
 
 
