@@ -6,48 +6,50 @@ A mapped one is handed out as a plain view, because Ray shares those between pro
 import hashlib
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from mscgl.base.errors import InputError
-from mscgl.base.files import MIB
+from mscgl.base.files import MIB, naming
 
 IN_MEMORY = 256 * MIB
 """A larger array is mapped from a file."""
 _BLUR = 0.002
+_SAMPLE = 2048
 _FLOATS = (np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64))
 
 
-def row_slices(features: np.ndarray) -> Iterator[slice]:
+class Rows(Protocol):
+    """An array, or a file that gives slices of one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype: ...
+    def __getitem__(self, rows: slice, /) -> np.ndarray: ...
+
+
+def row_slices(features: Rows) -> Iterator[slice]:
     """Slices of a few million numbers each."""
     step = max(1, 4 * MIB // max(1, features.shape[1]))
-    return (slice(start, start + step) for start in range(0, len(features), step))
+    return (slice(start, start + step) for start in range(0, features.shape[0], step))
 
 
-def open_features(path: Path) -> np.ndarray:
-    """Map a .npy file. Mapping reads the header alone, and never unpickles."""
-    try:
-        features = np.lib.format.open_memmap(path, mode="r")
-    except (OSError, ValueError, EOFError, OverflowError) as error:
-        raise InputError(f"{path}: cannot be read as a .npy array of numbers: {error}") from None
-    check_shape(features, str(path))
-    return np.asarray(features)
-
-
-def check_shape(features: np.ndarray, where: str) -> None:
+def check_shape(features: Rows, where: str) -> None:
     if features.dtype.kind not in "fiub":
         raise InputError(f"{where}: holds {features.dtype.name}; features are real numbers")
-    if features.ndim != 2 or not features.shape[1]:
+    if len(features.shape) != 2 or features.shape[1] < 1:
         raise InputError(f"{where}: has shape {features.shape}; features are [nodes, width]")
 
 
-def scan(features: np.ndarray) -> tuple[bytes, np.ndarray]:
+def scan(features: Rows) -> tuple[bytes, np.ndarray]:
     """In one pass, a digest of the array and the rows that are not finite in single precision."""
     digest = hashlib.blake2b(f"{features.dtype.str}{features.shape}".encode())
-    faulty = np.zeros(len(features), bool)
+    faulty = np.zeros(features.shape[0], bool)
     for rows in row_slices(features):
         chunk = np.ascontiguousarray(features[rows])
         digest.update(chunk.data)
@@ -64,34 +66,59 @@ def first_fault(row: np.ndarray) -> str:
     return f"holds {value} in column {column}; features must be finite 32-bit numbers"
 
 
+def mapped(
+    blocks: Iterable[np.ndarray], shape: tuple[int, ...], dtype: DTypeLike, folder: Path | None
+) -> np.ndarray:
+    """Blocks of rows as one array, in a nameless file in `folder` or TMPDIR, which goes when the array does.
+
+    The file is written before it is mapped, so that a full disk is an error and not a signal.
+    """
+    with naming(folder or Path(tempfile.gettempdir())), tempfile.TemporaryFile(dir=folder) as file:
+        for block in blocks:
+            file.write(block.data)
+        file.flush()
+        return np.asarray(np.memmap(file, dtype=dtype, mode="r+", shape=shape))
+
+
 def zeros(shape: tuple[int, int], dtype: DTypeLike, folder: Path) -> np.ndarray:
-    """An array of zeros. A large one lives in a nameless file in `folder`, which goes when it does."""
+    """An array of zeros. A large one is mapped from a file in `folder`."""
     if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY:
         return np.zeros(shape, dtype)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryFile(dir=folder) as file:
-        return np.asarray(np.memmap(file, dtype=dtype, mode="w+", shape=shape))
+    nothing = np.broadcast_to(np.zeros((), dtype), shape)
+    return mapped((nothing[rows].copy() for rows in row_slices(nothing)), shape, dtype, folder)
 
 
 def as_floats(features: np.ndarray, folder: Path) -> np.ndarray:
-    """The array itself if torch can use it as it is; else, as for integers, a single-precision copy."""
+    """The array itself if torch can use it as it is; else a copy, in double precision where single would
+    round its values, such as timestamps.
+    """
     if features.dtype in _FLOATS and features.flags.c_contiguous:
         return features
-    floats = zeros((len(features), features.shape[1]), np.float32, folder)
+    exact = all((features[rows].astype(np.float32) == features[rows]).all() for rows in row_slices(features))
+    floats = zeros((len(features), features.shape[1]), np.float32 if exact else np.float64, folder)
     for rows in row_slices(features):
         floats[rows] = features[rows]
     return floats
 
 
 def in_half_precision(features: np.ndarray, folder: Path) -> np.ndarray:
-    """A copy of half the size, or the array itself if that would overflow or blur a column, such as years."""
-    if features.dtype == np.float16:
+    """A copy in half precision, or the array itself if that would overflow or blur a column, such as years.
+
+    Blur is judged on a column's middle half as well as its range, which one outlier can widen.
+    """
+    if features.dtype == np.float16 or not len(features):
         return features
-    half = zeros((len(features), features.shape[1]), np.float16, folder)
-    for rows in row_slices(features):
-        with np.errstate(over="ignore"):
-            half[rows] = exact = features[rows]
-        error, spread = np.abs(half[rows] - exact).max(axis=0), np.ptp(exact, axis=0)
-        if not np.isfinite(error).all() or ((error > _BLUR * spread) & (spread > 0)).any():
-            return features
+    with np.errstate(over="ignore", invalid="ignore"):
+        sample = features[:: max(1, len(features) // _SAMPLE)]
+        error = np.abs(sample.astype(np.float16) - sample)
+        for share in (0.75, 1):
+            low, high = np.quantile(sample, [1 - share, share], axis=0)
+            if not ((np.quantile(error, share, axis=0) <= _BLUR * (high - low)) | (high == low)).all():
+                return features
+        half = zeros((len(features), features.shape[1]), np.float16, folder)
+        for rows in row_slices(features):
+            half[rows] = features[rows]
+            if not np.isfinite(half[rows]).all():
+                return features
     return half

@@ -1,5 +1,6 @@
 """A task folder that has been read and checked, but not yet encoded."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,14 +10,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import count
+from mscgl.graphs.npy import Ready
 from mscgl.graphs.pictures import PictureError, inspect_pictures, is_url, locate
 from mscgl.graphs.splits import NONE, Split, split_labels
 from mscgl.graphs.tables import TEXT
 
 Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
+MAX_NAME = 240
+"""The bytes of a task's name, which with a number in front becomes a folder's name in the run."""
 LooseLink = tuple[int, str, str]
 """A row, the id of a node in another graph, and the kind of link or ""."""
 
@@ -87,8 +92,8 @@ class RawGraph:
     ids: list[str]
     edges: np.ndarray
     """As `Graph.edges`."""
-    ready: dict[str, np.ndarray]
-    """The .npy files, memory-mapped, by modality."""
+    ready: Mapping[str, np.ndarray]
+    """The features that need no encoder, by modality."""
     to_encode: dict[str, Items]
     notes: list[str]
     """What the user should know, though it stops nothing."""
@@ -109,7 +114,8 @@ class RawGraph:
 
     @property
     def modalities(self) -> dict[str, ModalitySummary]:
-        ready = {name: ModalitySummary(features.shape[1], 0) for name, features in self.ready.items()}
+        held = self.ready.held if isinstance(self.ready, Ready) else self.ready
+        ready = {name: ModalitySummary(features.shape[1], 0) for name, features in held.items()}
         raw = {name: ModalitySummary(None, items.keys.count(b"")) for name, items in self.to_encode.items()}
         return dict(sorted((ready | raw).items()))
 
@@ -128,6 +134,10 @@ class RawTask(RawGraph):
     @classmethod
     def of(cls, graph: RawGraph, name: str, ready: Mapping[str, bytes], seed: int, where: str) -> "RawTask":
         """From a graph that has labels, and the digests of its ready features."""
+        if not 0 < len(name.encode(errors="replace")) <= MAX_NAME or re.search("[\0\ud800-\udfff]", name):
+            raise InputError(
+                f"{graph.folder}: a task's name is UTF-8 text of up to {MAX_NAME} bytes; rename it"
+            )
         labels = graph.labels or []
         split = split_labels(graph.ids, pd.Series(labels, dtype=TEXT), graph.parts, seed, where, graph.notes)
         parts = np.full(len(labels), NONE, np.int8) if graph.parts is None else graph.parts

@@ -7,9 +7,10 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.arrays import first_fault, open_features, scan
+from mscgl.graphs.arrays import first_fault, scan
 from mscgl.graphs.folders.nodes import Nodes
 from mscgl.graphs.folders.streams import visible
+from mscgl.graphs.npy import SMALL, FeatureFile, Ready
 from mscgl.graphs.raw import KINDS
 
 
@@ -22,23 +23,26 @@ def feature_files(folder: Path) -> dict[str, Path]:
     }
 
 
-def read_features(files: Mapping[str, Path], nodes: Nodes) -> tuple[dict[str, np.ndarray], dict[str, bytes]]:
-    """The features and their digests, by modality."""
-    ready, digests = {}, {}
+def read_features(files: Mapping[str, Path], nodes: Nodes) -> Ready:
+    """A large file to learn from is only checked here, since its task may turn out to be learned already."""
+    held, digests = {}, {}
     for name, path in files.items():
         with nodes.problems.collecting():
-            ready[name], digests[name] = _read(path, nodes)
-    return ready, digests
+            held[name], digests[name] = _read(FeatureFile(path), nodes)
+    return Ready(held, digests)
 
 
-def _read(path: Path, nodes: Nodes) -> tuple[np.ndarray, bytes]:
-    features, ids, table = open_features(path), nodes.ids, nodes.path.name
-    if len(features) != len(ids):
-        raise InputError(f"{path}: has {count(len(features), 'row')}, but {table} has {len(ids):,}")
+def _read(file: FeatureFile, nodes: Nodes) -> tuple[np.ndarray | FeatureFile, bytes]:
+    ids, table = nodes.ids, nodes.path.name
+    if len(file) != len(ids):
+        raise InputError(f"{file.path}: has {count(len(file), 'row')}, but {table} has {len(ids):,}")
+    features = file if nodes.learning and file.nbytes > SMALL else file.copy()
     digest, faulty = scan(features)
-    nodes.problems.add_rows(
-        path,
-        faulty,
-        lambda at: f"id {quoted(ids.iloc[at])} ({table} row {ids.index[at]}) {first_fault(features[at])}",
-    )
+
+    def cause(at: int) -> str:
+        return (
+            f"id {quoted(ids.iloc[at])} ({table} row {ids.index[at]}) {first_fault(features[at : at + 1][0])}"
+        )
+
+    nodes.problems.add_rows(file.path, faulty, cause)
     return features, digest

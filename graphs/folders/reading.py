@@ -91,7 +91,7 @@ def read_graph(
 
 def _read(
     nodes: Nodes, sources: Mapping[str, Source] | None, loose: bool
-) -> tuple[RawGraph, dict[str, bytes]]:
+) -> tuple[RawGraph, Mapping[str, bytes]]:
     """The graph, and the digests of its ready features."""
     folder, notes = nodes.path.parent, nodes.notes
     files, kinds = feature_files(folder), [kind for kind in KINDS if kind in nodes.table]
@@ -107,7 +107,7 @@ def _read(
     links = read_links(folder, nodes.ids, nodes.settings.columns.standard, nodes.problems, loose, most_kinds)
     if nodes.learning and not links.edges.size:
         notes.append("no edges, so each node stands alone")
-    ready, digests = read_features(files, nodes)
+    ready = read_features(files, nodes)
     graph = RawGraph(
         folder,
         nodes.ids.tolist(),
@@ -122,4 +122,4 @@ def _read(
         groups=nodes.marked(LINK),
         loose=links.loose,
     )
-    return graph, digests
+    return graph, ready.digests

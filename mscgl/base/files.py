@@ -1,5 +1,6 @@
 """Reading within the stated limits, and writing so that a file is either whole or absent."""
 
+import errno
 import hashlib
 import json
 import os
@@ -16,6 +17,15 @@ MIB = 2**20
 MAX_LINE = 16 * MIB
 """Characters in one line or one cell."""
 KEY_BYTES = 16
+_UNSUPPORTED = (
+    errno.EACCES,
+    errno.EPERM,
+    errno.EBADF,
+    errno.EINVAL,
+    errno.ENOSYS,
+    errno.ENOTSUP,
+    errno.EOPNOTSUPP,
+)
 
 
 def content_key(content: bytes | memoryview) -> bytes:
@@ -24,28 +34,50 @@ def content_key(content: bytes | memoryview) -> bytes:
 
 
 @contextmanager
+def naming(path: Path, *stand_ins: Path) -> Iterator[None]:
+    """Put `path` into an OSError that names no file, as a full disk's does, or only one of `stand_ins`."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is not None and error.filename not in map(str, stand_ins):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+
+
+@contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden path to write to, which becomes `path` if the block succeeds and is removed if it fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with naming(path, temporary):
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all, and sync its folder so that the rename survives a power cut."""
+    """Write a file whole or not at all."""
     with replacing(path) as temporary:
         temporary.write_bytes(content)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut, where the system can: Windows and some network mounts cannot."""
     try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+        with naming(folder):
+            handle = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(handle)
+            finally:
+                os.close(handle)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def write_json(path: Path, value: Any) -> None:

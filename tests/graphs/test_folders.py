@@ -104,7 +104,7 @@ def with_value(value):
         ({"f": with_value(1e300)}, r"f.npy, row 3: .* holds 1e\+300"),
         ({"f": np.zeros(5)}, r"f.npy: has shape \(5,\)"),
         ({"f": np.full((5, 1), "a")}, "f.npy: holds str"),
-        ({"f": np.full((5, 1), None)}, "f.npy: cannot be read as a .npy array of numbers"),
+        ({"f": np.full((5, 1), None)}, "f.npy: holds object"),
     ],
 )
 def test_bad_input_names_the_file_the_row_and_the_cause(tmp_path, files, message):
@@ -134,6 +134,12 @@ def test_tasks_come_in_natural_order_and_other_folders_are_passed_over(tmp_path)
     for path, message in (("pictures", "no nodes.csv here"), ("a/nodes.csv", "is a file"), ("z", "no such")):
         with pytest.raises(InputError, match=message):
             task_folders(tmp_path / path)
+
+
+def test_a_name_too_long_for_the_runs_folders_is_refused(tmp_path):
+    assert read(folder_with(tmp_path / ("é" * 120))).name == "é" * 120
+    with pytest.raises(InputError, match="up to 240 bytes"):
+        read(folder_with(tmp_path / ("é" * 125)))
 
 
 def test_other_column_names_are_mapped(tmp_path):
