@@ -10,7 +10,7 @@ import pandas as pd
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.folders.settings import DataSettings
 
-_NOTHING = re.compile(
+NOTHING = re.compile(
     r"#(N/A|N/D|N/B|NV|Н/Д)|Err:\d{3}|\\N|NULL|null|\(null\)|NaN|nan|<NA>"
     r"|#[¡¿]?(DIV/0|REF|RIF|BEZUG|VALUE|VALEUR|VALORE?|WERT|NAME|NOME?|NOMBRE|NUM|ZAHL|NULL|SPILL|CALC|ERROR)[!?]"
 )
@@ -42,7 +42,7 @@ def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> 
     blank = {"", *map(plain_label, settings.no_label)}
     spelling = {label: label.strip() for label in totals}
     spelling |= {
-        label: "" for label in totals if plain_label(label) in blank or _NOTHING.fullmatch(label.strip())
+        label: "" for label in totals if plain_label(label) in blank or NOTHING.fullmatch(label.strip())
     }
     if marks := [label for label in totals if label.strip() and not spelling[label]]:
         nodes = count(sum(totals[label] for label in marks), "node")

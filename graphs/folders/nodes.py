@@ -38,6 +38,7 @@ class Nodes:
             self.table = self._read(KINDS)
         if self.table.empty:
             raise InputError(f"{self.path}: has a header and no rows")
+        self.notes += self.table.attrs.get("notes", [])
         if learning and self.table.attrs["unused"]:
             self.notes.append(f"columns not used: {listed(map(quoted, self.table.attrs['unused']))}")
         self.ids = restore_ids(self.table["id"])

@@ -8,6 +8,9 @@ from mscgl.base.errors import InputError
 from mscgl.graphs.tables import find_table
 from mscgl.graphs.tables.formats import READERS
 
+ARRIVING = ".arriving"
+"""The folder that a stream holds while an import moves its tasks into place."""
+
 
 def task_name(folder: Path) -> str:
     """The folder's own name, also when it is given as `.`. A link keeps the link's name."""
@@ -51,6 +54,8 @@ def nodes_table(folder: Path) -> Path:
 def candidate_folders(stream: Path) -> list[Path]:
     """The folders that are meant as tasks, whether or not they can be read."""
     entries = visible(stream)
+    if (stream / ARRIVING).exists():
+        raise InputError(f"{stream}: an import into it is under way or was interrupted; run the import again")
     folders = [path for path in entries if path.is_dir()]
     if own := find_table(stream, "nodes"):
         if inner := next((folder for folder in folders if find_table(folder, "nodes")), None):

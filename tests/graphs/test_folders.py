@@ -136,6 +136,13 @@ def test_tasks_come_in_natural_order_and_other_folders_are_passed_over(tmp_path)
             task_folders(tmp_path / path)
 
 
+def test_a_stream_that_an_import_left_half_moved_is_refused(tmp_path):
+    folder_with(tmp_path / "a")
+    (tmp_path / ".arriving").mkdir()
+    with pytest.raises(InputError, match="interrupted; run the import again"):
+        task_folders(tmp_path)
+
+
 def test_a_name_too_long_for_the_runs_folders_is_refused(tmp_path):
     assert read(folder_with(tmp_path / ("é" * 120))).name == "é" * 120
     with pytest.raises(InputError, match="up to 240 bytes"):
