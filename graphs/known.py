@@ -9,6 +9,7 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
+from mscgl.base.problems import count, quoted
 from mscgl.graphs.edges import undirected
 from mscgl.graphs.raw import Items, RawGraph, RawTask
 from mscgl.graphs.splits import NONE, TRAIN, VAL
@@ -109,11 +110,15 @@ class Known:
         ]
         return Joined(graph, [""] * len(new.ids) + labels, old)
 
+    def _row(self, one: str) -> int:
+        """The old row of that id, or -1. As in an edges table, `12.0` finds `12`."""
+        return self._rows.get(one, self._rows.get(one.removesuffix(".0"), -1))
+
     def _attachments(self, new: RawGraph, twins: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
         """A kind, a new row, and the old rows that it names, is named by, or shares a group with."""
         for row, other, kind in new.loose:
-            if other in self._rows:
-                yield kind, row, np.array([self._rows[other]])
+            if (found := self._row(other)) >= 0:
+                yield kind, row, np.array([found])
         for row, one in enumerate(new.ids if new.own_ids and self._awaited else ()):
             for other_row, kind in self._awaited.get(one, ()):
                 yield kind, row, np.array([other_row])
@@ -137,13 +142,16 @@ class Known:
             values = [theirs.values[row] if theirs else "" for row in old.tolist()]
             keys = [theirs.keys[row] if theirs else b"" for row in old.tolist()]
             to_encode[name] = Items(items.kind, [*items.values, *values], items.keys + keys)
+        notes = list(new.notes)
+        if lost := [other for _, other, _ in new.loose if self._row(other) < 0]:
+            notes.append(f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(lost[0])}")
         return RawGraph(
             new.folder,
             new.ids + _cells(task.ids, old),
             new.edges,
             ready,
             to_encode,
-            new.notes,
+            notes,
             columns={name: [*own, *_cells(task.columns.get(name), old)] for name, own in new.columns.items()},
             labels=None if new.labels is None else [*new.labels, *_cells(None, old)],
             parts=None if new.parts is None else np.pad(new.parts, (0, len(old)), constant_values=NONE),

@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
+import numpy as np
 import pandas as pd
 
 from mscgl.base.problems import count, listed, quoted
@@ -38,7 +39,7 @@ def similar_labels(labels: Iterable[str]) -> list[list[str]]:
 def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> pd.Series:
     """Each class under one spelling, and "" for what stands for no label."""
     codes, written = pd.factorize(labels)
-    totals = pd.Series(codes).value_counts().sort_index().set_axis(written).to_dict()
+    totals = dict(zip(written, np.bincount(codes).tolist(), strict=True))
     blank = {"", *map(plain_label, settings.no_label)}
     spelling = {label: label.strip() for label in totals}
     spelling |= {
@@ -51,8 +52,10 @@ def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> 
     named = [label for label in totals if spelling[label]]
     same = similar_labels(named) if settings.merge_similar_labels else _groups(named, plain_label)
     for group in same:
-        sizes = pd.Series({label: totals[label] for label in group}).groupby(str.strip).sum()
-        chosen = sizes.idxmax() if settings.merge_similar_labels else plain_label(group[0])
+        sizes: Counter[str] = Counter()
+        for label in group:
+            sizes[label.strip()] += totals[label]
+        chosen = sizes.most_common(1)[0][0] if settings.merge_similar_labels else plain_label(group[0])
         spelling |= dict.fromkeys(group, chosen)
     if same:
         notes.append(f"spellings of one label, read as one class: {_described(same)}")

@@ -32,10 +32,11 @@ class Nodes:
         self.notes: list[str] = []
         try:
             self.table = self._read([*KINDS, "label", "split"])
-        except InputError:
+        except InputError as error:
             if learning:
                 raise
             self.table = self._read(KINDS)
+            self.notes.append(f"labels are not read: {error}")
         if self.table.empty:
             raise InputError(f"{self.path}: has a header and no rows")
         self.notes += self.table.attrs.get("notes", [])

@@ -212,6 +212,12 @@ def test_marked_and_named_columns_are_inputs_and_enough_to_learn_from(tmp_path):
         read(tmp_path, columns={"label": "brand", "inputs": ["Brand"]})
 
 
+@pytest.mark.parametrize("header", ["Column:PRICE", "price"])
+def test_an_input_is_read_under_the_name_that_was_asked_for(tmp_path, header):
+    folder_with(tmp_path, nodes=PRICED.replace("column:Price", header))
+    assert list(read_graph(tmp_path, DataSettings(columns={"inputs": ["Price"]})).columns) == ["Price"]
+
+
 def test_edges_are_kept_by_kind_and_the_released_fingerprint_stays(tmp_path):
     plain = read(folder_with(tmp_path))
     assert (plain.links, plain.fingerprint) == ({}, "504980773cf328cda7b5403553d61279")

@@ -93,6 +93,12 @@ def test_row_numbers_replace_no_old_row_and_an_old_link_may_await_a_new_id():
     assert old.join(graph([0, 100], own_ids=False), 1).old.size == 0
 
 
+def test_a_link_finds_an_id_that_a_spreadsheet_changed_and_an_unknown_one_is_noted():
+    joined = known(6).join(graph([100], loose=[(0, "3.0", ""), (0, "gone", "")]), 1)
+    assert linked(joined) == {(3, 100, "")}
+    assert joined.graph.notes == ["left out 1 link to unknown ids, such as 'gone'"]
+
+
 def test_features_of_another_width_cannot_be_joined():
     with pytest.raises(InputError, match=r"has no number\.npy of width 2"):
         known(6).join(replace(graph([100]), ready={"number": np.zeros((1, 2))}), 1)
