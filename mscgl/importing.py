@@ -10,13 +10,14 @@ from mscgl.base.configuration import Overrides, resolve
 from mscgl.base.errors import InputError
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
+from mscgl.graphs.importers.drafts import Imported
 from mscgl.graphs.importers.npz import import_benchmarks
-from mscgl.graphs.importers.output import Imported
-from mscgl.graphs.importers.recipe import Recipe, load_recipe
+from mscgl.graphs.importers.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.importers.table import TableImport
 
 File = str | PathLike[str]
+_OPTIONS = {"columns": "--column", "edge_file": "--edges"}
 
 
 def import_table(
@@ -29,6 +30,11 @@ def import_table(
     split: str | None = None,
     text: str | Sequence[str] = (),
     image: str | None = None,
+    column: str | Sequence[str] = (),
+    columns: str | Sequence[str] = (),
+    sheet: str | None = None,
+    encoding: str | None = None,
+    header_rows: int | None = None,
     pictures: File | None = None,
     download: bool = False,
     edges: File | None = None,
@@ -43,30 +49,35 @@ def import_table(
 ) -> Imported:
     """Turn a shop's export into a stream, and keep the recipe in it.
 
-    `id`, `task`, `label`, `split`, `text` and `image` name columns; each defaults to the column of that name.
-    Edges come from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in
-    the features, which is the default when neither of the others is given. `recipe` is the stream of an
-    earlier import, whose columns and links are then used for rows that need no labels.
+    `id`, `task`, `label`, `split`, `text` and `image` name columns; each defaults to the column of that name,
+    and "" stands for none. `column`, or `columns`, names numbers and categories to learn from. Edges come
+    from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in the
+    features. `recipe` is the stream of an earlier import, whose columns and links are then used for rows
+    that need no labels.
     """
-    columns = {"id": id, "task": task, "label": label, "split": split, "text": _several(text), "image": image}
+    roles = {"id": id, "task": task, "label": label, "split": split, "text": _several(text), "image": image}
+    roles["columns"] = _several([*_several(column), *_several(columns)])
     links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours}
-    given = {name: value for name, value in (columns | links).items() if value not in (None, ())}
-    if recipe is None:
-        implied = {"nearest": not edges and not link_by, "edge_file": bool(edges), "download": download}
-        plan = Recipe().changed(**implied | given)
-    else:
-        plan = load_recipe(Path(recipe))
-        if download and not plan.download:
-            given["download"] = True
-        if edges and not plan.edge_file:
-            given["edges"] = str(edges)
-        if differing := [name for name, value in given.items() if getattr(plan, name, None) != value]:
-            options = ", ".join("--" + name.replace("_", "-") for name in differing)
-            raise InputError(f"{options}: not as in the recipe, which decides the columns and the links")
+    layout = {"sheet": sheet, "encoding": encoding, "header_rows": header_rows}
+    layout["pictures"] = None if pictures is None else str(Path(pictures).resolve())
+    given = {name: value for name, value in (roles | links).items() if value not in (None, ())}
+    given |= {"download": True} if download else {}
+    layout = {name: value for name, value in layout.items() if value is not None}
     job = TableImport(
-        _files(files), plan, _settings(config, settings), _path(edges), _path(pictures), progress
+        _files(files, folders=True), _settings(config, settings), overwrite, _path(edges), progress
     )
-    return job.run(Path(out), overwrite)
+    if recipe is None:
+        return job.first(Recipe(edge_file=bool(edges)).changed(**given, **layout), Path(out))
+    recipes = {name: one.changed(**layout) for name, one in stream_recipes(Path(recipe)).items()}
+    given |= {"edge_file": True} if edges else {}
+    if differing := [
+        key for key in given if all(getattr(one, key) != given[key] for one in recipes.values())
+    ]:
+        options = ", ".join(_OPTIONS.get(key) or "--" + key.replace("_", "-") for key in differing)
+        raise InputError(f"{options}: not as in the recipe, which decides the columns and the links")
+    return job.later(
+        recipes, Path(out), same_stream=Path(recipe).resolve().is_relative_to(Path(out).resolve())
+    )
 
 
 def import_amazon(
@@ -136,12 +147,14 @@ def _path(file: File | None) -> Path | None:
 
 
 def _several(columns: str | Sequence[str]) -> tuple[str, ...]:
-    return (columns,) if isinstance(columns, str) else tuple(columns)
+    return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns))
 
 
-def _files(files: File | Sequence[File]) -> list[Path]:
+def _files(files: File | Sequence[File], folders: bool = False) -> list[Path]:
     paths = [Path(files)] if isinstance(files, str | PathLike) else [Path(file) for file in files]
-    if absent := [f"{path}: no such file" for path in paths if not path.is_file()]:
+    if absent := [
+        f"{path}: no such file" for path in paths if not (path.is_file() or (folders and path.is_dir()))
+    ]:
         raise InputError("\n".join(absent))
     if not paths:
         raise InputError("give at least one file to import")

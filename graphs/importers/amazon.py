@@ -14,8 +14,10 @@ from mscgl.graphs.edges import within
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon_catalogue import Catalogue
 from mscgl.graphs.importers.downloads import download
+from mscgl.graphs.importers.drafts import Draft, Imported
 from mscgl.graphs.importers.links import shuffled
-from mscgl.graphs.importers.output import Draft, Imported, check_free, folder_name, numbered, write_tasks
+from mscgl.graphs.importers.names import folder_name, numbered
+from mscgl.graphs.importers.output import check_free, write_tasks
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pictures import is_url
 from mscgl.graphs.raw import picture_items
@@ -59,7 +61,8 @@ class AmazonImport:
         stems = [re.sub(r"(?i)^([0-9]{4}_)?meta_|(\.jsonl?)?(\.gz)?$", "", path.name) for path in self.files]
         names = numbered(out, [folder_name(stem) for stem in stems])
         check_free(out, names, overwrite)
-        return Imported(out, write_tasks(out, (self._draft(at, name) for at, name in enumerate(names))))
+        drafts = (self._draft(at, name) for at, name in enumerate(names))
+        return Imported(out, write_tasks(out, drafts, overwrite))
 
     def _draft(self, at: int, name: str) -> Draft:
         notes: list[str] = []
@@ -91,7 +94,7 @@ class AmazonImport:
             notes.append(f"{count(sum(map(bool, urls)), 'picture')} not fetched; --download fetches them")
         if not (nodes["text"] != "").any() and not (pictures and any(pictures.keys)):
             raise InputError(f"{path}: no product has a title, a description or a fetched picture")
-        return Draft(name, nodes, edges, notes, pictures)
+        return Draft(name, nodes, edges, notes, pictures, links={self.relation: edges})
 
 
 def _best_linked(nodes: pd.DataFrame, edges: np.ndarray, most: int) -> np.ndarray:

@@ -2,10 +2,8 @@
 
 import ast
 import gzip
-import html
 import io
 import json
-import re
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -16,15 +14,12 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, text_lines
 from mscgl.base.problems import count, listed
 from mscgl.graphs.encoders.features import Progress
+from mscgl.graphs.importers.markup import without_markup
+from mscgl.graphs.tables.opening import MAX_EXPANSION
 
-MAX_EXPANSION = 100
-"""Times its packed size that a .gz file may unpack to, once past 64 MiB. The real files reach about 5."""
 _GIVE_UP_AFTER = 20
 _MAX_LITERAL_ITEMS = 100_000
 _FALLBACK_CHARACTERS = 1000
-_HIDDEN = re.compile(r"<(script|style)\b.*?(?:</\1>|$)|<!--.*?(?:-->|$)", re.IGNORECASE | re.DOTALL)
-_TAG = re.compile(r"</?[a-zA-Z][a-zA-Z0-9:]*(?:[\s/][^<>]*)?>|<[a-zA-Z]+\s[\w-]+=[^<>]*$")
-_ENTITY = re.compile(r"&(?:amp;)*(#?\w{1,30};)")
 
 
 class Product(NamedTuple):
@@ -94,11 +89,7 @@ def _parse(line: str) -> Any:
 
 def plain(text: str) -> str:
     """Text without HTML tags, entities or runs of spaces."""
-    if "<" in text:
-        text = _TAG.sub(" ", _HIDDEN.sub(" ", text))
-    if "&" in text:
-        text = _ENTITY.sub(lambda match: html.unescape("&" + match[1]), text)
-    return " ".join(text.encode(errors="ignore").decode().split())
+    return " ".join(without_markup(text.encode(errors="ignore").decode()).split())
 
 
 def product_id(record: dict[str, Any]) -> str:

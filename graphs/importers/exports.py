@@ -1,126 +1,174 @@
-"""Reading a shop's export by a recipe, into one frame of nodes for each task."""
+"""A shop's export, with each column under the role that a recipe gives it.
 
-from collections.abc import Sequence
+Cells are arrays of Python strings: with pandas, one row would take longer to read than to encode.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import Problems, count, listed, quoted
-from mscgl.graphs.importers.output import folder_name
+from mscgl.base.problems import SHOWN, count, listed
+from mscgl.graphs.folders.nodes import COLUMN, LINK
+from mscgl.graphs.importers.markup import without_entities, without_markup
 from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.tables import read_table, restore_ids
-from mscgl.graphs.tables.headers import header_key
+from mscgl.graphs.labels import NOTHING, plain_label
+from mscgl.graphs.tables.cells import Cells
+from mscgl.graphs.tables.headers import Columns
+from mscgl.graphs.tables.ids import restored
+from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of
+from mscgl.graphs.tables.stray_rows import drop_second_header
 
-_ROLES = ("task", "label", "split", "image")
-_FIRST_URL = r"(?is)^(https?://.*?)[\s,;|]+https?://.*$"
+ROLES = ("id", "task", "label", "split", "image")
+_NO_GROUP = re.compile(
+    r"\W*|n[./]?a\.?|n\. a\.|k\. ?a\.|none|null|nil|nan|unknown|undefined|unspecified|missing|tb[ad]|"
+    r"not (applicable|available|specified|set)|does not apply|unbranded|generic|no[ -]?(brand|name)"
+)
 
 
-def complete(recipe: Recipe, path: Path) -> Recipe:
-    """Give each role that the user did not name to the column of that name, if there is one."""
-    named = [recipe.id, *recipe.text, *recipe.link_by, *(getattr(recipe, role) or "" for role in _ROLES)]
-    free = [
-        role for role in (*_ROLES, "text") if role not in map(header_key, named) and not getattr(recipe, role)
-    ]
-    frame = read_table(path, [recipe.id], free)
-    recipe = recipe.changed(**{role: (role,) if role == "text" else role for role in free if role in frame})
-    others = listed(map(quoted, frame.attrs["unused"]))
-    if not recipe.label:
-        raise InputError(
-            f"{path}: name the column to predict with --label, or give the --recipe of an earlier import; "
-            f"the columns are {others}"
+@dataclass(frozen=True)
+class Export:
+    """Rows of one or more tables."""
+
+    cells: dict[str, np.ndarray]
+    """Under `ROLES`, `text`, `column:NAME` and `link:NAME`, where the recipe and the table have them."""
+    files: Sequence[Path]
+    file: np.ndarray
+    """Each row's position in `files`."""
+    rows: np.ndarray
+    """Each row's number in its file."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Export"]) -> "Export":
+        """Exports of one file each, end to end."""
+        roles = dict.fromkeys(role for part in parts for role in part.cells)
+        return cls(
+            {role: np.concatenate([part.get(role) for part in parts]) for role in roles},
+            [part.files[0] for part in parts],
+            np.repeat(np.arange(len(parts)), list(map(len, parts))),
+            np.concatenate([part.rows for part in parts]),
         )
-    if not recipe.text and not recipe.image:
-        raise InputError(f"{path}: name the features with --text or --image; the columns are {others}")
-    uses = {
-        "--text": recipe.text,
-        "--link-by": recipe.link_by,
-        "--image": [recipe.image],
-        "--task": [recipe.task],
-    }
-    for option, columns in uses.items():
-        if header_key(recipe.label) in (header_key(column or "") for column in columns):
-            raise InputError(f"{option} {recipe.label}: that is the label, which would give the answer away")
-    return recipe
+
+    def get(self, role: str) -> np.ndarray:
+        """Empty cells where there is no such column."""
+        return self.cells[role] if role in self.cells else np.full(len(self), "", object)
+
+    def marked(self, prefix: str) -> dict[str, list[str]]:
+        roles = sorted(role for role in self.cells if role.startswith(prefix))
+        return {role.removeprefix(prefix): self.cells[role].tolist() for role in roles}
+
+    def of(self, positions: np.ndarray) -> "Export":
+        cells = {role: column[positions] for role, column in self.cells.items()}
+        return Export(cells, self.files, self.file[positions], self.rows[positions])
+
+    def having(self, **cells: np.ndarray) -> "Export":
+        return replace(self, cells=self.cells | cells)
+
+    def without(self, role: str) -> "Export":
+        return replace(self, cells={other: column for other, column in self.cells.items() if other != role})
+
+    def row_ids(self) -> np.ndarray:
+        """Ids for rows that have none: their numbers, as messages count them."""
+        names = [f"{path.name}:" if len(self.files) > 1 else "" for path in self.files]
+        pairs = zip(self.file.tolist(), self.rows.tolist(), strict=True)
+        return _array(f"{names[file]}{row}" for file, row in pairs)
+
+    def places(self, positions: np.ndarray) -> str:
+        """The rows, for a note."""
+        shown = listed(f"{self.files[self.file[at]].name} row {self.rows[at]}" for at in positions[:SHOWN])
+        return shown + (f" and {len(positions) - SHOWN:,} more" if len(positions) > SHOWN else "")
+
+    def faults(self, positions: Sequence[int] | np.ndarray, cause: Callable[[Any], str]) -> list[str]:
+        """One kind of fault in many rows, as lines of an error."""
+        lines = [f"{self.files[self.file[at]]}, row {self.rows[at]}: {cause(at)}" for at in positions[:SHOWN]]
+        more = len(positions) - SHOWN
+        return lines + ([f"and {count(more, 'more row')} like these"] if more > 0 else [])
 
 
-def read_export(
-    files: Sequence[Path], recipe: Recipe, learning: bool, notes: list[str]
-) -> dict[str, pd.DataFrame]:
-    """The rows of each task, by its folder's name, indexed by (file, row).
-
-    The columns are id, label, split, text and image, where the recipe has them, and those of `link_by` by
-    their position.
-    """
-    rows = pd.concat({path: _read(path, recipe, learning) for path in files}).fillna("")
-    if rows.empty:
-        raise InputError(f"{files[0]}: has a header and no rows")
-    rows["id"] = restore_ids(rows["id"])
-    if (lost := rows["task"] == "").any():
-        places = listed(f"{path.name} row {row}" for path, row in rows.index[lost])
-        notes.append(f"{count(int(lost.sum()), 'row')} with no task, left out: {places}")
-        rows = rows[~lost]
-
-    problems, tasks = Problems(), {}
-    folders = _folders(rows["task"], recipe, notes)
-    for name, own in rows.groupby(rows["task"].map(folders), sort=True):
-        repeated = own.drop(columns="task").duplicated()
-        if repeated.any():
-            notes.append(f"{name}: {count(int(repeated.sum()), 'row')} repeated exactly, kept once")
-        tasks[str(name)] = own[~repeated].drop(columns="task")
-        _check_ids(tasks[str(name)]["id"], problems)
-    problems.raise_if_any()
-    return tasks
+def columns_of(recipe: Recipe, without: Sequence[str] = ()) -> list[str]:
+    """The columns that a recipe reads, but for some of its `ROLES`."""
+    roles = [getattr(recipe, role) for role in ROLES if role not in without]
+    return list(dict.fromkeys(filter(None, (*roles, *recipe.text, *recipe.columns, *recipe.link_by))))
 
 
-def _read(path: Path, recipe: Recipe, learning: bool) -> pd.DataFrame:
-    roles = {role: column for role in ("id", *_ROLES) if (column := getattr(recipe, role))}
-    answers = [roles[role] for role in ("label", "split") if role in roles]
-    needed = [column for column in (*roles.values(), *recipe.text, *recipe.link_by) if column not in answers]
-    frame = read_table(path, needed + answers * learning, answers, untrimmed=answers[:1])
-    rows = pd.DataFrame({role: frame[column] for role, column in roles.items() if column in frame})
-    if not recipe.task:
-        rows["task"] = path.stem if learning or len(recipe.tasks) != 1 else recipe.tasks[0]
-    if recipe.text:
-        text = frame[recipe.text[0]]
-        for column in recipe.text[1:]:
-            text = (text + "\n" + frame[column]).str.strip()
-        rows["text"] = text
+def read_columns(table: Table, recipes: Sequence[Recipe], required: Sequence[str]) -> tuple[Cells, list[str]]:
+    """All that the table has of the recipes' columns, and the names of its others."""
+    every = dict.fromkeys(column for recipe in recipes for column in columns_of(recipe))
+    wanted = Columns(
+        name_of(table),
+        required,
+        [column for column in every if column not in required],
+        untrimmed={recipe.label for recipe in recipes if recipe.label},
+        texts={column for recipe in recipes for column in recipe.text},
+        pictures={recipe.image for recipe in recipes if recipe.image},
+        layout=recipes[0].layout,
+    )
+    is_frame = isinstance(table, pd.DataFrame)
+    cells = read_cells(table, wanted, keep_empty=is_frame)
+    if cells.has_header_rows:
+        drop_second_header(cells, wanted)
+    if not len(cells.rows):
+        raise InputError(f"{wanted.path}: has a header and no rows")
+    cells.notes = [f"{wanted.path.name}: {note}" for note in cells.notes]
+    return cells, unused_columns(cells, wanted)
+
+
+def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
+    """The table as the recipe reads it."""
+
+    def column(name: str) -> np.ndarray:
+        return values_of(cells, name) if name in cells.columns else np.full(len(cells.rows), "", object)
+
+    found = {role: name for role in ROLES if (name := getattr(recipe, role)) in cells.columns}
+    roles = {role: column(name) for role, name in found.items() if role != "id"}
+    if "id" in found:
+        roles["id"] = restored(cells.columns[found["id"]]).to_numpy(zero_copy_only=False)
     if recipe.image:
-        rows["image"] = rows["image"].str.replace(_FIRST_URL, r"\1", regex=True)
-    for position, column in enumerate(recipe.link_by):
-        rows[position] = frame[column].str.lower().str.replace(r"\s+", " ", regex=True)
-    return rows
+        roles.setdefault("image", column(recipe.image))
+    current = recipe.format > 1
+    if "task" in roles and current:
+        roles["task"] = each_distinct(lambda cell: without_entities(_filled(cell)), roles["task"])
+    if "label" in roles and current:
+        roles["label"] = each_distinct(without_entities, roles["label"])
+    if recipe.text:
+        pieces = [map(_text if current else str, column(name)) for name in recipe.text]
+        joined = ("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
+        roles["text"] = _array(joined if len(pieces) > 1 else pieces[0])
+    roles |= {COLUMN + name: each_distinct(_filled, column(name)) for name in recipe.columns}
+    roles |= {LINK + name: each_distinct(_group, column(name)) for name in recipe.link_by}
+    return Export(roles, [path], np.zeros(len(cells.rows), int), cells.rows)
 
 
-def _folders(values: pd.Series, recipe: Recipe, notes: list[str]) -> dict[str, str]:
-    """Each task value's folder. Values that differ only in case or spaces are one task."""
-    names = {name.casefold(): name for name in recipe.tasks}
-    first: dict[str, str] = {}
-    folders = {}
-    for value in sorted(values.unique()):
-        key = folder_name(value).casefold()
-        other = first.setdefault(key, value)
-        if header_key(other) != header_key(value):
-            raise InputError(
-                f"the tasks {quoted(other)} and {quoted(value)} would share a folder; rename one"
-            )
-        if other != value:
-            notes.append(f"{quoted(other)} and {quoted(value)} are read as one task")
-        folders[value] = names.setdefault(key, folder_name(value))
-    return folders
+def each_distinct(change: Callable[[Any], Any], cells: np.ndarray) -> np.ndarray:
+    """The cells changed, with one call for all that are equal."""
+    changed = {cell: change(cell) for cell in dict.fromkeys(cells)}
+    return _array(map(changed.__getitem__, cells))
 
 
-def _check_ids(ids: pd.Series, problems: Problems) -> None:
-    def cause(path: Path, row: int) -> str:
-        value = ids[path, row]
-        other, first = ids.index[(ids == value).argmax()]
-        place = f"row {first}" if other == path else f"{other.name} row {first}"
-        return (
-            f"duplicate id {quoted(value)}, with other cells than in {place}" if value else "the id is empty"
-        )
+def _array(cells: Iterable[Any]) -> np.ndarray:
+    return np.fromiter(cells, object)
 
-    faulty = ids.index[(ids == "") | ids.duplicated()]
-    for path in faulty.unique(0):
-        rows = [row for other, row in faulty if other == path]
-        problems.add_rows(path, rows, lambda row, path=path: cause(path, row))  # type: ignore[misc]
+
+def _filled(cell: str) -> str:
+    return "" if NOTHING.fullmatch(cell) else cell
+
+
+def _text(cell: str) -> str:
+    return without_markup(_filled(cell)).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _group(cell: str) -> str:
+    """One form for the spellings of a shared value, and "" for the marks that stand for none."""
+    name = " ".join(
+        unicodedata.normalize("NFKC", plain_label(without_entities(_filled(cell)))).lower().split()
+    )
+    return "" if _NO_GROUP.fullmatch(name.strip("()[]<>")) else name

@@ -17,7 +17,9 @@ from mscgl.base.files import MIB, check_unpacked_size
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.arrays import check_shape, row_slices
 from mscgl.graphs.edges import undirected, within
-from mscgl.graphs.importers.output import Draft, Imported, check_free, folder_name, numbered, write_tasks
+from mscgl.graphs.importers.drafts import Draft, Imported
+from mscgl.graphs.importers.names import folder_name, numbered
+from mscgl.graphs.importers.output import check_free, write_tasks
 from mscgl.graphs.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.tables import TEXT
 
@@ -66,7 +68,7 @@ def import_benchmarks(
             yield Draft(name, nodes, within(graph.edges, members, len(own)), found, features=features)
 
     with tempfile.TemporaryDirectory() as scratch:
-        return Imported(out, write_tasks(out, drafts(Path(scratch))), notes)
+        return Imported(out, write_tasks(out, drafts(Path(scratch)), overwrite), notes)
 
 
 def _grouped(graph: _Benchmark, size: int, notes: list[str]) -> list[list[str]]:

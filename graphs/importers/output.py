@@ -1,139 +1,157 @@
-"""Writing task folders into a stream: each whole or not at all, and never over a folder of the user's."""
+"""Putting task folders into a stream: all or none, one import at a time, and losing nothing of the user's.
+
+The tasks are written into a hidden folder. Renaming that to `ARRIVING` commits the import; the moves that
+follow can be repeated, so the next import finishes what a killed one left.
+"""
 
 import os
-import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+from filelock import FileLock
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.raw import Items
-from mscgl.graphs.tables import write_table
+from mscgl.base.files import replacing
+from mscgl.base.problems import count
+from mscgl.graphs.importers.drafts import FEATURES, WRITTEN, Draft, ImportedTask, link_or_copy
+from mscgl.graphs.importers.recipe import FILE_NAME, MARK, Recipe, folder_recipes
+from mscgl.graphs.tables import read_table
 
-MARK = ".imported"
-"""Only a folder that holds this file is ever replaced."""
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A task that is ready to be written."""
-
-    name: str
-    nodes: pd.DataFrame
-    edges: np.ndarray
-    notes: list[str]
-    pictures: Items | None = None
-    features: Path | None = None
-    """A .npy file with one row for each node."""
-
-
-@dataclass(frozen=True)
-class ImportedTask:
-    """What was written for one task."""
-
-    folder: Path
-    nodes: int
-    edges: int
-    classes: dict[str, int]
-    """Nodes by label, largest first."""
-    notes: list[str]
-
-
-@dataclass(frozen=True)
-class Imported:
-    """What an import wrote, and what it left out and why. It can stand for the stream's path."""
-
-    stream: Path
-    tasks: list[ImportedTask]
-    notes: list[str] = field(default_factory=list)
-
-    def __fspath__(self) -> str:
-        return str(self.stream)
-
-
-def folder_name(text: str) -> str:
-    """A name from a user's cell that is one visible folder on any system, and needs no shell quoting."""
-    return re.sub(r"[^\w.+]+", "-", text).encode()[:120].decode(errors="ignore").strip("-.") or "task"
-
-
-def numbered(out: Path, names: Sequence[str]) -> list[str]:
-    """Number tasks after those already in the stream. A task that is imported again keeps its number."""
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"two tasks would both be named {twice[0]}; rename one of the files")
-    matches = [re.fullmatch(r"([0-9]+)-(.+)", path.name) for path in (out.iterdir() if out.is_dir() else ())]
-    numbers = {match[2]: int(match[1]) for match in matches if match}
-    for name in names:
-        numbers.setdefault(name, max(numbers.values(), default=0) + 1)
-    return [f"{numbers[name]}-{name}" for name in names]
+ARRIVING = ".arriving"
+_STAGING, _LOCK = ".importing", ".lock"
 
 
 def check_free(out: Path, names: Iterable[str], overwrite: bool) -> None:
     """Refuse, before any slow work, to write where something would be lost."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; --out names the folder for the tasks")
-    for folder in (out / name for name in names):
-        if folder.exists() and (folder.is_symlink() or not (folder / MARK).is_file()):
-            raise InputError(f"{folder}: exists and was not made by an import; choose another --out")
-        if folder.exists() and not overwrite:
-            raise InputError(f"{folder}: already imported; add --overwrite to replace it")
+    if (out / ARRIVING).exists() or any(out.glob(f"{_STAGING}*")):
+        with _alone_in(out):
+            pass
+    for name in names:
+        _check_replaceable(out / name, overwrite)
 
 
-def write_tasks(out: Path, drafts: Iterable[Draft]) -> list[ImportedTask]:
-    """Write all drafts into a hidden folder, and only then move them into place. Call `check_free` first."""
-    is_new = not out.exists()
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".importing-", dir=out) as hidden:
-            tasks = [_write(draft, Path(hidden) / draft.name, out / draft.name) for draft in drafts]
-            for task in tasks:
-                if task.folder.exists():
-                    task.folder.rename(Path(hidden) / f".old-{task.folder.name}")
-                (Path(hidden) / task.folder.name).rename(task.folder)
-    except OSError as error:
-        raise InputError(f"{error.filename or out}: cannot be written: {error.strerror}") from None
-    finally:
-        if is_new and out.is_dir() and not any(out.iterdir()):
-            out.rmdir()
+def check_not_shrunk(folder: Path, labels: Sequence[str], table: Path) -> None:
+    """A few corrections must not take the place of all that a task was learned from."""
+    old, new = sum(map(bool, _column(folder, "label"))), sum(map(bool, labels))
+    if 2 * new < old:
+        raise InputError(
+            f"{folder}: --overwrite would replace {count(old, 'labelled row')} by {new:,}. To add or correct "
+            f"rows, use `mscgl update RUN {table}`; to start the task afresh, delete this folder first"
+        )
+
+
+def write_tasks(out: Path, drafts: Iterable[Draft], overwrite: bool) -> list[ImportedTask]:
+    """The tasks, each with its recipe, and the stream's recipe.json."""
+    tasks = []
+    recipes: dict[str, Recipe] = {}
+    with _alone_in(out):
+        staging = out / _STAGING
+        staging.mkdir()
+        try:
+            for draft in drafts:
+                _check_replaceable(out / draft.name, overwrite)
+                _check_features(out / draft.name, draft)
+                draft.write(staging / draft.name)
+                _carry_over(out / draft.name, staging / draft.name)
+                tasks.append(draft.summary(out))
+                recipes |= {draft.name: draft.recipe} if draft.recipe else {}
+            if recipes:
+                _write_recipe(out, recipes, staging)
+            staging.rename(out / ARRIVING)
+        finally:
+            _finish(out)
     return tasks
 
 
-def _write(draft: Draft, folder: Path, destination: Path) -> ImportedTask:
-    folder.mkdir()
-    (folder / MARK).touch()
-    nodes = draft.nodes
-    if draft.pictures is not None:
-        nodes = nodes.assign(image=_gather(draft.pictures, folder))
-    if draft.features:
-        _link_or_copy(draft.features, folder / "features.npy")
-    order = [name for name in ("id", "text", "image", "label", "split") if name in nodes]
-    write_table(nodes[order], folder / "nodes.csv")
-    ids = nodes["id"].array
-    write_table(
-        pd.DataFrame({"source": ids[draft.edges[0]], "target": ids[draft.edges[1]]}), folder / "edges.csv"
-    )
-    counts = nodes["label"].value_counts().items() if "label" in nodes else ()
-    classes = {str(label): int(total) for label, total in counts if label}
-    return ImportedTask(destination, len(nodes), draft.edges.shape[1], classes, draft.notes)
-
-
-def _gather(pictures: Items, folder: Path) -> list[str]:
-    """Bring the pictures into the task folder, so that it can be moved alone, and return their cells."""
-    cells = {b"": ""}
-    for path, key in zip(pictures.values, pictures.keys, strict=True):
-        if key not in cells:
-            cells[key] = f"pictures/{key.hex()}{Path(path).suffix.lower().strip()}"
-            (folder / "pictures").mkdir(exist_ok=True)
-            _link_or_copy(Path(path), folder / cells[key])
-    return [cells[key] for key in pictures.keys]
-
-
-def _link_or_copy(source: Path, target: Path) -> None:
+@contextmanager
+def _alone_in(out: Path) -> Iterator[None]:
+    """Wait for any other import into the stream, and tidy up after one that was killed."""
+    is_new = not out.exists()
     try:
-        os.link(source.resolve(), target)
-    except OSError:  # another disk, or one without hard links
-        shutil.copyfile(source, target)
+        out.mkdir(parents=True, exist_ok=True)
+        with FileLock(out / _LOCK):
+            _finish(out)
+            yield
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written: {error.strerror or error}") from None
+    finally:
+        with suppress(OSError):
+            if is_new and {path.name for path in out.iterdir()} <= {_LOCK}:
+                (out / _LOCK).unlink(missing_ok=True)
+                out.rmdir()
+
+
+def _finish(out: Path) -> None:
+    """Move in what was committed, and remove what was not."""
+    for stale in out.glob(f"{_STAGING}*"):
+        shutil.rmtree(stale)
+    arriving = out / ARRIVING
+    if not arriving.is_dir():
+        return
+    for new in sorted(path for path in arriving.iterdir() if not path.name.startswith(".")):
+        place = out / new.name
+        if new.is_dir() and place.exists():
+            _check_replaceable(place, overwrite=True)
+            _carry_over(place, new)
+            place.rename(arriving / f".{new.name}")
+        new.replace(place)
+    shutil.rmtree(arriving.rename(out / _STAGING))
+
+
+def _check_replaceable(folder: Path, overwrite: bool) -> None:
+    if os.path.lexists(folder) and (folder.is_symlink() or not (folder / MARK).is_file()):
+        raise InputError(f"{folder}: exists and was not made by an import; choose another --out")
+    if folder.exists() and not overwrite:
+        raise InputError(
+            f"{folder}: already imported. To add or correct rows of a learned task, use "
+            "`mscgl update RUN FILE`; to replace the task by a full export, add --overwrite"
+        )
+
+
+def _check_features(folder: Path, draft: Draft) -> None:
+    """The rows of a .npy file that the user added go by position."""
+    added = [path for path in folder.glob("*.[nN][pP][yY]") if not (draft.features and path.name == FEATURES)]
+    if added and _column(folder, "id") != draft.nodes["id"].tolist():
+        raise InputError(
+            f"{added[0]}: has a row for each old node, and the new nodes differ; move it away first"
+        )
+
+
+def _column(folder: Path, name: str) -> list[str]:
+    """Of a task that is about to be replaced, which need not be readable."""
+    try:
+        nodes = read_table(folder / "nodes.csv", ["id"], ["label"])
+    except InputError:
+        return []
+    return nodes[name].tolist() if name in nodes else []
+
+
+def _carry_over(old: Path, new: Path) -> None:
+    """Give the new folder whatever the user added to the old one."""
+    for path in sorted(old.rglob("*")):
+        inner = path.relative_to(old)
+        if WRITTEN.fullmatch(inner.as_posix()) or os.path.lexists(new / inner):
+            continue
+        if path.is_symlink():
+            (new / inner).symlink_to(path.readlink())
+        elif path.is_dir():
+            (new / inner).mkdir()
+        else:
+            link_or_copy(path, new / inner)
+
+
+def _write_recipe(out: Path, new: dict[str, Recipe], staging: Path) -> None:
+    """Tasks that relied on the stream's recipe.json get their own before it changes."""
+    earlier = folder_recipes(out)
+    for name, recipe in earlier.items():
+        if not (out / name / MARK).stat().st_size:
+            with replacing(out / name / MARK) as mark:
+                mark.write_bytes(recipe.as_json())
+    latest = list(new.values())[-1]
+    alike = [name for name, recipe in (earlier | new).items() if recipe.reading == latest.reading]
+    with replacing(staging / FILE_NAME) as temporary:
+        temporary.write_bytes(latest.changed(task_values=(), tasks=sorted(alike)).as_json())

@@ -1,28 +1,36 @@
 """From a shop's export to a stream."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count, quoted
-from mscgl.graphs.edges import ENDS, find_ids, read_edge_table, undirected
-from mscgl.graphs.encoders.features import Progress, encode_items, silent, source_for
-from mscgl.graphs.folders.nodes import read_parts, report_pictures
-from mscgl.graphs.importers.downloads import download
-from mscgl.graphs.importers.exports import complete, read_export
-from mscgl.graphs.importers.links import link_groups, link_nearest
-from mscgl.graphs.importers.output import Draft, Imported, check_free, write_tasks
-from mscgl.graphs.importers.recipe import Recipe
+from mscgl.graphs.encoders.features import Progress, silent, source_for
+from mscgl.graphs.importers.building import GraphBuilder
+from mscgl.graphs.importers.drafts import Draft, Imported
+from mscgl.graphs.importers.exports import Export, by_role, columns_of, each_distinct, read_columns
+from mscgl.graphs.importers.folding import fold, heads_to_import
+from mscgl.graphs.importers.listed_edges import ListedEdges
+from mscgl.graphs.importers.names import folder_names
+from mscgl.graphs.importers.output import check_free, check_not_shrunk, write_tasks
+from mscgl.graphs.importers.recipe import Recipe, folder_recipes
+from mscgl.graphs.importers.roles import read_first_export
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.labels import tidy_labels
-from mscgl.graphs.pictures import is_url, locate
-from mscgl.graphs.raw import Items, picture_items, text_items
+from mscgl.graphs.raw import RawGraph
 from mscgl.graphs.splits import split_labels
+from mscgl.graphs.tables import TEXT
+from mscgl.graphs.tables.formats import table_name
+from mscgl.graphs.tables.headers import MissingColumnError
+
+
+class _Task(NamedTuple):
+    recipe: Recipe
+    export: Export
 
 
 @dataclass(frozen=True)
@@ -30,174 +38,168 @@ class TableImport:
     """One run of `mscgl import table`."""
 
     files: Sequence[Path]
-    recipe: Recipe
     settings: ImportSettings
+    overwrite: bool
     edges: Path | None = None
-    pictures: Path | None = None
-    """The folder that picture paths start from, if not the table's own."""
     progress: Progress = silent
+    notes: list[str] = field(default_factory=list)
 
-    @property
-    def learning(self) -> bool:
-        """False when an earlier import's recipe is followed, for rows that need no labels."""
-        return not self.recipe.tasks
-
-    def run(self, out: Path, overwrite: bool) -> Imported:
-        if self.recipe.edge_file and not self.edges:
-            raise InputError("the recipe takes its edges from a file; give this export's with --edges")
-        recipe = complete(self.recipe, self.files[0]) if self.learning else self.recipe
-        notes: list[str] = []
-        tasks = read_export(self.files, recipe, self.learning, notes)
-        drafts = self._usable(tasks, notes)
-        check_free(out, [draft.name for draft in drafts], overwrite)
-        earlier = recipe.tasks_beside(out, overwrite)
-        if self.edges:
-            drafts = self._with_listed_edges(drafts, self.edges, notes)
-        problems = Problems()
-        drafts = [self._with_pictures(draft, problems) for draft in drafts]
-        problems.raise_if_any()
-
-        contents = [_contents(draft) for draft in drafts]
-        if self.learning:
-            drafts, contents = _with_features(drafts, contents, notes)
-            kinds = sorted({kind for content in contents for kind in content}) if recipe.nearest else []
-            sources = {kind: source_for(kind, self.settings.encoders) for kind in kinds}
-            recipe = recipe.changed(sources=sources, tasks=sorted({*earlier, *(one.name for one in drafts)}))
-        linked = (
-            self._linked(draft, content, recipe) for draft, content in zip(drafts, contents, strict=True)
+    def first(self, asked: Recipe, out: Path) -> Imported:
+        """Tasks to learn."""
+        recipe, export = read_first_export(self.files, asked, self.settings, self.notes)
+        recipe = recipe.changed(encoders=self._given_encoders())
+        tasks = self._tasks(export, recipe, folder_recipes(out), self.notes)
+        builder = self._builder(learning=True)
+        check_free(out, tasks, self.overwrite)
+        graphs = self._learnable(self._nodes(tasks, builder))
+        for name, graph in graphs.items():
+            check_not_shrunk(out / name, graph.labels or [], self.files[0])
+        kinds = sorted(
+            {k for graph in graphs.values() for k, items in graph.to_encode.items() if any(items.keys)}
         )
-        written = write_tasks(out, linked)
-        recipe.save(out)
-        return Imported(out, written, notes)
+        learned: dict[str, Any] = {} if "image" in kinds else {"image": None}
+        if recipe.nearest:
+            learned["sources"] = {kind: source_for(kind, self.settings.encoders) for kind in kinds}
+        tasks = {name: _Task(tasks[name].recipe.changed(**learned), tasks[name].export) for name in graphs}
+        return self._write(out, tasks, graphs, builder)
 
-    def _usable(self, tasks: dict[str, pd.DataFrame], notes: list[str]) -> list[Draft]:
-        """The tasks that can be learned; or, under an earlier recipe, all of them."""
-        drafts = []
-        for name, nodes in tasks.items():
-            own: list[str] = []
-            if "label" in nodes:
-                nodes["label"] = tidy_labels(nodes["label"], self.settings.data, own)
-            if self.learning:
-                by_file = nodes.groupby(level=0, sort=False)
-                parts = np.concatenate([read_parts(rows.droplevel(0), path) for path, rows in by_file])
-                try:
-                    split_labels(
-                        nodes["id"].tolist(), nodes["label"], parts, 0, f"task {name} is left out", own
-                    )
-                except InputError as error:
-                    notes.append(str(error))
-                    continue
-            elif name not in self.recipe.tasks:
-                own.append("the recipe has no such task, so it must be learned before it can be predicted")
-            drafts.append(Draft(name, nodes, np.empty((2, 0), np.int64), own))
-        if not drafts:
-            raise InputError("\n".join([f"{self.files[0]}: no task is left to import", *notes[:20]]))
-        return drafts
-
-    def _with_listed_edges(self, drafts: list[Draft], path: Path, notes: list[str]) -> list[Draft]:
-        listing = read_edge_table(path, self.settings.data.columns.standard)
-        known = np.zeros((2, len(listing)), bool)
-        used = np.zeros(len(listing), bool)
-        linked = []
-        for draft in drafts:
-            pairs = np.stack([find_ids(listing[end], draft.nodes["id"]) for end in ENDS])
-            inside = (pairs >= 0).all(axis=0)
-            known |= pairs >= 0
-            used |= inside
-            linked.append(replace(draft, edges=undirected(pairs[:, inside], len(draft.nodes))))
-        absent = ~known.all(axis=0)
-        if absent.any():
-            at = int(absent.argmax())
-            example = f"{quoted(listing[ENDS[known[:, at].argmin()]].iloc[at])} in row {listing.index[at]}"
-            if absent.all():
-                raise InputError(
-                    f"{path}: no edge joins two imported ids; the first unknown one is {example}"
+    def later(self, recipes: Mapping[str, Recipe], out: Path, same_stream: bool) -> Imported:
+        """Rows that need no labels, read as the tasks of an earlier import were."""
+        tasks = self._by_recipes(recipes)
+        builder = self._builder(learning=False)
+        check_free(out, tasks, self.overwrite)
+        graphs = self._nodes(tasks, builder)
+        for name, graph in graphs.items():
+            if same_stream:
+                check_not_shrunk(out / name, graph.labels or [], self.files[0])
+            if name not in recipes:
+                graph.notes.append(
+                    "the recipe has no such task, so it must be learned before it can be predicted"
                 )
-            notes.append(
-                f"{path}: left out {count(int(absent.sum()), 'edge')} to absent ids, such as {example}"
-            )
-        if between := int((~used & ~absent).sum()):
-            notes.append(f"{path}: left out {count(between, 'edge')} between different tasks")
-        return linked
+        if not self.edges and any(task.recipe.edge_file for task in tasks.values()):
+            self.notes.append("the recipe took edges from a file; --edges gives those of this export")
+        return self._write(out, tasks, graphs, builder)
 
-    def _with_pictures(self, draft: Draft, problems: Problems) -> Draft:
-        if "image" not in draft.nodes:
-            return draft
-        column = draft.nodes["image"]
-        folders = {path: (self.pictures or path.parent).absolute() for path in self.files}
-        cells = [
-            cell if not cell or is_url(cell) else locate(folders[at[0]], cell) for at, cell in column.items()
-        ]
-        if self.recipe.download:
-            cache = self.settings.encoders.cache_folder
-            cells = download(cells, cache, self.settings.downloads, draft.notes, self.progress)
-        elif urls := sum(map(is_url, cells)):
-            draft.notes.append(
-                f"{count(urls, 'picture')} given by URL and not fetched; --download fetches them"
-            )
-            cells = ["" if is_url(cell) else cell for cell in cells]
-        items, faults = picture_items(cells, Path(os.sep))
-        for path in self.files:
-            own = {at: why for at, why in faults.items() if column.index[at][0] == path}
-            causes = {
-                column.index[at][1]: f"picture {quoted(column.iloc[at])} {why}" for at, why in own.items()
-            }
-            report_pictures(causes, path, self.settings.data, problems, draft.notes)
-        return replace(draft, pictures=items)
+    def _builder(self, learning: bool) -> GraphBuilder:
+        edges = ListedEdges(self.edges, self.settings) if self.edges else None
+        return GraphBuilder(self.settings, learning, edges, progress=self.progress)
 
-    def _linked(self, draft: Draft, content: dict[str, Items], recipe: Recipe) -> Draft:
-        nodes, edges = draft.nodes, [draft.edges]
-        ids = nodes["id"].tolist()
-        for position, column in enumerate(recipe.link_by):
-            members = np.flatnonzero(nodes[position] != "")
-            groups = pd.factorize(nodes[position].iloc[members])[0]
-            edges.append(link_groups(ids, members, groups, recipe.neighbours))
-            if "label" in nodes and _decides_label(nodes[position], nodes["label"]):
-                draft.notes.append(
-                    f"rows that share a {quoted(column)} always share their label; if that column is derived "
-                    "from the label, do not link by it"
-                )
-        kinds = [kind for kind in recipe.sources if kind in content]
-        if recipe.nearest and kinds:
-            settings = self.settings.encoders
-            encoded = [
-                encode_items(content[k], recipe.sources[k], settings, map, self.progress) for k in kinds
+    def _given_encoders(self) -> dict[str, Any]:
+        """With folders made absolute, as `learn` may run elsewhere."""
+        given = self.settings.encoders.model_dump(mode="json", exclude_unset=True)
+        paths = {key: Path(value).expanduser() for key, value in given.items() if isinstance(value, str)}
+        return given | {
+            key: str(path.resolve()) for key, path in paths.items() if key == "cache" or path.is_dir()
+        }
+
+    def _by_recipes(self, recipes: Mapping[str, Recipe]) -> dict[str, _Task]:
+        """Each known task as its own recipe reads it, and new ones as the recipe that fits best does."""
+        readings, refusals = [], []
+        for recipe in {recipe.reading: recipe for recipe in recipes.values()}.values():
+            own = {name for name in recipes if recipes[name].reading == recipe.reading}
+            required = columns_of(recipe, without=("label", "split"))
+            try:
+                tables = [read_columns(path, [recipe], required)[0] for path in self.files]
+            except MissingColumnError as error:
+                refusals.append(error)
+                continue
+            notes = [note for cells in tables for note in cells.notes]
+            parts = [by_role(cells, recipe, path) for cells, path in zip(tables, self.files, strict=True)]
+            tasks = self._tasks(Export.joined(parts), recipe, recipes, notes)
+            known = len(own & tasks.keys())
+            if not recipe.task and len(own) == len(tasks) == 1 and not tasks.keys() & recipes.keys():
+                tasks = dict(zip(own, tasks.values(), strict=True))
+            readings.append((known, own, tasks, notes))
+        if not readings:
+            raise refusals[0]
+        _, _, chosen, notes = max(readings, key=lambda reading: reading[0])
+        self.notes.extend(notes)
+        for _, own, tasks, _ in readings:
+            chosen |= {name: tasks[name] for name in own & tasks.keys() & chosen.keys()}
+        return chosen
+
+    def _tasks(
+        self, export: Export, recipe: Recipe, existing: Mapping[str, Recipe], notes: list[str]
+    ) -> dict[str, _Task]:
+        """The products of each task, by the name of its folder."""
+        if not recipe.task:
+            names = [
+                recipe.sheet if recipe.sheet and len(self.files) == 1 else table_name(f) for f in self.files
             ]
-            edges.append(link_nearest(ids, encoded, recipe.neighbours))
-            if not self.learning and len(ids) < 10 * recipe.neighbours:
-                draft.notes.append(
-                    f"with only {count(len(ids), 'row')}, the nearest are not very near; "
-                    "export the new rows together with the old ones for better links"
+            export = export.having(task=np.array(names, object)[export.file])
+        if not recipe.id:
+            notes.append("the ids are row numbers; --id names a column of your own, which corrections need")
+            export = export.having(id=export.row_ids())
+        export = fold(export, heads_to_import(export), notes)
+        values = export.cells["task"]
+        if len(lost := np.flatnonzero(values == "")):
+            notes.append(f"{count(len(lost), 'row')} with no task, left out: {export.places(lost)}")
+        folders = folder_names(set(values) - {""}, existing, notes)
+        if not folders:
+            raise InputError(f"{self.files[0]}: no row has a task in the column {quoted(recipe.task)}")
+        members = pd.Series(values).groupby(each_distinct(folders.get, values)).indices
+        stands_for: dict[str, list[str]] = {}
+        for value, name in folders.items():
+            stands_for.setdefault(name, []).append(value)
+        return {
+            name: _Task(recipe.changed(task_values=stands_for[name]), export.of(members[name]))
+            for name in sorted(stands_for)
+        }
+
+    def _nodes(self, tasks: Mapping[str, _Task], builder: GraphBuilder) -> dict[str, RawGraph]:
+        problems, graphs = Problems(), {}
+        for name, (recipe, export) in tasks.items():
+            with problems.collecting():
+                graphs[name] = builder.nodes(export, recipe)
+        problems.raise_if_any()
+        return graphs
+
+    def _learnable(self, graphs: Mapping[str, RawGraph]) -> dict[str, RawGraph]:
+        kept = {}
+        for name, graph in graphs.items():
+            where, labels = f"task {name} is left out", pd.Series(graph.labels, dtype=TEXT)
+            inputs = [*(items.keys for items in graph.to_encode.values()), *graph.columns.values()]
+            try:
+                if not any(map(any, inputs)):
+                    raise InputError("; ".join([f"{where}: no row has a text or a picture", *graph.notes]))
+                split_labels(graph.ids, labels, graph.parts, 0, where, graph.notes)
+            except InputError as error:
+                self.notes.append(str(error))
+                continue
+            kept[name] = graph
+            graph.notes.extend(
+                f"rows that share a {quoted(column)} always share their label; if that column is derived "
+                "from the label, leave it out"
+                for column, cells in {**graph.columns, **graph.groups}.items()
+                if _decides_label(pd.Series(cells, dtype=TEXT), labels)
+            )
+        if not kept:
+            raise InputError("\n".join([f"{self.files[0]}: no task is left to import", *self.notes[:20]]))
+        return kept
+
+    def _write(
+        self, out: Path, tasks: Mapping[str, _Task], graphs: Mapping[str, RawGraph], builder: GraphBuilder
+    ) -> Imported:
+        drafts = []
+        for name, graph in graphs.items():
+            recipe, export = tasks[name]
+            graph = builder.linked(graph, recipe)
+            cells = {role: column for role, column in export.cells.items() if role not in ("task", "image")}
+            nodes = pd.DataFrame(
+                cells | ({} if graph.labels is None else {"label": graph.labels}), dtype=TEXT
+            )
+            draft = Draft(name, nodes, graph.edges, graph.notes, graph.to_encode.get("image"))
+            drafts.append(replace(draft, links=graph.links, loose=graph.loose, recipe=recipe))
+        if (edges := builder.edges) and builder.learning:
+            if edges.fits_nothing:
+                raise InputError(
+                    f"{edges.path}: no edge joins two imported ids; the first unknown one is "
+                    + edges.first_absent
                 )
-        return replace(draft, edges=undirected(np.concatenate(edges, axis=1), len(ids)))
-
-
-def _contents(draft: Draft) -> dict[str, Items]:
-    """The modalities that at least one node has."""
-    columns = {
-        "text": text_items(draft.nodes["text"]) if "text" in draft.nodes else None,
-        "image": draft.pictures,
-    }
-    contents = {}
-    for kind, items in columns.items():
-        if items and (empty := items.keys.count(b"")):
-            draft.notes.append(items.gaps)
-        if items and empty < len(items.keys):
-            contents[kind] = items
-    return contents
-
-
-def _with_features(
-    drafts: list[Draft], contents: list[dict[str, Items]], notes: list[str]
-) -> tuple[list[Draft], list[dict[str, Items]]]:
-    bare = [draft for draft, content in zip(drafts, contents, strict=True) if not content]
-    lines = [f"task {draft.name} is left out: {'; '.join(draft.notes)}" for draft in bare]
-    if len(bare) == len(drafts):
-        raise InputError("\n".join(["no row has a text or a picture", *lines[:20]]))
-    notes += lines
-    return [draft for draft, content in zip(drafts, contents, strict=True) if content], list(
-        filter(None, contents)
-    )
+            self.notes.extend(edges.left_out())
+        elif loose := sum(len(draft.loose) for draft in drafts):
+            self.notes.append(f"{count(loose, 'edge')} to rows outside their task, kept for --known")
+        return Imported(out, write_tasks(out, drafts, self.overwrite), self.notes)
 
 
 def _decides_label(shared: pd.Series, labels: pd.Series) -> bool:

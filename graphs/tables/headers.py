@@ -1,7 +1,8 @@
 """Finding a table's header, and the wanted columns in it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mscgl.base.errors import InputError
@@ -20,7 +21,17 @@ class MissingColumnError(InputError):
 
 def header_key(name: str) -> str:
     """A column's name without what people vary: letter case, spaces and underscores."""
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a file cannot always say of itself."""
+
+    sheet: str | None = None
+    encoding: str | None = None
+    header_rows: int | None = None
+    """0 where columns go by position, and 2 or more where further rows of names or units follow."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +39,36 @@ class Columns:
     """The columns wanted from one file."""
 
     path: Path
+    """The name for messages."""
     required: Sequence[str]
-    optional: Sequence[str]
-    rename: Mapping[str, str]
-    others: bool
+    optional: Sequence[str] = ()
+    rename: Mapping[str, str] = field(default_factory=dict)
+    others: bool = False
+    untrimmed: Collection[str] = ()
+    texts: Collection[str] = ("text",)
+    """The columns of free text."""
+    pictures: Collection[str] = ("image",)
+    layout: Layout = Layout()
+    prefixes: tuple[str, ...] = ()
+    """Further columns are wanted, under their own names, if those start so."""
 
     def fits(self, row: Sequence[str]) -> bool:
         """Whether this row could be the header."""
-        return any(row) and self._matches(row).keys() >= set(self.required)
+        matches = self.matches(row)
+        return (any(row) if self.others else bool(matches)) and matches.keys() >= set(self.required)
+
+    def locate(self, readings: Sequence[Sequence[Sequence[str]]]) -> tuple[int, int, Sequence[str]]:
+        """(reading, row, header). In a file with no header the row is -1, and the names are positions."""
+        tops = [next((row for row in top if "".join(row).strip()), ()) for top in readings]
+        reading = max(range(len(tops)), key=lambda at: len(tops[at]), default=0)
+        numbers = {name for name in (*self.required, *self.optional) if name.isdecimal()}
+        counted = numbers >= set(self.required) and all(numbers - set(top) for top in tops)
+        if any(tops) and (self.layout.header_rows == 0 or (self.layout.header_rows is None and counted)):
+            header = [str(place + 1) for place in range(max(map(len, readings[reading])))]
+            self.find_header([[header]])
+            return reading, -1, header
+        reading, row = self.find_header(readings)
+        return reading, row, readings[reading][row]
 
     def find_header(self, readings: Sequence[Sequence[Sequence[str]]]) -> tuple[int, int]:
         """(reading, row) of the header, given the top rows under each separator or of each sheet.
@@ -54,22 +87,24 @@ class Columns:
 
         def merit(place: tuple[int, int]) -> tuple[int, ...]:
             row, fits = rows[place], self.fits(rows[place])
-            return len(self._matches(row)), fits, fits or sum(map(bool, row)) == widest, -place[1], len(row)
+            return len(self.matches(row)), fits, fits or sum(map(bool, row)) == widest, -place[1], len(row)
 
         best = max(rows, key=merit)
         if self.fits(closest := rows[best]):
             return best
-        absent = [self.rename.get(name, name) for name in self.required if name not in self._matches(closest)]
+        needed, matches = self.required or self.optional, self.matches(closest)
+        absent = [self.rename.get(name, name) for name in needed if name not in matches]
         found = ", ".join(repr(cell[:40]) for cell in closest[:30] if cell)
         raise MissingColumnError(f"{self.path}: no column {' or '.join(map(repr, absent))}; found {found}")
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """The position of each wanted column that the header has."""
-        matches = self._matches(header)
-        if self.others:
+        matches = self.matches(header)
+        if self.others or self.prefixes:
             taken = {place for places in matches.values() for place in places}
             for place, cell in enumerate(header):
-                if place not in taken and not is_index_column(cell):
+                asked = self.others or cell.strip().lower().startswith(self.prefixes)
+                if asked and place not in taken and not is_index_column(cell):
                     matches.setdefault(cell.strip(), []).append(place)
         for name, places in matches.items():
             if len(places) > 1:
@@ -79,7 +114,8 @@ class Columns:
                 )
         return {name: places[0] for name, places in matches.items()}
 
-    def _matches(self, row: Sequence[str]) -> dict[str, list[int]]:
+    def matches(self, row: Sequence[str]) -> dict[str, list[int]]:
+        """The positions at which the row names each wanted column."""
         keys = [header_key(cell) for cell in row]
         matches = {}
         for name in (*self.required, *self.optional):

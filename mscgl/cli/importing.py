@@ -9,7 +9,7 @@ import typer
 from mscgl.cli.options import Config, Set
 
 if TYPE_CHECKING:
-    from mscgl.graphs.importers.output import Imported
+    from mscgl.graphs.importers.drafts import Imported
 
 app = typer.Typer(help="Turn the files you have into a stream of task folders.", no_args_is_help=True)
 
@@ -26,6 +26,10 @@ def _column(help: str) -> Any:
     )
 
 
+def _file(help: str, metavar: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="The file", show_default=False)
+
+
 def _link(help: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Edges", show_default=False)
 
@@ -40,14 +44,20 @@ def table(
     split: Annotated[str | None, _column("train, val or test, if you have a split of your own.")] = None,
     text: Annotated[list[str] | None, _column("Text; may be repeated.")] = None,
     image: Annotated[str | None, _column("A picture's path or URL.")] = None,
-    edges: Annotated[Path | None, _link("A table of `source` and `target` ids.", metavar="FILE")] = None,
+    column: Annotated[
+        list[str] | None, _column("A number or a category to learn from, such as a price; may be repeated.")
+    ] = None,
+    sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None,
+    encoding: Annotated[str | None, _file("Of text that is not Unicode, such as cp1252.", "NAME")] = None,
+    header_rows: Annotated[
+        int | None, _file("0: columns go by position. 2: a row of units or names follows the header.", "N")
+    ] = None,
+    edges: Annotated[Path | None, _link("A table of `source`, `target` and `kind`.", metavar="FILE")] = None,
     link_by: Annotated[
         list[str] | None,
         _link("Link rows that share this, such as a brand; may be repeated.", metavar="COLUMN"),
     ] = None,
-    nearest: Annotated[
-        bool | None, _link("Link rows with like features (default: if there are no other edges).")
-    ] = None,
+    nearest: Annotated[bool | None, _link("Link rows with like features, for learning only.")] = None,
     neighbours: Annotated[int | None, _link("Links a row for --link-by and --nearest (default 10).")] = None,
     recipe: Annotated[
         Path | None,
@@ -76,6 +86,10 @@ def table(
             split=split,
             text=text or (),
             image=image,
+            column=column or (),
+            sheet=sheet,
+            encoding=encoding,
+            header_rows=header_rows,
             pictures=pictures,
             download=download,
             edges=edges,
@@ -89,10 +103,9 @@ def table(
             progress=terminal.progress,
         )
     if recipe:
-        _show(imported, ["predict", "RUN", str(imported.tasks[0].folder), "--out", "predictions.csv"])
+        _show(imported, ["predict", "RUN", str(out), "--out", "predictions.csv"])
     else:
-        shared = [word for one in settings or () if one.startswith("encoders.") for word in ("--set", one)]
-        _show(imported, ["learn", str(out), "--out", "RUN", *shared])
+        _show(imported, ["learn", str(out), "--out", "RUN"])
 
 
 @app.command()

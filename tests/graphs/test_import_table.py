@@ -52,18 +52,18 @@ def test_an_export_becomes_tasks_that_stand_alone(export, tmp_path):
     assert home.split.class_counts == imported.tasks[0].classes == {"-1": 12, "=fruit": 12}
     assert home.edges.shape[1] == 2 * (8 * 7 // 2)
     assert ",=fruit" not in (home.folder / "nodes.csv").read_text()
-    assert imported.notes == ["Home-Garden: 1 row repeated exactly, kept once"]
+    assert imported.notes == ["1 row folded into the product that they repeat or continue: export.csv row 50"]
 
 
-def test_next_weeks_export_is_linked_the_same_way_without_labels(export, tmp_path, encoders):
+def test_next_weeks_export_needs_no_labels_and_has_only_the_users_own_links(export, tmp_path, encoders):
     settings = {f"encoders.{kind}": folder for kind, folder in encoders.items()}
     first = run(export, tmp_path, image="photo", nearest=True, neighbours=2, settings=settings)
     export["Department"] = export["Department"].str.upper()
     later = run(export.drop(columns="Kind"), tmp_path, "next", recipe=first)
     for learned, new in zip(tasks(first), later.tasks, strict=True):
         assert new.folder.name == learned.name
-        assert read_graph(new.folder, DataSettings()).edges.tolist() == learned.edges.tolist()
-        assert new.edges > 24
+        assert set(learned.links) == {"brand", "nearest"}
+        assert read_graph(new.folder, DataSettings()).edges.tolist() == learned.links["brand"].tolist()
     with pytest.raises(InputError, match="--neighbours: not as in the recipe"):
         run(export, tmp_path, "other", recipe=first, neighbours=3)
     assert run(export[:1], tmp_path, "one", recipe=first).tasks[0].nodes == 1
@@ -72,7 +72,7 @@ def test_next_weeks_export_is_linked_the_same_way_without_labels(export, tmp_pat
 def test_a_table_with_the_standard_names_needs_no_options(tmp_path, encoders):
     table = write_task(tmp_path / "shop", nodes=40, raw=("text",)) / "nodes.csv"
     settings = [f"encoders.text={encoders['text']}"]
-    (task,) = tasks(import_table(table, tmp_path / "out", neighbours=3, settings=settings))
+    (task,) = tasks(import_table(table, tmp_path / "out", nearest=True, neighbours=3, settings=settings))
     assert task.split.test_nodes.tolist() == [at for at in range(40) if at // 2 % 4 == 3]
     assert (task.edges[0] % 2 == task.edges[1] % 2).mean() > 0.7
     later = import_table(table.rename(tmp_path / "june.csv"), tmp_path / "next", recipe=tmp_path / "out")
@@ -85,8 +85,10 @@ def test_edges_from_a_file_stay_inside_their_task(export, tmp_path):
     assert [task.edges.tolist() for task in tasks(imported)] == [[[0], [1]], [[0], [6]]]
     assert "1 edge to absent ids, such as '999' in row 6" in imported.notes[0]
     assert "1 edge between different tasks" in imported.notes[1]
-    with pytest.raises(InputError, match="give this export's with --edges"):
-        run(export, tmp_path, "next", recipe=imported)
+    assert "--edges gives those" in run(export, tmp_path, "bare", recipe=imported).notes[0]
+    later = run(export[:1], tmp_path, "next", recipe=imported, edges=tmp_path / "pairs.csv")
+    outside = (later.tasks[0].folder / "outside.csv").read_text()
+    assert outside == "source,target,kind\n000,001,\n000,047,\n000,999,\n"
 
 
 def test_urls_are_fetched_only_when_asked(export, tmp_path, shop):
@@ -120,10 +122,10 @@ def test_what_is_left_out_is_named(export, tmp_path):
         (None, {"text": "name"}, "no column 'name'; found 'SKU'"),
         (None, {"neighbours": 0}, "neighbours input should be greater"),
         (None, {"settings": ["encoder.text=x"]}, "unknown setting"),
-        (("SKU", "002"), {}, "export.csv, row 7: duplicate id '002', with other cells than in row 4"),
+        (("SKU", "002"), {}, "export.csv, row 7: duplicate id '002', with another label than in row 4"),
         (("SKU", ""), {}, "export.csv, row 7: the id is empty"),
         (("Photo", "no.png"), {"image": "photo"}, "export.csv, row 7: picture 'no.png' does not exist"),
-        (("Department", "Home-Garden"), {}, "would share a folder"),
+        (None, {"column": "Kind"}, "--column kind: that is the label"),
     ],
 )
 def test_bad_input_is_refused_and_writes_nothing(export, tmp_path, cell, options, message):

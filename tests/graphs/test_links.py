@@ -44,10 +44,8 @@ def test_nearest_neighbours_equal_the_plain_formula_and_skip_what_is_missing():
     assert pairs(link_nearest(ids(60), [Modality(features, Source(), missing), absent], 3)) == expected
 
 
-def test_approximate_neighbours_are_nearly_the_exact_ones(monkeypatch):
-    random = np.random.default_rng(0)
-    modality = Modality(random.normal(size=(2000, 12)) @ random.normal(size=(12, 40)), Source())
-    exact = pairs(link_nearest(ids(2000), [modality], 5))
-    monkeypatch.setattr(links, "EXACT_UP_TO", 500)
-    monkeypatch.setattr(links, "_LEAF", 130)
-    assert 0.9 < len(exact & pairs(link_nearest(ids(2000), [modality], 5))) / len(exact) < 1
+def test_nearest_neighbours_do_not_depend_on_the_size_of_a_block(monkeypatch):
+    modality = Modality(np.random.default_rng(0).normal(size=(200, 12)), Source())
+    whole = pairs(link_nearest(ids(200), [modality], 5))
+    monkeypatch.setattr(links, "_SCORES_AT_ONCE", 200 * 7)
+    assert pairs(link_nearest(ids(200), [modality], 5)) == whole

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from mscgl.base import files
 from mscgl.base.errors import InputError
-from mscgl.graphs.tables import TEXT, find_table, read_table, restore_ids, write_table
-from mscgl.graphs.tables import formats as table_formats
+from mscgl.graphs.tables import TEXT, find_table, read_table, restore_ids, workbooks, write_table
+from mscgl.graphs.tables import records as json_tables
 
 CLEAN = {"id": ["007", "7", "12"], "label": ["NA", "", "é"]}
 
@@ -61,7 +61,7 @@ def test_the_five_formats_agree(tmp_path, suffix):
 
 
 def test_json_lines_may_differ_in_their_keys(tmp_path, monkeypatch):
-    monkeypatch.setattr(table_formats, "_ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(json_tables, "ROWS_AT_ONCE", 2)
     records = [{"id": 1.0}, {"ID": 2**70}, {"label": 0, "id": "c", "text": ["a", "b"]}]
     frame = read(tmp_path / "n.jsonl", "\n\n".join(map(json.dumps, records)))
     assert frame.to_dict("split") == {
@@ -87,7 +87,7 @@ def test_a_renamed_column_wins_over_one_with_the_usual_name(tmp_path):
         ("n.csv", "Title\nsku;label\n1;a\n", "no column 'id'; found 'sku', 'label'"),
         ("n.csv", "sku,text,label\n1,a,en\n2,b,id\n", "no column 'id'; found 'sku'"),
         ("n.csv", "id,label,Label\n1,a,b\n", "columns 2 and 3 are both named 'label'"),
-        ("n.csv", "id,text\n1,a\n2,red, large\n", "row 3: 3 cells under a header of 2"),
+        ("n.csv", "id,text,label\n1,a,b\n2,red, large,b\n3,c,d,e\n", "rows 3, 4: more cells than"),
         ("n.csv", 'id,text\n1,a\n2,"open\n3,c\n', "row 3: a quoted cell is not closed"),
         ("n.csv", b"id,text\n1,a\n2,caf\xe9\n", "line 3: not UTF-8"),
         ("n.csv", b"id,text\n" + b"1,a\n" * 9000 + b"2,\xe9\n", "line 9002: not UTF-8"),
@@ -122,7 +122,7 @@ def test_a_workbook_needs_exactly_one_fitting_sheet(tmp_path):
 def test_input_past_a_limit_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="line 2: longer than the limit"):
         read(tmp_path / "n.csv", "id\n" + "x" * (files.MAX_LINE + 1))
-    monkeypatch.setattr(table_formats, "MAX_WORKBOOK", files.MIB)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK", files.MIB)
     with zipfile.ZipFile(tmp_path / "n.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", bytes(2 * files.MIB))
     with pytest.raises(InputError, match="unpacks to 2 MiB, past the limit"):

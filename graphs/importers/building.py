@@ -1,0 +1,107 @@
+"""One task's rows of an export as a graph, which is the same for an import and for rows to answer."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import quoted
+from mscgl.graphs.edges import KINDS_READ, by_kind, undirected
+from mscgl.graphs.encoders.features import Progress, encode_items, silent
+from mscgl.graphs.folders.nodes import COLUMN, LINK
+from mscgl.graphs.importers.exports import Export, each_distinct
+from mscgl.graphs.importers.links import link_groups, link_nearest
+from mscgl.graphs.importers.listed_edges import ListedEdges
+from mscgl.graphs.importers.picture_cells import PictureFinder
+from mscgl.graphs.importers.recipe import Recipe
+from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.labels import tidy_labels
+from mscgl.graphs.raw import RawGraph, text_items
+from mscgl.graphs.splits import SPELLINGS, TEST
+from mscgl.graphs.tables import TEXT
+
+NEAREST = "nearest"
+"""The kind of the links that `--nearest` makes."""
+
+
+@dataclass(frozen=True)
+class GraphBuilder:
+    """What the tasks of one table share."""
+
+    settings: ImportSettings
+    learning: bool
+    edges: ListedEdges | None = None
+    pictures: Path | None = None
+    open_paths: bool = True
+    progress: Progress = silent
+
+    def nodes(self, export: Export, recipe: Recipe) -> RawGraph:
+        """The rows with their inputs and labels, and no edges yet."""
+        notes: list[str] = []
+        inputs, labels = {}, None
+        if "image" in export.cells:
+            finder = PictureFinder(recipe, self.settings, self.pictures, self.open_paths, self.progress)
+            inputs["image"] = finder.items(export, notes)
+        if "text" in export.cells:
+            inputs["text"] = text_items(export.cells["text"])
+        notes += [items.gaps for items in inputs.values() if not all(items.keys)]
+        if "label" in export.cells:
+            written = pd.Series(export.cells["label"], dtype=object)
+            labels = tidy_labels(written, self.settings.data, notes).tolist()
+        return RawGraph(
+            export.files[0],
+            export.cells["id"].tolist(),
+            np.empty((2, 0), np.int64),
+            {},
+            inputs,
+            notes,
+            columns=export.marked(COLUMN),
+            groups=export.marked(LINK),
+            labels=labels,
+            parts=self._parts(export) if "split" in export.cells else None,
+        )
+
+    def linked(self, graph: RawGraph, recipe: Recipe) -> RawGraph:
+        """With the links that the user asked for. Rows to answer are never joined for being alike."""
+        ids, made = graph.ids, {}
+        for kind, cells in graph.groups.items() if len(ids) > 1 else ():
+            groups = np.asarray(cells, dtype=object)
+            members = np.flatnonzero(groups != "")
+            made[kind] = link_groups(ids, members, pd.factorize(groups[members])[0], recipe.neighbours)
+        kinds = [
+            kind for kind in recipe.sources if kind in graph.to_encode and any(graph.to_encode[kind].keys)
+        ]
+        if recipe.nearest and kinds and len(ids) > 1 and (self.learning or recipe.format == 1):
+            encoded = [
+                encode_items(
+                    graph.to_encode[k], recipe.sources[k], self.settings.encoders, map, self.progress
+                )
+                for k in kinds
+            ]
+            made[NEAREST] = link_nearest(ids, encoded, recipe.neighbours)
+        parts = [
+            (pairs, pd.Series([kind], dtype=TEXT).repeat(pairs.shape[1])) for kind, pairs in made.items()
+        ]
+        if self.edges:
+            parts.append(self.edges.among(ids))
+            graph = graph if self.learning else replace(graph, loose=self.edges.leaving(ids))
+        if not parts:
+            return graph
+        pairs = np.concatenate([pairs for pairs, _ in parts], axis=1)
+        links = by_kind(pairs, pd.concat([kinds for _, kinds in parts]), len(ids), KINDS_READ)
+        return replace(graph, edges=undirected(pairs, len(ids)), links=links)
+
+    def _parts(self, export: Export) -> np.ndarray:
+        """In rows to answer, a word that names no part holds its row out, so that the label cannot leak."""
+        words = export.cells["split"]
+        parts = each_distinct(lambda word: SPELLINGS.get(word.lower(), -1), words).astype(np.int8)
+        if self.learning and (parts < 0).any():
+            lines = export.faults(
+                np.flatnonzero(parts < 0),
+                lambda at: f"split {quoted(words[at])} is not train, val, test or empty",
+            )
+            raise InputError("\n".join([*lines, "to import without this column, give --split ''"]))
+        parts[parts < 0] = TEST
+        return parts

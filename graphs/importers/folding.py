@@ -1,0 +1,114 @@
+"""Products that take several rows, as with Shopify's variants and pictures or Magento's store views."""
+
+import re
+
+import numpy as np
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count, quoted
+from mscgl.graphs.importers.exports import Export, each_distinct
+from mscgl.graphs.importers.names import task_key
+from mscgl.graphs.labels import NOTHING, plain_label
+
+_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
+
+
+def heads_to_import(export: Export) -> np.ndarray:
+    """For each row, the position of the row that stands for its product. Ids are unique within a task.
+
+    A row that repeats an id must add no label. One with no id goes on from the row above, if it has no text
+    or, unlike that row, no label.
+    """
+    heads, ids = np.arange(len(export)), export.cells["id"].tolist()
+    if _all_distinct(ids):
+        return heads
+    labels, contents = each_distinct(_label, export.get("label")), _contents(export)
+    products = list(zip(_tasks(export, ids), ids, strict=True))
+    first: dict[tuple[str, str], int] = {}
+    for at in np.argsort(labels == "", kind="stable").tolist():
+        first.setdefault(products[at], at)
+    faulty = []
+    for at, product in enumerate(products):
+        if ids[at]:
+            heads[at] = first[product]
+            if labels[at] and labels[at] != labels[heads[at]]:
+                faulty.append(at)
+        elif at and ids[heads[at - 1]] and (not contents[at] or (labels[heads[at - 1]] and not labels[at])):
+            heads[at] = heads[at - 1]
+        else:
+            faulty.append(at)
+
+    def cause(at: int) -> str:
+        if not ids[at]:
+            return "the id is empty"
+        same_file = export.file[heads[at]] == export.file[at]
+        place = f"row {export.rows[heads[at]]}" if same_file else export.places(heads[at : at + 1])
+        rounded = "; a spreadsheet seems to have rounded the ids" if _ROUNDED.fullmatch(ids[at]) else ""
+        return f"duplicate id {quoted(ids[at])}, with another label than in {place}{rounded}"
+
+    if faulty:
+        raise InputError("\n".join(export.faults(faulty, cause)))
+    return heads
+
+
+def heads_to_answer(export: Export) -> np.ndarray:
+    """The same where each row should have its answer, unless it lacks what the first with its id has."""
+    heads, ids = np.arange(len(export)), export.get("id").tolist()
+    if "id" not in export.cells or _all_distinct(ids):
+        return heads
+    contents = _contents(export)
+    has = np.stack([contents, export.get("label") != "", export.get("task") != ""], axis=1)
+    anything = np.any([column != "" for column in export.cells.values()], axis=0)
+    first: dict[str, int] = {}
+    for at, own in enumerate(ids):
+        if not own:
+            if at and ids[heads[at - 1]] and anything[at] and not contents[at]:
+                heads[at] = heads[at - 1]
+        elif own in first and (has[first[own]] > has[at]).any():
+            heads[at] = first[own]
+        else:
+            first[own] = at
+    return heads
+
+
+def fold(export: Export, heads: np.ndarray, notes: list[str]) -> Export:
+    """One row for each product, whose empty cells are filled from the rows that continue it."""
+    is_head = heads == np.arange(len(heads))
+    if is_head.all():
+        return export
+    later = np.flatnonzero(~is_head)
+    notes.append(
+        f"{count(len(later), 'row')} folded into the product that they repeat or continue: "
+        + export.places(later)
+    )
+    cells = {}
+    for role, column in export.cells.items():
+        giving = later[(column[later] != "") & (column[heads[later]] == "")]
+        gaps, first = np.unique(heads[giving], return_index=True)
+        cells[role] = column.copy()
+        cells[role][gaps] = column[giving[first]]
+    return export.having(**cells).of(np.flatnonzero(is_head))
+
+
+def _all_distinct(ids: list[str]) -> bool:
+    return len({"", *ids}) > len(ids)
+
+
+def _contents(export: Export) -> np.ndarray:
+    """Which rows have a text or, in a table without texts, any input."""
+    inputs = [role for role in export.cells if role == "image" or ":" in role]
+    roles = ["text"] if "text" in export.cells else inputs
+    return np.any([export.cells[role] != "" for role in roles], axis=0)
+
+
+def _label(cell: str) -> str:
+    return "" if NOTHING.fullmatch(cell.strip()) else plain_label(cell)
+
+
+def _tasks(export: Export, ids: list[str]) -> list[str]:
+    """A row that names no task is in that of the nearest row above with its id, or else the first below."""
+    tasks = each_distinct(task_key, export.get("task")).tolist()
+    latest = {own: task for own, task in zip(reversed(ids), reversed(tasks), strict=True) if task}
+    for at, own in enumerate(ids):
+        tasks[at] = latest[own] = tasks[at] or latest.get(own, "")
+    return tasks

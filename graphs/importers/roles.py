@@ -1,0 +1,130 @@
+"""Which column plays which role in a first import, where the user did not say."""
+
+import os
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import listed, quoted
+from mscgl.graphs.importers.exports import ROLES, Export, by_role, columns_of, read_columns
+from mscgl.graphs.importers.picture_cells import PictureFinder
+from mscgl.graphs.importers.recipe import Recipe
+from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.pictures import is_url
+from mscgl.graphs.splits import SPELLINGS
+from mscgl.graphs.tables.headers import MissingColumnError, header_key
+
+
+def read_first_export(
+    files: Sequence[Path], asked: Recipe, settings: ImportSettings, notes: list[str]
+) -> tuple[Recipe, Export]:
+    """The rows, and the recipe in which each role that was left open has the column of its name, if it fits.
+
+    A role that was given as "" stays without a column.
+    """
+    _refuse_label_as_input(asked)
+    named = columns_of(asked)
+    free = [role for role in ROLES if getattr(asked, role) is None and role not in map(header_key, named)]
+    free += ["text"] if not asked.text and "text" not in map(header_key, named) else []
+    recipe = asked.changed(
+        **{role: getattr(asked, role) or (role if role in free else None) for role in ROLES},
+        text=["text"] if "text" in free else list(filter(None, asked.text)),
+    )
+    parts: list[Export] = []
+    for path in files:
+        try:
+            cells, unused = read_columns(path, [recipe], named)
+        except MissingColumnError as error:
+            hint = "if it has no header, give the columns by position, as in --text 2 --label 3"
+            raise MissingColumnError(f"{error}; {hint}") from None
+        if not parts:
+            recipe = _without(recipe, [role for role in free if role not in cells.columns])
+            _require_roles(recipe, path, unused)
+            named = columns_of(recipe, without=[role for role in free if role in ("split", "image")])
+        parts.append(by_role(cells, recipe, path))
+        notes += cells.notes
+    export = Export.joined(parts)
+
+    tests: dict[str, tuple[Callable[[Export], bool], str]] = {
+        "split": (_holds_splits, "train, val or test"),
+        "image": (
+            lambda rows: _holds_pictures(rows, PictureFinder(recipe, settings)),
+            "pictures that are there",
+        ),
+        "task": (_holds_tasks, "groups of rows with several classes"),
+        "id": (_holds_ids, "one value for each product"),
+    }
+    for role, (fits, what) in tests.items():
+        only_input = role == "image" and not recipe.text and not recipe.columns
+        if role in free and role in export.cells and not only_input and not fits(export):
+            notes.append(
+                f"the column {role!r} does not hold {what}, so it is passed over; --{role} {role} insists"
+            )
+            recipe, export = _without(recipe, [role]), export.without(role)
+    return recipe, export
+
+
+def _without(recipe: Recipe, roles: Collection[str]) -> Recipe:
+    return recipe.changed(**{role: () if role == "text" else None for role in roles})
+
+
+def _require_roles(recipe: Recipe, path: Path, unused: list[str]) -> None:
+    others = listed(map(quoted, unused))
+    if not recipe.label:
+        raise InputError(
+            f"{path}: name the column to predict with --label, or give the --recipe of an earlier import; "
+            f"the columns are {others}"
+        )
+    if not (recipe.text or recipe.image or recipe.columns):
+        raise InputError(
+            f"{path}: name the inputs with --text or --image or --column; the columns are {others}"
+        )
+
+
+def _refuse_label_as_input(recipe: Recipe) -> None:
+    uses = {
+        "--text": recipe.text,
+        "--column": recipe.columns,
+        "--link-by": recipe.link_by,
+        "--image": [recipe.image],
+        "--task": [recipe.task],
+    }
+    for option, columns in uses.items():
+        if recipe.label and header_key(recipe.label) in (header_key(column or "") for column in columns):
+            raise InputError(f"{option} {recipe.label}: that is the label, which would give the answer away")
+
+
+def _holds_splits(export: Export) -> bool:
+    """A few misspelled cells are faults of the split, and not a sign of another column."""
+    words = [word.lower() for word in export.cells["split"] if word]
+    return 2 * sum(word in SPELLINGS for word in words) >= len(words)
+
+
+def _holds_pictures(export: Export, finder: PictureFinder) -> bool:
+    cells = list(filter(None, finder.cells(export)))
+    return not cells or any(isinstance(c, bytes) or is_url(c) or os.path.isfile(c) for c in cells)  # noqa: PTH113
+
+
+def _holds_tasks(export: Export) -> bool:
+    """Whether most labelled rows share their value with rows of another class."""
+    rows = _labelled(export, "task")
+    classes = rows.groupby("value")["label"].transform("nunique")
+    return bool(2 * ((classes > 1) & (rows["value"] != "")).sum() >= len(rows))
+
+
+def _holds_ids(export: Export) -> bool:
+    """Whether most labelled rows have a value that no row of another class in their task has."""
+    rows = _labelled(export, "id")
+    if rows["value"].is_unique:
+        return True
+    classes = rows.groupby(["value", "within"])["label"].transform("nunique")
+    return bool(2 * ((classes == 1) & (rows["value"] != "")).sum() >= len(rows))
+
+
+def _labelled(export: Export, role: str) -> pd.DataFrame:
+    within = export.cells.get("task", export.file)
+    rows = pd.DataFrame({"value": export.cells[role], "label": export.cells["label"], "within": within})
+    return rows[np.asarray(rows["label"] != "")]

@@ -1,0 +1,54 @@
+"""Rows among the data that belong to the header: its repeats, a row of field names, a row of units."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mscgl.base.problems import listed
+from mscgl.graphs.tables.cells import Cells
+from mscgl.graphs.tables.headers import Columns
+
+_FIELD_NAME = re.compile(r"(?:::)?[a-z][a-z_]*[0-9]?(?:[\[#]\S*)?")
+_UNIT = re.compile(r"[-–—]*|\(.{0,20}\)|\[.{0,20}\]")
+_COMPARED = 50
+
+
+def drop_repeated_header(cells: Cells, wanted: Columns) -> None:
+    """As where exports were joined end to end, each perhaps with its byte-order mark."""
+    repeats = np.arange(len(cells.rows))
+    for name, place in wanted.places(cells.header).items():
+        caption = cells.header[place].strip()
+        column = cells.columns[name] if len(repeats) == len(cells.rows) else cells.columns[name].take(repeats)
+        forms = pa.array([caption, f"\ufeff{caption}", f'\ufeff"{caption}"'], column.type)
+        repeats = repeats[pc.is_in(column, value_set=forms).to_numpy(zero_copy_only=False)]
+    if len(repeats) and len(cells.columns) > 1:
+        rows = listed(map(str, cells.rows[repeats]))
+        cells.notes.append(f"the header is repeated, and passed over, in row {rows}")
+        cells.keep(~np.isin(np.arange(len(cells.rows)), repeats))
+
+
+def drop_second_header(cells: Cells, wanted: Columns) -> None:
+    """Leave out the further rows of the header, as the user counted them or as is plain to see."""
+    further = (wanted.layout.header_rows or 1) - 1
+    if wanted.layout.header_rows is None and len(cells.columns) > 1 and len(cells.rows) > 2:
+        first, *others = zip(
+            *(column[:_COMPARED].to_pylist() for column in cells.columns.values()), strict=True
+        )
+        further = int(
+            any(test(first) and not any(map(test, others)) for test in (_names_fields, _gives_units))
+        )
+    if further:
+        rows = listed(map(str, cells.rows[:further]))
+        cells.notes.append(f"row {rows} read as part of the header; --header-rows 1 reads it as data")
+        cells.keep(np.arange(len(cells.rows)) >= further)
+
+
+def _names_fields(row: tuple[str, ...]) -> bool:
+    """As `item_sku`, `item_name` under the captions of Amazon's templates."""
+    return all(map(_FIELD_NAME.fullmatch, row)) and sum("_" in cell for cell in row) >= 2
+
+
+def _gives_units(row: tuple[str, ...]) -> bool:
+    return all(map(_UNIT.fullmatch, row))
