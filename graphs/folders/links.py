@@ -63,7 +63,8 @@ def _read(path: Path, ids: pd.Series, rename: Mapping[str, str]) -> tuple[pd.Dat
         table = read_edge_table(path, rename)
     except MissingColumnError as error:
         raise InputError(f"{error}; to use others, set data.columns.source and .target") from None
-    return table, np.stack([find_ids(table[end], ids) for end in ENDS])
+    ends = pd.concat([table[end] for end in ENDS], ignore_index=True)
+    return table, find_ids(ends, ids).reshape(2, -1)
 
 
 def _loose(table: pd.DataFrame, pairs: np.ndarray) -> list[LooseLink]:

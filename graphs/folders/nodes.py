@@ -14,7 +14,7 @@ from mscgl.graphs.labels import tidy_labels
 from mscgl.graphs.raw import KINDS, Items, cell_list, picture_items, text_items
 from mscgl.graphs.splits import NONE, SPELLINGS, TEST
 from mscgl.graphs.tables import read_table, restore_ids
-from mscgl.graphs.tables.headers import MissingColumnError, header_key
+from mscgl.graphs.tables.headers import MissingColumnError
 
 COLUMN, LINK = "column:", "link:"
 """How the headers start of the columns that are inputs, and of those whose equal cells link nodes."""
@@ -39,26 +39,27 @@ class Nodes:
             self.notes.append(f"labels are not read: {error}")
         if self.table.empty:
             raise InputError(f"{self.path}: has a header and no rows")
-        self.notes += self.table.attrs.get("notes", [])
+        self.notes += self.table.attrs["notes"]
         if learning and self.table.attrs["unused"]:
             self.notes.append(f"columns not used: {listed(map(quoted, self.table.attrs['unused']))}")
         self.ids = restore_ids(self.table["id"])
         check_ids(self.ids, self.path, self.problems)
 
     def _read(self, optional: Sequence[str]) -> pd.DataFrame:
-        inputs = {COLUMN + name: name for name in self.settings.columns.inputs}
-        rename = self.settings.columns.standard | inputs
-
-        def read(*marked: str) -> pd.DataFrame:
-            wanted = [*optional, *inputs, *marked]
-            return read_table(self.path, ["id"], wanted, rename=rename, untrimmed=["label"])
-
+        # An input is `column:NAME`, or else `NAME`. The space keeps it apart from a standard column's name.
+        inputs = {f" {name}": COLUMN + name for name in self.settings.columns.inputs}
         try:
-            table = read()
+            table = read_table(
+                self.path,
+                ["id"],
+                [*optional, *inputs],
+                rename=self.settings.columns.standard | inputs,
+                prefixes=(COLUMN, LINK),
+                untrimmed=["label"],
+            )
         except MissingColumnError as error:
             raise InputError(f"{error}; to use another column, set data.columns.id=NAME") from None
-        marked = [name for name in table.attrs["unused"] if header_key(name).startswith((COLUMN, LINK))]
-        return read(*marked) if marked else table
+        return table.rename(columns=inputs)
 
     def hint(self, setting: str) -> str:
         """The end of a message about a column that is absent."""

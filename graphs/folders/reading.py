@@ -12,6 +12,7 @@ from mscgl.graphs.folders.links import read_links
 from mscgl.graphs.folders.nodes import COLUMN, LINK, Nodes
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import candidate_folders, task_name
+from mscgl.graphs.importers.recipe import task_recipe
 from mscgl.graphs.raw import KINDS, RawGraph, RawTask, cell_list
 from mscgl.graphs.task import Source
 
@@ -107,7 +108,7 @@ def _read(
     links = read_links(folder, nodes.ids, nodes.settings.columns.standard, nodes.problems, loose, most_kinds)
     if nodes.learning and not links.edges.size:
         notes.append("no edges, so each node stands alone")
-    ready = read_features(files, nodes)
+    ready, recipe = read_features(files, nodes), task_recipe(folder)
     graph = RawGraph(
         folder,
         nodes.ids.tolist(),
@@ -119,6 +120,7 @@ def _read(
         columns=nodes.marked(COLUMN),
         labels=None if (labels := nodes.labels()) is None else cell_list(labels),
         parts=nodes.parts(),
+        own_ids=recipe is None or recipe.id is not None,
         groups=nodes.marked(LINK),
         loose=links.loose,
     )

@@ -15,6 +15,7 @@ from mscgl.graphs.edges import as_kinds, undirected
 from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders
+from mscgl.graphs.importers.recipe import MARK, Recipe
 from mscgl.graphs.splits import NONE, TEST, TRAIN
 from tests.streams import write_stream, write_task
 
@@ -216,6 +217,29 @@ def test_marked_and_named_columns_are_inputs_and_enough_to_learn_from(tmp_path):
 def test_an_input_is_read_under_the_name_that_was_asked_for(tmp_path, header):
     folder_with(tmp_path, nodes=PRICED.replace("column:Price", header))
     assert list(read_graph(tmp_path, DataSettings(columns={"inputs": ["Price"]})).columns) == ["Price"]
+
+
+def test_a_marked_input_is_never_taken_for_the_labels(tmp_path):
+    task = read(folder_with(tmp_path, nodes=PRICED.replace("column:Price", "column:label")))
+    asked = DataSettings(columns={"label": "genre"})
+    asked = asked.model_copy(update={"columns": asked.columns.model_copy(update={"inputs": ("label",)})})
+    assert task.columns == read_graph(tmp_path, asked).columns == {"label": ["2.5", "", "4", "5"]}
+
+
+def test_row_numbers_that_an_import_made_up_are_not_the_users_ids(tmp_path):
+    assert read(folder_with(tmp_path)).own_ids
+    (tmp_path / MARK).write_text(Recipe(id=None).model_dump_json())
+    assert not read_graph(tmp_path, DataSettings()).own_ids
+
+
+def test_pictures_may_be_inside_a_parquet_table(tmp_path):
+    folder = write_task(tmp_path, nodes=16, raw=("image",))
+    by_path, nodes = read(folder), pd.read_csv(folder / "nodes.csv")
+    nodes["image"] = [(folder / cell).read_bytes() for cell in nodes["image"]]
+    (folder / "nodes.csv").unlink()
+    nodes.to_parquet(folder / "nodes.parquet")
+    task = read(folder)
+    assert (task.fingerprint, task.to_encode["image"].values) == (by_path.fingerprint, list(nodes["image"]))
 
 
 def test_edges_are_kept_by_kind_and_the_released_fingerprint_stays(tmp_path):
