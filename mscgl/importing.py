@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
+import pandas as pd
 from pydantic import ConfigDict
 
 from mscgl.base.configuration import Overrides, resolve
@@ -21,7 +22,7 @@ _OPTIONS = {"columns": "--column", "edge_file": "--edges"}
 
 
 def import_table(
-    files: File | Sequence[File],
+    files: File | Sequence[File] | pd.DataFrame,
     out: File,
     *,
     id: str | None = None,
@@ -37,7 +38,7 @@ def import_table(
     header_rows: int | None = None,
     pictures: File | None = None,
     download: bool = False,
-    edges: File | None = None,
+    edges: File | pd.DataFrame | None = None,
     link_by: str | Sequence[str] = (),
     nearest: bool | None = None,
     neighbours: int | None = None,
@@ -47,7 +48,7 @@ def import_table(
     settings: Overrides = (),
     progress: Progress = silent,
 ) -> Imported:
-    """Turn a shop's export into a stream, and keep the recipe in it.
+    """Turn a shop's export, in files or in a frame, into a stream, and keep the recipe in it.
 
     `id`, `task`, `label`, `split`, `text` and `image` name columns; each defaults to the column of that name,
     and "" stands for none. `column`, or `columns`, names numbers and categories to learn from. Edges come
@@ -63,13 +64,13 @@ def import_table(
     given = {name: value for name, value in (roles | links).items() if value not in (None, ())}
     given |= {"download": True} if download else {}
     layout = {name: value for name, value in layout.items() if value is not None}
-    job = TableImport(
-        _files(files, folders=True), _settings(config, settings), overwrite, _path(edges), progress
-    )
+    tables = [files] if isinstance(files, pd.DataFrame) else _files(files, folders=True)
+    listing = edges if isinstance(edges, pd.DataFrame) else _path(edges)
+    job = TableImport(tables, _settings(config, settings), overwrite, listing, progress)
     if recipe is None:
-        return job.first(Recipe(edge_file=bool(edges)).changed(**given, **layout), Path(out))
+        return job.first(Recipe(edge_file=edges is not None).changed(**given, **layout), Path(out))
     recipes = {name: one.changed(**layout) for name, one in stream_recipes(Path(recipe)).items()}
-    given |= {"edge_file": True} if edges else {}
+    given |= {} if edges is None else {"edge_file": True}
     if differing := [
         key for key in given if all(getattr(one, key) != given[key] for one in recipes.values())
     ]:

@@ -40,16 +40,16 @@ class GraphBuilder:
     def nodes(self, export: Export, recipe: Recipe) -> RawGraph:
         """The rows with their inputs and labels, and no edges yet."""
         notes: list[str] = []
-        inputs, labels = {}, None
+        inputs, labels, settings = {}, None, recipe.under(self.settings)
         if "image" in export.cells:
-            finder = PictureFinder(recipe, self.settings, self.pictures, self.open_paths, self.progress)
+            finder = PictureFinder(recipe, settings, self.pictures, self.open_paths, self.progress)
             inputs["image"] = finder.items(export, notes)
         if "text" in export.cells:
             inputs["text"] = text_items(export.cells["text"])
         notes += [items.gaps for items in inputs.values() if not all(items.keys)]
         if "label" in export.cells:
             written = pd.Series(export.cells["label"], dtype=object)
-            labels = tidy_labels(written, self.settings.data, notes).tolist()
+            labels = tidy_labels(written, settings.data, notes).tolist()
         return RawGraph(
             export.files[0],
             export.cells["id"].tolist(),

@@ -9,8 +9,13 @@ import warnings
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_exponential
+from urllib3.exceptions import InvalidHeader
+from urllib3.util import Retry
 
 from mscgl.base.errors import MscglError
 from mscgl.base.files import MIB, content_key, replacing
@@ -21,10 +26,14 @@ from mscgl.graphs.pictures import PictureError, decode, is_url
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
 _QUEUED = 2000
+LONGEST_PAUSE = 120
+"""Seconds between two attempts."""
 
 
 class _TemporaryError(PictureError):
     """A failure that another attempt may not meet."""
+
+    retry_after = 0.0
 
 
 def download(
@@ -43,9 +52,21 @@ def download(
     failures: dict[str, str] = {}
     opener, stop = _opener(), threading.Event()
 
+    def sleep(seconds: float) -> None:
+        if stop.wait(seconds):
+            raise PictureError("was interrupted")
+
+    patiently = Retrying(
+        sleep,
+        stop_after_attempt(settings.attempts),
+        _pause,
+        retry_if_exception_type(_TemporaryError),
+        reraise=True,
+    )
+
     def obtain(url: str) -> str | None:
         try:
-            content = _fetch_patiently(opener, url, settings, stop)
+            content = patiently(_fetch, opener, url, settings)
             decode(content, at_least=1)
         except PictureError as error:
             return str(error)
@@ -72,7 +93,7 @@ def download(
         notes.append(f"{count(total, 'URL')} gave no picture, such as {quoted(examples[cause])}: {cause}")
     if failures:
         notes.append(
-            f"{count(len(failures), 'download')} failed; the same command with --overwrite retries them"
+            f"{count(len(failures), 'download')} failed; importing the same table again retries them"
         )
     return ["" if cell in failures else str(paths.get(cell, cell)) for cell in cells]
 
@@ -100,16 +121,22 @@ def _opener() -> urllib.request.OpenerDirector:
     return opener
 
 
-def _fetch_patiently(
-    opener: urllib.request.OpenerDirector, url: str, settings: DownloadSettings, stop: threading.Event
-) -> bytes:
-    for attempt in range(settings.attempts - 1):
-        try:
-            return _fetch(opener, url, settings)
-        except _TemporaryError:
-            if stop.wait(0.5 * 2**attempt):
-                raise
-    return _fetch(opener, url, settings)
+def _pause(state: RetryCallState) -> float:
+    """Seconds before the next attempt: a doubling wait, or longer if the server asked for that."""
+    error = state.outcome.exception() if state.outcome else None
+    return max(wait_exponential(0.5, max=LONGEST_PAUSE)(state), getattr(error, "retry_after", 0))
+
+
+def _refusal(error: urllib.error.HTTPError) -> PictureError:
+    cause = f"HTTP status {error.code}"
+    if error.code not in (408, 429) and error.code < 500:
+        return PictureError(cause)
+    busy = _TemporaryError(cause)
+    with suppress(InvalidHeader, ValueError):
+        busy.retry_after = Retry().parse_retry_after(error.headers.get("Retry-After", "0"))
+    if busy.retry_after > LONGEST_PAUSE:
+        return PictureError(f"{cause}, and the server asks for a pause of over {LONGEST_PAUSE} seconds")
+    return busy
 
 
 def _fetch(opener: urllib.request.OpenerDirector, url: str, settings: DownloadSettings) -> bytes:
@@ -127,8 +154,7 @@ def _fetch(opener: urllib.request.OpenerDirector, url: str, settings: DownloadSe
                     return bytes(content)
     except urllib.error.HTTPError as error:
         error.close()
-        busy = error.code in (408, 429) or error.code >= 500
-        raise (_TemporaryError if busy else PictureError)(f"HTTP status {error.code}") from None
+        raise _refusal(error) from None
     except (ValueError, http.client.InvalidURL):
         raise PictureError("is not a valid URL") from None
     except (OSError, http.client.HTTPException) as error:

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import SHOWN, count, listed
+from mscgl.base.problems import SHOWN, count
 from mscgl.graphs.folders.nodes import COLUMN, LINK
 from mscgl.graphs.importers.markup import without_entities, without_markup
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.labels import NOTHING, plain_label
-from mscgl.graphs.tables.cells import Cells
+from mscgl.graphs.tables.cells import Cells, row_numbers
 from mscgl.graphs.tables.headers import Columns
 from mscgl.graphs.tables.ids import restored
 from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of
@@ -84,8 +84,10 @@ class Export:
 
     def places(self, positions: np.ndarray) -> str:
         """The rows, for a note."""
-        shown = listed(f"{self.files[self.file[at]].name} row {self.rows[at]}" for at in positions[:SHOWN])
-        return shown + (f" and {len(positions) - SHOWN:,} more" if len(positions) > SHOWN else "")
+        by_file = (
+            (self.files[at], positions[self.file[positions] == at]) for at in np.unique(self.file[positions])
+        )
+        return "; ".join(f"{path.name} {row_numbers(self.rows[own])}" for path, own in by_file)
 
     def faults(self, positions: Sequence[int] | np.ndarray, cause: Callable[[Any], str]) -> list[str]:
         """One kind of fault in many rows, as lines of an error."""

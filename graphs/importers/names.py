@@ -59,13 +59,15 @@ def folder_names(values: Iterable[str], existing: Mapping[str, Recipe], notes: l
     finder, taken = TaskFinder(existing), {name.casefold() for name in existing}
     first: dict[str, str] = {}
     folders: dict[str, str] = {}
+    given: set[str] = set()
     for value in sorted(values, key=lambda value: (folder_name(value) != value.replace(" ", "-"), value)):
         other = first.setdefault(task_key(value), value)
         if other != value:
             notes.append(f"{quoted(other)} and {quoted(value)} are read as one task")
             folders[value] = folders[other]
-        elif (found := finder.find(value)) and found[0] not in folders.values():
+        elif (found := finder.find(value)) and found[0] not in given:
             folders[value] = found[0]
+            given.add(found[0])
         else:
             name = folder_name(value)
             folders[value] = _distinct_name(value) if name.casefold() in taken else name

@@ -173,14 +173,16 @@ def _names(
 
 
 def _save_rows(graph: _Benchmark, members: np.ndarray, path: Path) -> None:
+    """By plain writes, as a full disk ends a process that writes through a memory map."""
     shape = (len(members), int(graph.features.shape[1]))
-    saved = np.lib.format.open_memmap(path, mode="w+", dtype=np.float32, shape=shape)
-    for rows in row_slices(saved):
-        block = graph.features[members[rows]]
-        with np.errstate(over="ignore"):
-            saved[rows] = block.toarray() if sparse.issparse(block) else block
-        if not (finite := np.isfinite(saved[rows]).all(axis=1)).all():
-            raise InputError(
-                f"{graph.path}, row {members[rows][finite.argmin()]}: a feature is NaN or infinite"
-            )
-    saved.flush()
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for rows in row_slices(np.broadcast_to(np.float32(0), shape)):
+            block = graph.features[members[rows]]
+            with np.errstate(over="ignore"):
+                block = (block.toarray() if sparse.issparse(block) else block).astype("<f4")
+            if not (finite := np.isfinite(block).all(axis=1)).all():
+                raise InputError(
+                    f"{graph.path}, row {members[rows][finite.argmin()]}: a feature is NaN or infinite"
+                )
+            file.write(block.tobytes())

@@ -50,7 +50,7 @@ def write_tasks(out: Path, drafts: Iterable[Draft], overwrite: bool) -> list[Imp
     recipes: dict[str, Recipe] = {}
     with _alone_in(out):
         staging = out / _STAGING
-        staging.mkdir()
+        staging.mkdir(parents=True)
         try:
             for draft in drafts:
                 _check_replaceable(out / draft.name, overwrite)

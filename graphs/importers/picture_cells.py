@@ -1,9 +1,11 @@
 """From the cells of a picture column, as shops write them, to pictures."""
 
 import base64
+import json
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,11 +21,13 @@ from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.labels import NOTHING
 from mscgl.graphs.pictures import is_url, locate
 from mscgl.graphs.raw import Items, picture_items
+from mscgl.graphs.tables.cells import picture_text
 
 _NONE = re.compile(r"(?i)no_selection|none|n/a|-|\[\s*\]|\{\}|")
 _START = r"(?:https?:)?//(?:localhost|[\w-]+(?:\.[\w-]+)+)"
-_QUOTED_URL = re.compile(rf"""(?i)["']({_START}[^"]*?)["']\s*[,\]}})>/ ]""")
-_LISTED = re.compile(r"""[\[{(]\s*(?:"(.*?)"|'(.*?)'|([^"',]*?))\s*(?:,.*)?[\]})]""", re.DOTALL)
+_QUOTED_URL = re.compile(rf"""(?i)["']({_START}[^"']*)["']""")
+_LISTED = re.compile(r"""[\[{](?:'([^']*)'|"([^"]*)"|([^"',\]}]*)(?:,|.$))""")
+"""The first item of a list as Python or PostgreSQL prints it."""
 _NEXT_URL = re.compile(rf"(?i)(?<![\s,;|])[\s,;|]+(?={_START})|[\s,;|]$")
 _NEXT_PATH = re.compile(
     r"(?i)(?<=\.(?:jpg|png|gif|bmp|tif))[\s,;|]|(?<=\.(?:jpeg|webp|tiff|avif))[\s,;|]|[;|\n]"
@@ -46,7 +50,7 @@ class PictureFinder:
         """Each row's first picture: its bytes, its URL or its absolute path."""
         given = [Path(folder).absolute() for folder in (self.folder, self.recipe.pictures) if folder]
         starts = [[*given, path.absolute().parent] for path in export.files]
-        cells = [_first(cell) for cell in export.cells["image"]]
+        cells = [first_picture(cell) for cell in export.cells["image"]]
         if self.open_paths:
             return [_path(cell, starts[file]) for cell, file in zip(cells, export.file, strict=True)]
         if named := [at for at, cell in enumerate(cells) if cell and isinstance(cell, str)]:
@@ -85,7 +89,7 @@ class PictureFinder:
         return items
 
 
-def _first(cell: str | bytes) -> str | bytes:
+def first_picture(cell: str | bytes) -> str | bytes:
     """Of a list in brackets or of URLs. A list of paths is split later, as a file may have such a name."""
     if isinstance(cell, bytes):
         return cell
@@ -96,10 +100,12 @@ def _first(cell: str | bytes) -> str | bytes:
             return base64.b64decode(cell[start.end() :])
         except ValueError:
             return cell
-    if cell[0] in "[{(<":
-        cell = cell.replace("\\/", "/")
-        if found := _QUOTED_URL.search(cell[:4096]) or _LISTED.fullmatch(cell[:2048] + cell[2048:][-1:]):
-            cell = next(filter(None, found.groups()), "")
+    if cell.startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            cell = picture_text(json.loads(cell))
+    if cell.startswith(("[", "{", "<")):
+        found = _QUOTED_URL.search(cell[:4096]) or _LISTED.match(cell)
+        cell = next(filter(None, found.groups()), "") if found else cell
     if re.match(_START, cell, re.IGNORECASE):
         cell = _NEXT_URL.split(cell, maxsplit=1)[0]
         if cell.startswith("//"):  # a port of its own is seldom served with a certificate

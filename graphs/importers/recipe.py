@@ -8,6 +8,8 @@ from pydantic import Field, ValidationError, field_validator
 
 from mscgl.base.errors import InputError
 from mscgl.base.settings import Settings
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.tables.headers import Layout
 from mscgl.graphs.task import Source
 
@@ -47,6 +49,8 @@ class Recipe(Settings):
     """The encoders in whose features the nearest neighbours were found."""
     encoders: dict[str, Any] = Field(default_factory=dict)
     """The `encoders.*` settings that the import was given."""
+    data: dict[str, Any] = Field(default_factory=dict)
+    """The same of `data.*`, such as the cells that stand for no label."""
     task_values: tuple[str, ...] = ()
     """The cells of the task column that one task stands for."""
     tasks: tuple[str, ...] = ()
@@ -69,6 +73,13 @@ class Recipe(Settings):
     def reading(self) -> str:
         """Equal for two recipes that make the same of a row."""
         return self.model_dump_json(exclude=set(_PER_TASK))
+
+    def under(self, settings: ImportSettings) -> ImportSettings:
+        """The settings, with the import's own `data.*` wherever they have only a default."""
+        if not self.data:
+            return settings
+        data = DataSettings.model_validate(self.data | settings.data.model_dump(exclude_defaults=True))
+        return settings.model_copy(update={"data": data})
 
     def changed(self, **values: Any) -> "Recipe":
         try:

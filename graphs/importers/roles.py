@@ -1,6 +1,7 @@
 """Which column plays which role in a first import, where the user did not say."""
 
 import os
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -16,10 +17,11 @@ from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pictures import is_url
 from mscgl.graphs.splits import SPELLINGS
 from mscgl.graphs.tables.headers import MissingColumnError, header_key
+from mscgl.graphs.tables.reading import Table, name_of
 
 
 def read_first_export(
-    files: Sequence[Path], asked: Recipe, settings: ImportSettings, notes: list[str]
+    files: Sequence[Table], asked: Recipe, settings: ImportSettings, notes: list[str]
 ) -> tuple[Recipe, Export]:
     """The rows, and the recipe in which each role that was left open has the column of its name, if it fits.
 
@@ -34,9 +36,10 @@ def read_first_export(
         text=["text"] if "text" in free else list(filter(None, asked.text)),
     )
     parts: list[Export] = []
-    for path in files:
+    for table in files:
+        path = name_of(table)
         try:
-            cells, unused = read_columns(path, [recipe], named)
+            cells, unused = read_columns(table, [recipe], named)
         except MissingColumnError as error:
             hint = "if it has no header, give the columns by position, as in --text 2 --label 3"
             raise MissingColumnError(f"{error}; {hint}") from None
@@ -46,6 +49,11 @@ def read_first_export(
             named = columns_of(recipe, without=[role for role in free if role in ("split", "image")])
         parts.append(by_role(cells, recipe, path))
         notes += cells.notes
+        if cells.has_header_rows and recipe.header_rows is None and _starts_oddly(parts[-1]):
+            notes.append(
+                f"{path.name}: row {cells.rows[0]} is unlike the others; if it holds units or further names, "
+                "--header-rows 2 passes it over"
+            )
     export = Export.joined(parts)
 
     tests: dict[str, tuple[Callable[[Export], bool], str]] = {
@@ -95,6 +103,16 @@ def _refuse_label_as_input(recipe: Recipe) -> None:
     for option, columns in uses.items():
         if recipe.label and header_key(recipe.label) in (header_key(column or "") for column in columns):
             raise InputError(f"{option} {recipe.label}: that is the label, which would give the answer away")
+
+
+def _starts_oddly(export: Export) -> bool:
+    """Whether the first row has a class of its own or nothing to learn from, and no id like the second's."""
+    labels, ids = export.get("label"), export.get("id")
+    if len(export) < 3 or (re.search(r"\d", ids[0]) and re.search(r"\d", ids[1])):
+        return False
+    if labels[0]:
+        return bool((labels == labels[0]).sum() == 1 and 2 * len(set(labels)) < len(labels))
+    return not (export.get("text")[0] or export.get("image")[0])
 
 
 def _holds_splits(export: Export) -> bool:

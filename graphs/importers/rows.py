@@ -81,7 +81,7 @@ def read_rows(
     if not claims and (unfit := [name for name in reading_of if name not in usable]):
         notes.append(f"the table has none of the inputs of {listed(unfit)}")
 
-    listing = None if edges is None else ListedEdges(edges, settings)
+    listing = None if edges is None else ListedEdges(edges, readings[leader].under(settings))
     builder = GraphBuilder(settings, False, listing, pictures, open_paths)
     built: dict[tuple[str, bytes], RawGraph] = {}
     graphs = {}

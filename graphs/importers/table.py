@@ -26,6 +26,7 @@ from mscgl.graphs.splits import split_labels
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.formats import table_name
 from mscgl.graphs.tables.headers import MissingColumnError
+from mscgl.graphs.tables.reading import Table, name_of
 
 
 class _Task(NamedTuple):
@@ -37,23 +38,29 @@ class _Task(NamedTuple):
 class TableImport:
     """One run of `mscgl import table`."""
 
-    files: Sequence[Path]
+    files: Sequence[Table]
     settings: ImportSettings
     overwrite: bool
-    edges: Path | None = None
+    edges: Table | None = None
     progress: Progress = silent
     notes: list[str] = field(default_factory=list)
 
     def first(self, asked: Recipe, out: Path) -> Imported:
         """Tasks to learn."""
         recipe, export = read_first_export(self.files, asked, self.settings, self.notes)
-        recipe = recipe.changed(encoders=self._given_encoders())
-        tasks = self._tasks(export, recipe, folder_recipes(out), self.notes)
-        builder = self._builder(learning=True)
+        recipe = recipe.changed(
+            encoders=self._given_encoders(),
+            data=self.settings.data.model_dump(mode="json", exclude_defaults=True),
+        )
+        existing = {
+            name: one.changed(format=2) for name, one in folder_recipes(out).items()
+        }  # by today's names
+        tasks = self._tasks(export, recipe, existing, self.notes)
+        builder = self._builder(recipe, learning=True)
         check_free(out, tasks, self.overwrite)
         graphs = self._learnable(self._nodes(tasks, builder))
         for name, graph in graphs.items():
-            check_not_shrunk(out / name, graph.labels or [], self.files[0])
+            check_not_shrunk(out / name, graph.labels or [], name_of(self.files[0]))
         kinds = sorted(
             {k for graph in graphs.values() for k, items in graph.to_encode.items() if any(items.keys)}
         )
@@ -66,22 +73,22 @@ class TableImport:
     def later(self, recipes: Mapping[str, Recipe], out: Path, same_stream: bool) -> Imported:
         """Rows that need no labels, read as the tasks of an earlier import were."""
         tasks = self._by_recipes(recipes)
-        builder = self._builder(learning=False)
+        builder = self._builder(next(iter(tasks.values())).recipe, learning=False)
         check_free(out, tasks, self.overwrite)
         graphs = self._nodes(tasks, builder)
         for name, graph in graphs.items():
             if same_stream:
-                check_not_shrunk(out / name, graph.labels or [], self.files[0])
+                check_not_shrunk(out / name, graph.labels or [], name_of(self.files[0]))
             if name not in recipes:
                 graph.notes.append(
                     "the recipe has no such task, so it must be learned before it can be predicted"
                 )
-        if not self.edges and any(task.recipe.edge_file for task in tasks.values()):
+        if self.edges is None and any(task.recipe.edge_file for task in tasks.values()):
             self.notes.append("the recipe took edges from a file; --edges gives those of this export")
         return self._write(out, tasks, graphs, builder)
 
-    def _builder(self, learning: bool) -> GraphBuilder:
-        edges = ListedEdges(self.edges, self.settings) if self.edges else None
+    def _builder(self, recipe: Recipe, learning: bool) -> GraphBuilder:
+        edges = None if self.edges is None else ListedEdges(self.edges, recipe.under(self.settings))
         return GraphBuilder(self.settings, learning, edges, progress=self.progress)
 
     def _given_encoders(self) -> dict[str, Any]:
@@ -104,7 +111,9 @@ class TableImport:
                 refusals.append(error)
                 continue
             notes = [note for cells in tables for note in cells.notes]
-            parts = [by_role(cells, recipe, path) for cells, path in zip(tables, self.files, strict=True)]
+            parts = [
+                by_role(cells, recipe, name_of(path)) for cells, path in zip(tables, self.files, strict=True)
+            ]
             tasks = self._tasks(Export.joined(parts), recipe, recipes, notes)
             known = len(own & tasks.keys())
             if not recipe.task and len(own) == len(tasks) == 1 and not tasks.keys() & recipes.keys():
@@ -124,7 +133,7 @@ class TableImport:
         """The products of each task, by the name of its folder."""
         if not recipe.task:
             names = [
-                recipe.sheet if recipe.sheet and len(self.files) == 1 else table_name(f) for f in self.files
+                recipe.sheet if recipe.sheet and len(self.files) == 1 else table_name(f) for f in export.files
             ]
             export = export.having(task=np.array(names, object)[export.file])
         if not recipe.id:
@@ -136,7 +145,9 @@ class TableImport:
             notes.append(f"{count(len(lost), 'row')} with no task, left out: {export.places(lost)}")
         folders = folder_names(set(values) - {""}, existing, notes)
         if not folders:
-            raise InputError(f"{self.files[0]}: no row has a task in the column {quoted(recipe.task)}")
+            raise InputError(
+                f"{name_of(self.files[0])}: no row has a task in the column {quoted(recipe.task)}"
+            )
         members = pd.Series(values).groupby(each_distinct(folders.get, values)).indices
         stands_for: dict[str, list[str]] = {}
         for value, name in folders.items():
@@ -174,7 +185,9 @@ class TableImport:
                 if _decides_label(pd.Series(cells, dtype=TEXT), labels)
             )
         if not kept:
-            raise InputError("\n".join([f"{self.files[0]}: no task is left to import", *self.notes[:20]]))
+            raise InputError(
+                "\n".join([f"{name_of(self.files[0])}: no task is left to import", *self.notes[:20]])
+            )
         return kept
 
     def _write(

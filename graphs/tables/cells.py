@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mscgl.base.problems import listed
+
 TEXT = pd.StringDtype("pyarrow")
 ROWS_AT_ONCE = 20_000
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -64,6 +66,11 @@ def cell_text(value: Any) -> str:
             return str(uuid.UUID(bytes=value))
         return value.hex() if "\ufffd" in text else text
     return str(value)
+
+
+def row_numbers(rows: Sequence[int] | np.ndarray) -> str:
+    """`row 4`, or `rows 4, 8`."""
+    return f"{'row' if len(rows) == 1 else 'rows'} {listed(map(str, rows))}"
 
 
 def text_column(cells: Sequence[str]) -> pa.Array:

@@ -16,8 +16,8 @@ import pyarrow.csv
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import MAX_LINE
-from mscgl.base.problems import count, listed
-from mscgl.graphs.tables.cells import Cells, collect
+from mscgl.base.problems import count
+from mscgl.graphs.tables.cells import Cells, collect, row_numbers
 from mscgl.graphs.tables.headers import HEADER_WITHIN, Columns
 from mscgl.graphs.tables.opening import encoding_of, read_lines
 
@@ -86,7 +86,7 @@ class _Body:
         places = self.wanted.places(self.header)
         cells = collect(self.header, places, self._rows(quoting, long), self.first_row)
         if long:
-            rows = f"{'rows' if len(long) > 1 else 'row'} {listed(map(str, long))}"
+            rows = row_numbers(long)
             if not self._only_text_overflows(cells, places, np.array(long) - self.first_row):
                 raise InputError(
                     f"{self.wanted.path}, {rows}: more cells than the header's {len(self.header)}; "

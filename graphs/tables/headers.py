@@ -60,11 +60,12 @@ class Columns:
     def locate(self, readings: Sequence[Sequence[Sequence[str]]]) -> tuple[int, int, Sequence[str]]:
         """(reading, row, header). In a file with no header the row is -1, and the names are positions."""
         tops = [next((row for row in top if "".join(row).strip()), ()) for top in readings]
-        reading = max(range(len(tops)), key=lambda at: len(tops[at]), default=0)
         numbers = {name for name in (*self.required, *self.optional) if name.isdecimal()}
         counted = numbers >= set(self.required) and all(numbers - set(top) for top in tops)
         if any(tops) and (self.layout.header_rows == 0 or (self.layout.header_rows is None and counted)):
-            header = [str(place + 1) for place in range(max(map(len, readings[reading])))]
+            widths = [sorted(len(row) for row in top if any(row)) or [0] for top in readings]
+            reading = max(range(len(tops)), key=lambda at: widths[at][len(widths[at]) // 4])
+            header = [str(place + 1) for place in range(widths[reading][-1])]
             self.find_header([[header]])
             return reading, -1, header
         reading, row = self.find_header(readings)

@@ -1,12 +1,16 @@
 """From a file on disk to its lines: unpacking and decoding, within the stated limits."""
 
+import bz2
+import gzip
 import json
 import lzma
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import pyarrow as pa
 
@@ -15,7 +19,13 @@ from mscgl.base.files import MAX_LINE, MIB
 from mscgl.base.problems import listed, quoted
 from mscgl.graphs.tables.headers import Columns
 
-PACKED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_UNPACKERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": partial(pa.input_stream, compression="zstd"),
+}
+PACKED = (*_UNPACKERS, ".zip")
 MAX_EXPANSION = 100
 """Times its packed size that a file may unpack to, once past 64 MiB. Real tables reach about 10."""
 
@@ -34,7 +44,7 @@ def unpacked(path: Path, suffixes: tuple[str, ...]) -> Iterator[Path]:
             name = _only_table(archive, path, suffixes)
             source = stack.enter_context(archive.open(name))
         else:
-            source = stack.enter_context((lzma.open if suffix == ".xz" else pa.input_stream)(path))
+            source = stack.enter_context(_UNPACKERS[suffix](path))
         copy = Path(
             stack.enter_context(tempfile.TemporaryDirectory()), "table" + (Path(name).suffix or ".csv")
         )

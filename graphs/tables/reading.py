@@ -43,7 +43,7 @@ def find_table(folder: Path, stem: str) -> Path | None:
 
 def name_of(table: Table) -> Path:
     """What messages call a table."""
-    return Path("the table") if isinstance(table, pd.DataFrame) else table
+    return Path("table") if isinstance(table, pd.DataFrame) else table
 
 
 def read_table(

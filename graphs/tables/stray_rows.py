@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mscgl.base.problems import listed
-from mscgl.graphs.tables.cells import Cells
+from mscgl.graphs.tables.cells import Cells, row_numbers
 from mscgl.graphs.tables.headers import Columns
 
 _FIELD_NAME = re.compile(r"(?:::)?[a-z][a-z_]*[0-9]?(?:[\[#]\S*)?")
-_UNIT = re.compile(r"[-–—]*|\(.{0,20}\)|\[.{0,20}\]")
+_UNIT_OR_TYPE = re.compile(
+    r"[-–—]*|\(.{0,20}\)|\[.{0,20}\]|required|optional|mandatory|string|text|int|integer|number", re.I
+)
 _COMPARED = 50
 
 
@@ -24,8 +25,8 @@ def drop_repeated_header(cells: Cells, wanted: Columns) -> None:
         forms = pa.array([caption, f"\ufeff{caption}", f'\ufeff"{caption}"'], column.type)
         repeats = repeats[pc.is_in(column, value_set=forms).to_numpy(zero_copy_only=False)]
     if len(repeats) and len(cells.columns) > 1:
-        rows = listed(map(str, cells.rows[repeats]))
-        cells.notes.append(f"the header is repeated, and passed over, in row {rows}")
+        rows = row_numbers(cells.rows[repeats])
+        cells.notes.append(f"the header is repeated, and passed over, in {rows}")
         cells.keep(~np.isin(np.arange(len(cells.rows)), repeats))
 
 
@@ -40,8 +41,8 @@ def drop_second_header(cells: Cells, wanted: Columns) -> None:
             any(test(first) and not any(map(test, others)) for test in (_names_fields, _gives_units))
         )
     if further:
-        rows = listed(map(str, cells.rows[:further]))
-        cells.notes.append(f"row {rows} read as part of the header; --header-rows 1 reads it as data")
+        rows = row_numbers(cells.rows[:further])
+        cells.notes.append(f"{rows} read as part of the header; --header-rows 1 reads it as data")
         cells.keep(np.arange(len(cells.rows)) >= further)
 
 
@@ -51,4 +52,4 @@ def _names_fields(row: tuple[str, ...]) -> bool:
 
 
 def _gives_units(row: tuple[str, ...]) -> bool:
-    return all(map(_UNIT.fullmatch, row))
+    return all(map(_UNIT_OR_TYPE.fullmatch, row))

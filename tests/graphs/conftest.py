@@ -31,6 +31,11 @@ class Shop(BaseHTTPRequestHandler):
         if kind == "gone" or (kind == "busy" and server.requests[self.path] == 1):
             self.send_error(404 if kind == "gone" else 503)
             return
+        if kind == "wait" and server.requests[unquote(self.path)] == 1:
+            self.send_response(429)
+            self.send_header("Retry-After", unquote(self.path.split("/")[2]))
+            self.end_headers()
+            return
         if kind == "silent":
             time.sleep(0.8)
             return

@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from mscgl.graphs.importers import downloads
 from mscgl.graphs.importers.downloads import download
 from mscgl.graphs.importers.settings import DownloadSettings
 
@@ -16,6 +17,16 @@ def test_pictures_are_fetched_once_through_redirects_and_a_busy_server(shop, tmp
     assert [shade(path) for path in paths[:5]] == [1, 1, 2, 9, 3]
     assert (paths[5:], notes) == (["", "local.png"], [])
     assert (shop.requests["/grey/1.png"], shop.requests["/busy/3"]) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "pause"), [("7", 7), ("soon", 0.5), ("Sun, 06 Nov 1994 08:49:37 GMT", 0.5)]
+)
+def test_a_busy_server_gets_the_pause_that_it_asks_for(shop, tmp_path, monkeypatch, header, pause):
+    pauses, chosen = [], downloads._pause
+    monkeypatch.setattr(downloads, "_pause", lambda state: pauses.append(chosen(state)) or 0)
+    assert all(download([f"{shop.url}/wait/{header}"], tmp_path, DownloadSettings(), []))
+    assert pauses == [pause]
 
 
 def test_downloads_run_in_parallel(shop, tmp_path):
@@ -40,6 +51,7 @@ def test_an_interrupted_download_goes_on_where_it_stopped(shop, tmp_path):
     ("path", "cause"),
     [
         ("/gone", "HTTP status 404"),
+        ("/wait/3600", "a pause of over 120 seconds"),
         ("/page", "is not a picture"),
         ("/huge", "past the limit of 0.2 MiB"),
         ("/endless", "past the limit of 0.2 MiB"),
