@@ -64,7 +64,7 @@ def find_ids(cells: pd.Series, ids: pd.Series) -> np.ndarray:
     known = pa.array(ids.astype(TEXT))
 
     def search(values: pd.Series) -> np.ndarray:
-        return np.array(pc.index_in(pa.array(values), value_set=known).fill_null(-1))
+        return np.asarray(pc.index_in(pa.array(values), value_set=known).fill_null(-1)).copy()
 
     found = search(cells)
     if (absent := found < 0).any():

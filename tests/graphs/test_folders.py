@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 
 from mscgl import demo_data
 from mscgl.base.errors import InputError
-from mscgl.graphs.edges import as_kinds, undirected
+from mscgl.graphs.edges import as_kinds, find_ids, undirected
 from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders
 from mscgl.graphs.importers.recipe import MARK, Recipe
 from mscgl.graphs.splits import NONE, TEST, TRAIN
+from mscgl.graphs.tables import TEXT
 from tests.streams import write_stream, write_task
 
 NODES = "id,text,label,split\n1,a,x,train\n2,é,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
@@ -290,6 +291,11 @@ def test_a_learned_task_has_its_own_settings_and_cannot_block_the_others(tmp_pat
 def test_edges_become_the_sorted_set_of_unordered_pairs(pairs):
     edges = undirected(np.array(pairs, np.int32).reshape(-1, 2).T, 7)
     assert list(map(tuple, edges.T.tolist())) == sorted({(min(p), max(p)) for p in pairs if p[0] != p[1]})
+
+
+def test_ids_are_found_in_a_column_of_several_chunks_as_large_files_give():
+    cells = pd.concat([pd.Series(chunk, dtype=TEXT) for chunk in (["b", "12.0"], ["c"])])
+    assert find_ids(cells, pd.Series(["12", "b"])).tolist() == [1, 0, -1]
 
 
 def test_reading_imports_no_torch(tmp_path):
