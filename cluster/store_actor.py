@@ -5,14 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mscgl.base.errors import MscglError
 from mscgl.trainers.store import ParameterStore
-from mscgl.trainers.store.manifest import Manifest
+from mscgl.trainers.store.manifest import Change, Manifest
+from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
-from mscgl.trainers.store.weights import Arrays, Block, Trained
+from mscgl.trainers.store.weights import Block, Trained, Weights
 
 
 class RemoteStore:
@@ -27,11 +29,14 @@ class RemoteStore:
     def block(self, name: str) -> Block:
         return self._call("block", name)
 
-    def own(self, name: str) -> Arrays:
-        return self._call("own", name)
+    def member(self, task: str, name: str) -> Weights:
+        return self._call("member", task, name)
 
-    def commit(self, trained: Trained, retention: Retention, generation: int) -> None:
-        self._call("commit", trained, retention, generation)
+    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]:
+        return self._call("inheritance", name, rows)
+
+    def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None:
+        self._call("commit", trained, retention, generation, change)
 
     def _call(self, method: str, *arguments: Any) -> Any:
         try:

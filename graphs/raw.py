@@ -41,6 +41,11 @@ class Items:
         return np.array([not key for key in self.keys], dtype=bool)
 
     @property
+    def hashes(self) -> np.ndarray:
+        """As `Modality.keys`."""
+        return np.frombuffer(b"".join(key[:8] or bytes(8) for key in self.keys), "<u8")
+
+    @property
     def gaps(self) -> str:
         """A note that counts the nodes with none."""
         noun = "picture" if self.kind == "image" else "text"

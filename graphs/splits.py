@@ -42,7 +42,7 @@ class Split:
         return {"train": len(self.train.nodes), "val": len(self.val.nodes), "test": len(self.test_nodes)}
 
     def task(self, name: str, graph: Graph) -> Task:
-        training = TrainingTask(name, graph, self.classes, self.train, self.val)
+        training = TrainingTask(name, graph, self.classes, self.train, self.val, tested=self.test_nodes)
         return Task(training, self.test_nodes, self.test_labels)
 
 

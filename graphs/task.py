@@ -86,6 +86,14 @@ class Labelled:
     labels: np.ndarray
     """int64 positions in the task's classes."""
 
+    def of(self, places: np.ndarray) -> "Labelled":
+        """Some of them, by position or by a mask."""
+        return Labelled(self.nodes[places], self.labels[places])
+
+    def __add__(self, other: "Labelled") -> "Labelled":
+        nodes, labels = np.concatenate([self.nodes, other.nodes]), np.concatenate([self.labels, other.labels])
+        return Labelled(nodes, labels).of(nodes.argsort(kind="stable"))
+
 
 @dataclass(frozen=True)
 class TrainingTask:
@@ -99,13 +107,10 @@ class TrainingTask:
     val: Labelled
     names: Graph | None = None
     """A node for each class, whose text is its name. None where the task has no text."""
-
-    @property
-    def labelled(self) -> Labelled:
-        """The training and validation nodes together."""
-        nodes = np.concatenate([self.train.nodes, self.val.nodes])
-        order = nodes.argsort()
-        return Labelled(nodes[order], np.concatenate([self.train.labels, self.val.labels])[order])
+    tested: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """Which nodes are test nodes, so that no weight that was trained on one is inherited."""
+    seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    """The training nodes that inherited weights were trained on."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ class ModelSettings(Settings):
     literal: bool = False
     """Read the paper's operators and its tanh head as they are printed."""
     linear_path: bool = True
-    """Add a logistic regression on own and neighbours' features, weighted on validation data."""
+    """Blend the network with the other members. Without them, it answers alone."""
 
 
 class Architecture(Settings):

@@ -1,6 +1,7 @@
 """A task as a search receives it. Importing this does not import torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from mscgl.graphs.task import TrainingTask
 
@@ -13,3 +14,6 @@ class Assignment:
     fingerprint: str
     sampled: bool = False
     """Whether it is too large to train on whole."""
+    own_ids: bool = True
+    origin: dict[str, Any] = field(default_factory=dict)
+    """For its card: its `reading`, its `recipe`, and the classes that were `renamed`."""

@@ -1,10 +1,10 @@
-"""The three kinds of work that a worker does for a task: a trial, a finalist, and the linear path."""
+"""The work that a worker does for a task's network: a trial, and a finalist."""
 
 import platform
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -15,14 +15,14 @@ from mscgl.models.architecture import Architecture
 from mscgl.search.settings import LearnerSettings
 from mscgl.trainers.batches import Batches, Neighbourhoods, whole_graph
 from mscgl.trainers.checks import Check
-from mscgl.trainers.footprint import thin
 from mscgl.trainers.growth import GrowingNetwork
 from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.linear import Lesson, LinearFit, fit_linear_path
 from mscgl.trainers.loop import Training, outputs
-from mscgl.trainers.store.manifest import Manifest
+from mscgl.trainers.members.member import judged
+from mscgl.trainers.store.manifest import Change, Manifest
+from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
-from mscgl.trainers.store.weights import Arrays, Block, Trained
+from mscgl.trainers.store.weights import Arrays, Block, Trained, Weights
 
 
 class Store(Protocol):
@@ -30,8 +30,10 @@ class Store(Protocol):
 
     def manifest(self) -> Manifest: ...
     def block(self, name: str) -> Block: ...
-    def own(self, name: str) -> Arrays: ...
-    def commit(self, trained: Trained, retention: Retention, generation: int) -> None: ...
+    def member(self, task: str, name: str) -> Weights: ...
+
+    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]: ...
+    def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None: ...
 
 
 def random_for(settings: LearnerSettings, *purpose: object) -> np.random.Generator:
@@ -47,7 +49,7 @@ class Context:
     store: Store
     settings: LearnerSettings
     first: bool
-    """Whether the store holds no other task."""
+    """Whether there is no block that it may start from."""
     sampled: bool
 
 
@@ -127,34 +129,20 @@ class FinalistJob(_NetworkJob):
     def __call__(self, device: torch.device) -> Iterator[Finalist]:
         task = self.context.data()
         inputs = _inputs(task.graph, device)
-        training = self._training(inputs, task.train, task.val, "final").run()
+        held = judged(task)
+        val = held.of(np.isin(held.nodes, task.val.nodes))
+        training = self._training(inputs, task.train, val, "final").run()
         training.keep_best()
-        validation, _ = outputs(training.learner, self._batches(inputs, task.val, training=False))
+        validation, _ = outputs(training.learner, self._batches(inputs, val, training=False))
         if self.context.settings.training.refit and training.best is not None:
             epochs = training.best.epoch
-            training = self._training(inputs, _together(task.train, task.val), None, "final").run(epochs)
+            training = self._training(inputs, task.train + task.val, None, "final").run(epochs)
             training.keep_best()
         assert isinstance(training.learner, GrowingNetwork)
         own, deltas = training.learner.export()
         for name, scaling in inputs.scalings.items():
-            own |= {f"mean.{name}": scaling.mean, f"scale.{name}": scaling.scale}
+            own |= scaling.arrays(name)
         yield Finalist(own, deltas, validation.numpy())
-
-
-@dataclass(frozen=True, eq=False)
-class LinearJob:
-    """Fit the linear path."""
-
-    context: Context
-    lessons: tuple[Lesson, ...]
-
-    def __call__(self, device: torch.device) -> Iterator[LinearFit]:
-        task, settings = self.context.data(), self.context.settings
-        if self.context.sampled:
-            task = replace(
-                task, train=thin(task.train, settings.scale.labels, random_for(settings, task.name))
-            )
-        yield fit_linear_path(_inputs(task.graph, device), task, self.lessons, settings.training.refit)
 
 
 _latest: list[Inputs] = []
@@ -166,9 +154,3 @@ def _inputs(graph: Graph, device: torch.device) -> Inputs:
         _latest.clear()
         _latest.append(Inputs(graph, device))
     return _latest[0]
-
-
-def _together(one: Labelled, other: Labelled) -> Labelled:
-    nodes, labels = np.concatenate([one.nodes, other.nodes]), np.concatenate([one.labels, other.labels])
-    order = nodes.argsort()
-    return Labelled(nodes[order], labels[order])

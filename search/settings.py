@@ -43,11 +43,17 @@ class SearchSettings(Settings):
     space: SpaceSettings = SpaceSettings()
 
 
+STEERING = ("members", "training", "search", "scale", "store")
+"""The groups that are recorded with each task."""
+
+
 class LearnerSettings(Settings):
     """All that decides what is learned from encoded tasks."""
 
     seed: int = Field(0, ge=0)
     """Seeds the split, the search and the weights."""
+    members: tuple[str, ...] = ()
+    """Which of words, names, features, linear, links, labels, summary and network to blend. Empty: all."""
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     store: StoreSettings = StoreSettings()

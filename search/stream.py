@@ -1,5 +1,6 @@
 """Learn tasks one after another (Cai et al., WWW 2022, Algorithm 1): search, retrain, commit."""
 
+import math
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,7 @@ from mscgl.search.schedule import Failure, Job
 from mscgl.search.searchers import RandomSearch, Searcher
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.task_search import Share, TaskSearch
+from mscgl.trainers.store.manifest import Change
 
 
 class Observer:
@@ -38,7 +40,11 @@ class StreamSearch:
         journal: Journal,
         observer: Observer,
         share: Share = lambda task: lambda: task,
+        change: Change | None = None,
+        deadline: float = math.inf,
     ) -> None:
+        """`deadline` is the `time.monotonic()` by which every task should be stored."""
+        self._change, self._deadline = change or Change(what="learn"), deadline
         self._assignments = deque(assignments)
         self._settings, self._store, self._journal = settings, store, journal
         self._observer, self._share = observer, share
@@ -92,7 +98,7 @@ class StreamSearch:
         search, searcher = self._current
         trained = search.result()
         self._journal.keep_state(search.id.generation, searcher.state())
-        self._store.commit(trained, self._settings.store.retention, search.id.generation)
+        self._store.commit(trained, self._settings.store.retention, search.id.generation, self._change)
         self._assignments.popleft()
         self._current = None
         self._observer.on_commit(search.id.task)

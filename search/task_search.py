@@ -1,15 +1,16 @@
-"""All the work for one task, in order: the linear path and the trials, then the finalists."""
+"""All the work for one task, in order: the cheap members, the trials, then the finalists."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from mscgl.base.errors import MscglError
 from mscgl.graphs.task import TrainingTask
 from mscgl.models.architecture import Architecture
+from mscgl.search.assembly import Assembly, MemberJob, Searched
 from mscgl.search.assignment import Assignment
-from mscgl.search.jobs import Context, Finalist, FinalistJob, LinearJob, Store, TrialJob, random_for
+from mscgl.search.jobs import Context, Finalist, FinalistJob, Store, TrialJob, random_for
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.search.nas.ranking import leaders
 from mscgl.search.nas.trials import Trials
@@ -17,21 +18,18 @@ from mscgl.search.schedule import Failure, Job
 from mscgl.search.searchers import Searcher
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.space import SearchSpace, parse_cell
-from mscgl.search.winner import choose_winner
-from mscgl.trainers.footprint import subgraph, thin
+from mscgl.trainers.blend import loss
+from mscgl.trainers.footprint import subgraph
 from mscgl.trainers.growth import dense_size
-from mscgl.trainers.linear import Lesson, LinearFit
-from mscgl.trainers.store.manifest import InputRecord, TaskCard
-from mscgl.trainers.store.parameter_store import without
+from mscgl.trainers.members.member import dense_modalities
 from mscgl.trainers.store.sharing import block_keys, find_reference
-from mscgl.trainers.store.weights import Delta, Trained
+from mscgl.trainers.store.weights import Delta, Trained, Weights
 
 Share = Callable[[TrainingTask], Callable[[], TrainingTask]]
 """Makes a task reachable from the workers."""
 
 _PLAIN_CELL = parse_cell("const/mean/elu+self")
 _WINNERS_TRIED = 2
-_LESSONS = 6
 
 
 class TaskSearch:
@@ -47,50 +45,42 @@ class TaskSearch:
         share: Share,
         on_trial: Callable[[TrialRecord, dict[str, float]], None],
     ) -> None:
-        task, sampled, manifest = assignment.task, assignment.sampled, store.manifest()
+        self._assembly = assembly = Assembly(assignment, settings, store)
+        task, self._manifest = assembly.task, assembly.manifest
         self.id = SearchId(
-            task=task.name, fingerprint=assignment.fingerprint, generation=manifest.generation + 1
+            task=task.name, fingerprint=assembly.search, generation=store.manifest().generation + 1
         )
-        self._settings, self._store = settings, store
-        self._manifest = without(
-            manifest, task.name
-        )  # a task that is learned again does not start from itself
-        self._inputs = {
-            name: InputRecord(source=modality.source, width=modality.features.shape[1])
-            for name, modality in task.graph.modalities.items()
-        }
-        random = random_for(settings, task.name, "sample")
-        self._task = (
-            replace(task, val=thin(task.val, settings.scale.labels // 5, random)) if sampled else task
-        )
+        self._settings = settings
+        self._inputs = {name: assembly.inputs[name] for name in dense_modalities(task.graph)}
         self._final = self._trial = Context(
-            share(self._task), store, settings, not self._manifest.tasks, sampled
+            share(task), store, settings, not self._manifest.blocks, assignment.sampled
         )
-        if sampled:
-            sample = share(subgraph(self._task, settings.scale.search_nodes, random))
-            self._trial = replace(self._final, data=sample, sampled=False)
+        if assignment.sampled and assembly.searches:
+            sample = subgraph(task, settings.scale.search_nodes, random_for(settings, task.name, "sample"))
+            self._trial = replace(self._final, data=share(sample), sampled=False)
 
         space = SearchSpace(list(self._inputs), settings.search.space, settings.model.literal)
-        winners = [record.card.architecture for record in self._manifest.tasks[::-1][:_WINNERS_TRIED]]
-        favourites = [*winners, space.uniform(_PLAIN_CELL)] if settings.search.carry else []
+        winners = [
+            Architecture.model_validate(record.members["network"].spec["architecture"])
+            for record in store.manifest().without(task.name).tasks[::-1]
+            if "network" in record.members
+        ]
+        favourites = [*winners[:_WINNERS_TRIED], space.uniform(_PLAIN_CELL)] if settings.search.carry else []
         self.trials = Trials(self.id, space, searcher, favourites, settings, journal, on_trial)
-        self._waiting: deque[Job] = deque()
-        if settings.model.linear_path:
-            self._waiting.append(LinearJob(self._final, tuple(self._lessons())))
-        self._linear: LinearFit | None = None
+        self._waiting: deque[Job] = deque(assembly.jobs(self._final.data))
         self._finalists: dict[FinalistJob, Finalist | Failure | None] = {}
 
     @property
     def finished(self) -> bool:
-        has_linear = self._linear is not None or not self._settings.model.linear_path
-        return has_linear and bool(self._finalists) and all(self._finalists.values())
+        retrained = bool(self._finalists) and all(self._finalists.values())
+        return self._assembly.fitted and (retrained or not self._assembly.searches)
 
     def next_job(self) -> Job | None:
-        if self.trials.finished and not self._finalists:
+        if self._assembly.searches and self.trials.finished and not self._finalists:
             self._call_finalists()
         if self._waiting:
             return self._waiting.popleft()
-        if proposal := self.trials.propose():
+        if self._assembly.searches and (proposal := self.trials.propose()):
             number, architecture = proposal
             return TrialJob(self._trial, number, architecture, self._references(architecture))
         return None
@@ -98,43 +88,53 @@ class TaskSearch:
     def on_report(self, job: Any, report: Any) -> bool:
         if isinstance(job, TrialJob):
             return self.trials.report(job.number, report)
-        if isinstance(job, FinalistJob):
-            self._finalists[job] = report
+        if isinstance(job, MemberJob):
+            self._assembly.fits[job.name] = report
         else:
-            self._linear = report
+            self._finalists[job] = report
         return False
 
     def on_failure(self, job: Any, failure: Failure) -> None:
         if isinstance(job, TrialJob):
             self.trials.end(job.number, failure.kind, failure.cause)
-        elif isinstance(job, FinalistJob):
-            self._finalists[job] = failure
+        elif isinstance(job, MemberJob):
+            raise MscglError(f"{self.id.task}: the member {job.name} failed: {failure}")
         else:
-            raise MscglError(f"{self.id.task}: the linear path failed: {failure}")
+            self._finalists[job] = failure
 
     def result(self) -> Trained:
-        """The winner, once the schedule has finished."""
+        """With the finalist whose blend has the lowest validation loss, once the schedule has finished."""
+        assembly = self._assembly
+        if not assembly.searches:
+            return assembly.trained([], 0)
         done = {job: result for job, result in self._finalists.items() if isinstance(result, Finalist)}
         if not done:
             raise MscglError(f"{self.id.task}: retraining failed: {next(iter(self._finalists.values()))}")
-        winner = choose_winner(self._task, list(done.values()), self._linear)
-        job, finalist = list(done.items())[winner.place]
-        model, classes = self._settings.model, self._task.classes
-        widths = {name: record.width for name, record in self._inputs.items()}
-        linear = sum(array.size for array in self._linear.arrays.values()) if self._linear else 0
-        card = TaskCard(
-            name=self.id.task,
-            fingerprint=self.id.fingerprint,
-            classes=classes,
-            inputs=self._inputs,
-            architecture=job.architecture,
-            model=model,
-            trials=len(self.trials.ended),
-            validation_accuracy=winner.accuracy,
-            dense_parameters=dense_size(job.architecture, widths, len(classes), model) + linear,
+        rows = assembly.validation.rows
+        networks = [self._searched(job, finalist) for job, finalist in done.items()]
+        winner = min(networks, key=lambda one: loss(assembly.joined(one.validation).blended, rows.labels))
+        return assembly.trained([winner], len(self.trials.ended))
+
+    def _searched(self, job: FinalistJob, finalist: Finalist) -> Searched:
+        task, model, architecture = self._assembly.task, self._settings.model, job.architecture
+        keys, choices = (
+            block_keys(architecture, self._inputs, model),
+            [one for *_, one in architecture.slots()],
         )
-        keys = block_keys(job.architecture, self._inputs, model)
-        return Trained(card, winner.own, tuple(map(Delta, keys, job.references, finalist.deltas)))
+        spec = {
+            "architecture": architecture.model_dump(mode="json"),
+            "model": model.model_dump(mode="json"),
+            "classes": len(task.classes),
+        }
+        widths = {name: record.width for name, record in self._inputs.items()}
+        return Searched(
+            Weights(
+                finalist.own, spec, deltas=tuple(map(Delta, keys, choices, job.references, finalist.deltas))
+            ),
+            finalist.validation,
+            str(architecture),
+            dense_size(architecture, widths, len(task.classes), model),
+        )
 
     def _call_finalists(self) -> None:
         best = leaders(self.trials.ended)[: self._settings.search.finalists]
@@ -155,19 +155,3 @@ class TaskSearch:
             find_reference(self._manifest, key, choice, self._settings.store)
             for key, (*_, choice) in zip(keys, architecture.slots(), strict=True)
         )
-
-    def _lessons(self) -> Iterator[Lesson]:
-        """From the latest tasks with the same inputs, those that have class names in common first."""
-        if self._settings.store.sharing == "none":
-            return
-
-        def common(card: TaskCard) -> list[str]:
-            return [name for name, record in card.inputs.items() if self._inputs.get(name) == record]
-
-        cards = [record.card for record in reversed(self._manifest.tasks)]
-        cards = [card for card in cards if card.model.linear_path and common(card)]
-        for card in sorted(cards, key=lambda card: set(card.classes).isdisjoint(self._task.classes))[
-            :_LESSONS
-        ]:
-            own = self._store.own(card.name)
-            yield Lesson(card.classes, {name: own[f"linear.weights.{name}"] for name in common(card)})

@@ -8,6 +8,7 @@ from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import run_inline
 from mscgl.search.stream import Observer, StreamSearch
 from mscgl.trainers.footprint import GIB
+from mscgl.trainers.members.member import NO_LABELS
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.threads import threads
@@ -31,6 +32,7 @@ def learn_inline(folder, tasks, settings=None, *, observer=None, sampled=False, 
     """Learn the `Task`s into the run folder, and return its store."""
     folder.mkdir(parents=True, exist_ok=True)
     store = ParameterStore(folder / "store")
+    store.prepare()
     assignments = [Assignment(task.training, "fingerprint", sampled) for task in tasks]
     resolved = run_settings(preset, settings=TINY | (settings or {}))
     with threads(1):
@@ -39,8 +41,9 @@ def learn_inline(folder, tasks, settings=None, *, observer=None, sampled=False, 
     return store
 
 
-def probabilities(store, task, memory=8 * GIB):
-    return Predictor(store.load(task.training.name))(task.training.graph, memory).probabilities
+def probabilities(store, task, memory=8 * GIB, known=NO_LABELS):
+    predictor = Predictor(store.load(task.training.name))
+    return predictor(predictor.scene(task.training.graph, known, memory), whole=True).probabilities
 
 
 def measured(store, task):

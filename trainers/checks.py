@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
+from mscgl.trainers.blend import tempered_loss
 from mscgl.trainers.settings import TrainingSettings
 
 
@@ -15,6 +18,13 @@ class Check(NamedTuple):
     loss: float
     merit: float
     """What epochs and trials are ranked by: higher is better."""
+
+
+def score(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Accuracy in percent, and the tempered loss. Raises FloatingPointError if a logit is not finite."""
+    if not np.isfinite(logits).all():
+        raise FloatingPointError("the outputs are not finite")
+    return 100 * float(np.mean(logits.argmax(axis=1) == labels)), tempered_loss(logits, labels)
 
 
 def merit(accuracy: float, loss: float, settings: TrainingSettings) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.task import Graph, Labelled, Modality, TrainingTask
+from mscgl.graphs.task import Labelled, TrainingTask
 from mscgl.models.architecture import HOPS
 from mscgl.trainers.settings import ScaleSettings
 
@@ -93,14 +93,11 @@ def subgraph(task: TrainingTask, nodes: int, random: np.random.Generator) -> Tra
     neighbours = np.unique(touching[~inside[touching]])
     inside[random.permutation(neighbours)[: max(0, nodes - inside.sum())]] = True
     rows, number = np.flatnonzero(inside), np.cumsum(inside) - 1
-    modalities = {
-        name: Modality(one.features[rows], one.source, None if one.missing is None else one.missing[rows])
-        for name, one in graph.modalities.items()
-    }
-    edges = number[graph.edges[:, inside[graph.edges].all(axis=0)]]
     return replace(
         task,
-        graph=Graph([graph.ids[row] for row in rows], modalities, edges),
+        graph=graph.of(rows),
+        tested=rows[:0],
+        seen=rows[:0],
         train=Labelled(number[train.nodes], train.labels),
         val=Labelled(number[val.nodes], val.labels),
     )

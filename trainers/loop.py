@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mscgl.trainers.batches import Batch, Batches
-from mscgl.trainers.checks import Check, merit
-from mscgl.trainers.scoring import score
+from mscgl.trainers.checks import Check, merit, score
 from mscgl.trainers.settings import TrainingSettings
 
 
@@ -93,7 +92,7 @@ class Training:
         if not math.isfinite(train_loss):
             raise FloatingPointError(f"the loss is {train_loss} at epoch {self.epoch}")
         with self._averaged():
-            accuracy, loss = score(*outputs(self.learner, val))
+            accuracy, loss = score(*(part.numpy() for part in outputs(self.learner, val)))
         check = Check(self.epoch, train_loss, accuracy, loss, merit(accuracy, loss, self.settings))
         self.curve.append(check)
         if self.best is None or self._kept is None or check.merit > self.best.merit:

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 from statistics import fmean
+from typing import Any
 
 import numpy as np
+from pydantic import model_validator
+from scipy import sparse
 
 from mscgl.base.settings import Settings
 
+DENSE_CLASSES = 200
 _CALIBRATION_BINS = 10
+_COVERAGE_POINTS = 50
 Matrix = Sequence[Sequence[float | None]]
 """Row i: the accuracy on tasks 0..i after learning task i, or None where it was not measured."""
 
@@ -18,32 +23,96 @@ class Measurement(Settings):
     accuracy: float
     balanced_accuracy: float
     """The mean of the classes' recalls."""
+    macro_f1: float | None = None
+    roc_auc: float | None = None
+    """The mean over the classes, each against the rest. None for very many classes."""
     calibration_error: float
     """|accuracy − confidence| within each of ten bins of confidence, weighted by the bin's nodes."""
     classes: tuple[str, ...]
     """The task's classes, then any label that only test nodes have."""
-    confusion: tuple[tuple[int, ...], ...]
-    """Rows are true classes, and columns predicted ones."""
+    confusions: tuple[tuple[int, int, int], ...]
+    """The cells of the confusion matrix that are not zero: true class, predicted class, nodes."""
+    confusion: tuple[tuple[int, ...], ...] | None = None
+    """The whole matrix, up to 200 classes. Rows are true classes, and columns predicted ones."""
+    coverage: tuple[tuple[float, float, float], ...] = ()
+    """Some confidences, each with the share of nodes that reach it and the precision among them."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_cells(cls, values: Any) -> Any:
+        """Release 0.1 kept the whole matrix alone."""
+        if isinstance(values, dict) and "confusions" not in values and "confusion" in values:
+            return values | {"confusions": _cells(sparse.coo_array(np.array(values["confusion"])))}
+        return values
 
 
 def measure(
-    classes: Sequence[str], predicted: np.ndarray, confidence: np.ndarray, labels: Sequence[str]
+    classes: Sequence[str],
+    predicted: np.ndarray,
+    confidence: np.ndarray,
+    labels: Sequence[str],
+    probabilities: np.ndarray | None = None,
 ) -> Measurement:
     """`predicted` holds positions in `classes`, for the nodes whose true `labels` are given."""
     names = (*classes, *sorted(set(labels) - set(classes)))
     position = {name: index for index, name in enumerate(names)}
     true = np.array([position[label] for label in labels])
-    confusion = np.zeros((len(names), len(names)), int)
-    np.add.at(confusion, (true, predicted), 1)
-    right, sizes = true == predicted, confusion.sum(axis=1)
+    right, counts = true == predicted, _counts(true, predicted, len(names))
     bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
+    order = np.argsort(-confidence, kind="stable")
+    taken, hits = (
+        np.unique(np.linspace(1, len(true), _COVERAGE_POINTS + 1)[1:].astype(int)),
+        right[order].cumsum(),
+    )
+    curve = np.array([confidence[order][taken - 1], 100 * taken / len(true), 100 * hits[taken - 1] / taken])
     return Measurement(
         accuracy=100 * right.mean(),
-        balanced_accuracy=100 * np.mean(confusion.diagonal()[sizes > 0] / sizes[sizes > 0]),
+        balanced_accuracy=balanced_accuracy(true, predicted),
+        macro_f1=macro_f1(true, predicted),
+        roc_auc=None if probabilities is None else roc_auc(true, probabilities),
         calibration_error=100 * np.abs(np.bincount(bins, right - confidence)).sum() / len(true),
         classes=names,
-        confusion=confusion.tolist(),
+        confusions=_cells(counts),
+        confusion=counts.toarray().tolist() if len(names) <= DENSE_CLASSES else None,
+        coverage=curve.T.round(4).tolist(),
     )
+
+
+def confusion(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
+    """Rows are true classes, and columns predicted ones."""
+    return _counts(true, predicted, classes).toarray()
+
+
+def balanced_accuracy(true: np.ndarray, predicted: np.ndarray) -> float:
+    sizes = np.bincount(true)
+    return 100 * float(np.mean(np.bincount(true, true == predicted)[sizes > 0] / sizes[sizes > 0]))
+
+
+def macro_f1(true: np.ndarray, predicted: np.ndarray) -> float:
+    either = np.bincount(np.concatenate([true, predicted]))
+    hits = np.bincount(true, true == predicted, len(either))
+    return 100 * float(np.mean(2 * hits[either > 0] / either[either > 0]))
+
+
+def roc_auc(true: np.ndarray, probabilities: np.ndarray) -> float | None:
+    """By the ranks of each class's nodes (Mann and Whitney, 1947). None if the nodes are of one class."""
+    areas = []
+    for label, column in enumerate(probabilities.T):
+        own, others = column[true == label], np.sort(column[true != label])
+        if len(own) and len(others):
+            below = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+            areas.append(below.mean() / (2 * len(others)))
+    return 100 * fmean(areas) if areas else None
+
+
+def _counts(true: np.ndarray, predicted: np.ndarray, classes: int) -> sparse.coo_array:
+    counts = sparse.coo_array((np.ones(len(true), int), (true, predicted)), (classes, classes))
+    counts.sum_duplicates()
+    return counts
+
+
+def _cells(counts: sparse.coo_array) -> Any:
+    return np.transpose([counts.row, counts.col, counts.data]).tolist()
 
 
 def latest(accuracy: Matrix) -> list[float | None]:

@@ -1,144 +1,152 @@
-"""Run a stored task on a graph, layer by layer, in chunks if the graph is large."""
+"""Run a stored task on a graph: each member answers, a few thousand rows at a time, and the blend decides."""
 
-import os
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
+from scipy import sparse
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.task import Graph, Task
-from mscgl.models.adamgnn import AdaMGNN
-from mscgl.models.architecture import LAYERS
-from mscgl.models.linear_path import propagate
-from mscgl.models.sparse import Adjacency
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.metrics import Measurement, measure
-from mscgl.trainers.scaling import Scaling
+from mscgl.base.hashing import gaussians
+from mscgl.graphs.edges import as_kinds
+from mscgl.graphs.task import Graph, Labelled, Task
+from mscgl.trainers.blend import Blend, log_softmax, opinions
+from mscgl.trainers.members.member import NO_LABELS, Needs, Scene
+from mscgl.trainers.members.table import member_named
+from mscgl.trainers.metrics import DENSE_CLASSES, Measurement, measure
 from mscgl.trainers.store.weights import Stored
-from mscgl.trainers.threads import threads
 
-_MEMORY_SHARE = 0.3
-_ROWS = 2**15
-_ONE_THREAD_NODES = 100_000
+_ROWS, _CELLS = 2048, 2**22
+_FEWEST_EXAMPLES = 3
+"""No row is accepted into a class that was trained on fewer."""
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """A row for each node."""
+    """The likeliest classes of some rows."""
 
-    predicted: np.ndarray
-    """Positions in the task's classes."""
-    probabilities: np.ndarray
-    embeddings: np.ndarray
+    classes: np.ndarray
+    """[rows, top] positions in the task's classes, the prediction first."""
+    chances: np.ndarray
+    """[rows, top]: their probabilities."""
+    has: np.ndarray
+    """[rows]: the `Needs` that each met."""
+    probabilities: np.ndarray | None
+    """[rows, classes], if they were asked for."""
+
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.classes[:, 0]
 
     @property
     def confidence(self) -> np.ndarray:
-        """The probability of the predicted class."""
-        return np.take_along_axis(self.probabilities, self.predicted[:, None], axis=1)[:, 0]
+        return self.chances[:, 0]
 
 
 class Predictor:
-    """A task's model, built from the store alone. It runs on the CPU, where results repeat exactly."""
+    """A task's model, built from the store alone."""
 
     def __init__(self, stored: Stored) -> None:
-        self.card = card = stored.card
-        own = stored.own
-        self._own = {name: torch.tensor(array) for name, array in own.items()}
-        self._scalings = {name: Scaling(own[f"mean.{name}"], own[f"scale.{name}"]) for name in card.inputs}
-        units = [own[f"units.{slot}"] for slot in range(len(stored.blocks))]
-        self._matrices = [
-            torch.from_numpy(
-                block.select(1 + choice.self_path, units[slot], units[slot - 1] if layer else None)
-            )
-            for slot, (block, (_, layer, choice)) in enumerate(
-                zip(stored.blocks, card.architecture.slots(), strict=True)
-            )
-        ]
-        widths = {name: record.width for name, record in card.inputs.items()}
-        with torch.random.fork_rng(devices=[]):
-            network = AdaMGNN(card.architecture, widths, list(map(len, units)), len(card.classes), card.model)
-        network.load_state_dict({name: self._own[f"network.{name}"] for name in network.state_dict()})
-        self._network = network.eval()
-
-    def __call__(self, graph: Graph, memory: float) -> Outputs:
-        """`memory` is the machine's, in bytes."""
-        self._check(graph)
-        with torch.no_grad(), threads(1 if len(graph.ids) <= _ONE_THREAD_NODES else os.cpu_count() or 1):
-            return self._run(graph, memory)
-
-    def measure(self, task: Task, memory: float) -> Measurement | None:
-        """The results on a task's test nodes, if it has any."""
-        if not len(task.test_nodes):
-            return None
-        outputs, nodes = self(task.training.graph, memory), task.test_nodes
-        return measure(
-            self.card.classes, outputs.predicted[nodes], outputs.confidence[nodes], task.test_labels
+        self.card, self.blend = stored.card, Blend.of(stored.blend)
+        self.members = {name: member_named(name)(weights) for name, weights in stored.members.items()}
+        outputs = np.array(self.card.outputs)
+        self._merging = sparse.csr_array(
+            (np.ones(len(outputs), np.float32), (np.arange(len(outputs)), outputs))
         )
+        self._lifts = np.exp(self.blend.offsets)
 
-    def _run(self, graph: Graph, memory: float) -> Outputs:
-        inputs, network, budget = (
-            Inputs(graph, scalings=self._scalings),
-            self._network,
-            _MEMORY_SHARE * memory,
-        )
-        last = []
-        for position, name in enumerate(network.modalities):
-            read: Callable[[Tensor | slice], Tensor] = partial(inputs.read, name)
-            for slot in range(position * LAYERS, (position + 1) * LAYERS):
-                h = self._layer(slot, read, inputs.adjacency, budget)
-                read = h.__getitem__
-            last.append(h)
-        embeddings = torch.cat([network.fuse([h[rows] for h in last]) for rows in _slices(inputs.nodes)])
-        members = [network.classify(embeddings)]
-        if self.card.model.linear_path:
-            members.append(self._linear_path(inputs))
-        logits = torch.tensordot(self._own["blend"], torch.stack(members), dims=1)
-        if not logits.isfinite().all():
-            raise InputError(f"the features are too far from those that {self.card.name} was learned on")
-        predicted = (logits + self._own["offsets"]).argmax(dim=1)
-        return Outputs(predicted.numpy(), logits.softmax(dim=1).numpy(), embeddings.numpy())
-
-    def _layer(
-        self, slot: int, read: Callable[[Tensor | slice], Tensor], adjacency: Adjacency, budget: float
-    ) -> Tensor:
-        layer, matrix = self._network.layers[slot], self._matrices[slot]
-        _, units, width = matrix.shape
-        copies = 3 if layer.cell.choice.aggregation == "max" else 1  # type: ignore[union-attr]
-        sources = int(budget / (4 * (copies * width + 6 * units)))
-        if adjacency.sources <= sources:
-            return layer(read(slice(None)), adjacency, matrix)
-        out = torch.empty(adjacency.targets, units)
-        chunk = adjacency.offsets[:-1] // max(1, sources // 4)
-        for rows in torch.arange(adjacency.targets).split(
-            chunk.unique_consecutive(return_counts=True)[1].tolist()
-        ):
-            block, nodes = adjacency.block(rows)
-            out[rows] = layer(read(nodes), block, matrix)
-        return out
-
-    def _linear_path(self, inputs: Inputs) -> Tensor:
-        def project(name: str, rows: slice) -> Tensor:
-            return torch.einsum("nw,hwc->nhc", inputs.read(name, rows), self._own[f"linear.weights.{name}"])
-
-        projected = [
-            torch.stack([project(name, rows) for name in inputs.widths]).sum(dim=0)
-            for rows in _slices(inputs.nodes)
-        ]
-        return propagate(inputs.adjacency, torch.cat(projected)) + self._own["linear.bias"]
-
-    def _check(self, graph: Graph) -> None:
-        for name, record in self.card.inputs.items():
+    def scene(self, graph: Graph, known: Labelled = NO_LABELS, memory: float | None = None) -> Scene:
+        """The graph as this task reads it. A task that was learned without links looks at none."""
+        card = self.card
+        for name, record in card.inputs.items():
             if name not in graph.modalities:
-                raise InputError(f"{self.card.name} was learned with the modality {name!r}, which is absent")
+                raise InputError(f"{card.name} was learned with the modality {name!r}, which is absent")
             if (width := graph.modalities[name].features.shape[1]) != record.width:
                 raise InputError(
-                    f"{name}.npy has {width} columns, but {self.card.name} was learned with {record.width}"
+                    f"{name}.npy has {width} columns, but {card.name} was learned with {record.width}"
                 )
+        if not (card.linked and graph.edges.size):
+            return Scene(graph.unlinked(), NO_LABELS, memory)
+        links = as_kinds(graph.edges, graph.links, card.kinds, len(graph.ids)) if card.kinds else {}
+        return Scene(replace(graph, links=links), known, memory)
 
+    def labelled(self, labels: Sequence[str]) -> Labelled:
+        """The rows whose label is a class, under its present name or an earlier one, as outputs."""
+        card = self.card
+        first = {name: at for at, name in reversed(list(enumerate(card.output_names)))}
+        first = {old: first[new] for old, new in card.renamed.items()} | first
+        outputs = np.array([first.get(label, -1) for label in labels], np.int64)
+        return Labelled(np.flatnonzero(outputs >= 0), outputs[outputs >= 0])
 
-def _slices(nodes: int) -> Iterator[slice]:
-    return (slice(start, start + _ROWS) for start in range(0, nodes, _ROWS))
+    def answers(self, scene: Scene, rows: np.ndarray, every: bool = False) -> dict[str, np.ndarray]:
+        """The opinions of the members that count for any of the rows, or of `every` one."""
+        has = scene.memoised("has", scene.has)[rows]
+        return {
+            name: opinions(member.answer(scene, rows))
+            for name, member in self.members.items()
+            if every or self.blend.weights[name][has].any()
+        }
+
+    def logits(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        """[rows, outputs]."""
+        logits = self.blend.logits(self.answers(scene, rows), scene.memoised("has", scene.has)[rows])
+        if not np.isfinite(logits).all():
+            raise InputError(f"the features are too far from those that {self.card.name} was learned on")
+        return logits
+
+    def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """As many rows at a time as the memory bears."""
+        step = max(1, min(_ROWS, _CELLS // len(self.card.outputs)))
+        return (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def __call__(
+        self, scene: Scene, rows: np.ndarray | None = None, top: int = 1, whole: bool = False
+    ) -> Outputs:
+        """For those rows, or all. `whole` asks for the probability of every class."""
+        rows = np.arange(len(scene.graph.ids)) if rows is None else rows
+        classes, chances, every = [], [], []
+        for part in self.parts(rows):
+            outputs = np.exp(log_softmax(self.logits(scene, part)))
+            probabilities, standing = outputs @ self._merging, (outputs * self._lifts) @ self._merging
+            best = (
+                standing.argmax(axis=1)[:, None]
+                if top == 1
+                else np.argsort(-standing, kind="stable")[:, :top]
+            )
+            classes.append(best.copy())
+            chances.append(np.take_along_axis(probabilities, best, axis=1))
+            every += [probabilities] * whole
+        has = scene.memoised("has", scene.has)[rows]
+        return Outputs(
+            np.vstack(classes), np.vstack(chances).clip(max=1), has, np.vstack(every) if whole else None
+        )
+
+    def accepted(self, outputs: Outputs, precision: float) -> np.ndarray:
+        """[rows]: those whose confidence held-out rows have shown to be enough for that precision."""
+        thresholds = np.array([self.blend.threshold(precision, level) for level in Needs])
+        sizes = np.bincount(self.card.outputs, self.card.sizes or None)
+        return (outputs.confidence >= thresholds[outputs.has]) & (
+            sizes[outputs.predicted] >= _FEWEST_EXAMPLES
+        )
+
+    def embed(self, scene: Scene, width: int) -> np.ndarray:
+        """[nodes, width]: what the network's head reads or, with no network, a projection of the logits."""
+        for member in self.members.values():
+            if (embeddings := member.embed(scene)) is not None:
+                return embeddings
+        projection = gaussians(np.arange(len(self.card.outputs)), width) / np.float32(width**0.5)
+        parts = self.parts(np.arange(len(scene.graph.ids)))
+        return np.vstack([self.logits(scene, part) @ projection for part in parts])
+
+    def measure(self, task: Task, memory: float | None = None) -> Measurement | None:
+        """The results on a task's test nodes, if it has any. The other nodes' labels are known."""
+        if not len(task.test_nodes):
+            return None
+        training, classes = task.training, self.card.classes
+        labels = np.full(len(training.graph.ids), "", object)
+        known = training.train + training.val
+        labels[known.nodes] = np.array(training.classes, object)[known.labels]
+        scene = self.scene(training.graph, self.labelled(labels.tolist()), memory)
+        outputs = self(scene, task.test_nodes, whole=len(classes) <= DENSE_CLASSES)
+        true = [self.card.renamed.get(label, label) for label in task.test_labels]
+        return measure(classes, outputs.predicted, outputs.confidence, true, outputs.probabilities)

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 import torch
+from threadpoolctl import threadpool_limits
 
 
 @contextlib.contextmanager
@@ -15,3 +16,10 @@ def threads(count: int) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def all_threads(count: int) -> Iterator[None]:
+    """The same for numpy too, which takes some milliseconds to arrange."""
+    with threadpool_limits(count, "blas"), threads(count):
+        yield

@@ -7,6 +7,8 @@ from pydantic import Field
 
 from mscgl.base.settings import Settings
 
+NO_ENCODER = "none"
+
 
 class EncoderSettings(Settings):
     """The frozen networks that turn texts and pictures into features."""

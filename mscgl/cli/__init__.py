@@ -5,6 +5,7 @@ import sys
 import typer
 
 from mscgl.base.errors import InputError, MscglError
+from mscgl.base.terminal import printable
 from mscgl.cli import comparing, continual, importing, multitask
 
 app = typer.Typer(
@@ -24,5 +25,5 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="mscgl")
     except (MscglError, OSError) as error:
-        print(error, file=sys.stderr)
+        print(printable(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

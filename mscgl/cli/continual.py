@@ -40,13 +40,21 @@ def check(
 def learn(
     stream: Stream,
     out: Annotated[Path, typer.Option(help="The run folder, new or to be added to.")],
-    preset: Preset = "default",
+    preset: Annotated[
+        str | None, typer.Option(help="quick, default, best or paper (default: the run's own).")
+    ] = None,
     config: Config = None,
     settings: Set = None,
     seed: Seed = None,
     workers: Workers = None,
     address: Address = None,
     relearn: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Learn this task again.")] = None,
+    shrink: Annotated[
+        bool, typer.Option("--shrink", help="Let --relearn drop classes or most rows.")
+    ] = False,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Stop searching in time to end by then.")
+    ] = None,
 ) -> None:
     """Learn the tasks that the run does not have yet. The same command resumes after a crash."""
     mscgl.learn(
@@ -59,6 +67,8 @@ def learn(
         workers=workers,
         address=address,
         relearn=relearn or (),
+        shrink=shrink,
+        time_limit=time_limit,
     )
 
 

@@ -14,5 +14,7 @@ Seed = Annotated[int | None, typer.Option(min=0, help="Seeds splits, search and 
 Workers = Annotated[int | None, typer.Option(min=1, help="Trials at once (default: as many as fit).")]
 Address = Annotated[
     str | None,
-    typer.Option(help="A Ray cluster, or `local` (default: this machine's `ray up` cluster, else local)."),
+    typer.Option(
+        help="A Ray cluster, `local`, or `none` for no Ray (default: `ray up`'s cluster, else local)."
+    ),
 ]

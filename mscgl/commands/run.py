@@ -67,9 +67,9 @@ class Run:
         """
         for path in filter(None, (out, embeddings)):
             self._protect(Path(path), graph)
-        ids, classes, outputs = self._outputs(graph, task, settings, quiet)
+        ids, classes, outputs, vectors = self._outputs(graph, task, settings, quiet)
         numbers = {"confidence": outputs.confidence}
-        if probabilities:
+        if probabilities and outputs.probabilities is not None:
             numbers |= {
                 f"p({name})": column for name, column in zip(classes, outputs.probabilities.T, strict=True)
             }
@@ -80,13 +80,13 @@ class Run:
         if out:
             write_table(table, Path(out))
         if embeddings:
-            np.save(buffer := io.BytesIO(), outputs.embeddings)
+            np.save(buffer := io.BytesIO(), vectors)
             write_atomically(Path(embeddings), buffer.getvalue())
         return table
 
     def embed(self, graph: GraphSource, task: str | None = None, *, settings: Overrides = ()) -> np.ndarray:
         """[nodes, model.fusion]: what the task's head reads."""
-        return self._outputs(graph, task, settings, quiet=True)[2].embeddings
+        return self._outputs(graph, task, settings, quiet=True)[3]
 
     def forget(self, task: str) -> list[str]:
         """Drop a task. Returns the tasks that build on its blocks, which therefore stay in the store."""
@@ -98,7 +98,7 @@ class Run:
 
     def _outputs(
         self, source: GraphSource, task: str | None, overrides: Overrides, quiet: bool
-    ) -> tuple[list[str], tuple[str, ...], "Outputs"]:
+    ) -> tuple[list[str], tuple[str, ...], "Outputs", np.ndarray]:
         config = self.folder / CONFIG_FILE
         settings = run_settings(config=config if config.exists() else None, settings=overrides)
         stored = self.store.load(task or self._default_task(source))
@@ -107,7 +107,14 @@ class Run:
             graph = load_graph(source, sources, settings, terminal)
         from mscgl.trainers.predictor import Predictor  # after the input's checks, as torch is slow to import
 
-        return graph.ids, stored.card.classes, Predictor(stored)(graph, machine_memory(settings.scale))
+        predictor = Predictor(stored)
+        scene = predictor.scene(graph, memory=machine_memory(settings.scale))
+        return (
+            graph.ids,
+            stored.card.classes,
+            predictor(scene, whole=True),
+            predictor.embed(scene, settings.model.fusion),
+        )
 
     def _default_task(self, source: GraphSource) -> str:
         name = task_name(Path(source)) if isinstance(source, str | Path) else getattr(source, "name", None)

@@ -29,7 +29,7 @@ def read(folder: Path) -> dict[str, Any] | None:
         "stored": manifest.stored_parameters,
         "growth": Chart.of("tasks learned", "parameters", sizes, from_zero=True),
         "tasks": [
-            _task(record, measured, manifest, store, journal)
+            _task(record, measured, manifest, journal)
             for record, measured in zip(manifest.tasks, results.measurements, strict=True)
         ],
     }
@@ -39,16 +39,14 @@ def _task(
     record: TaskRecord,
     measured: Measurement | None,
     manifest: Manifest,
-    store: ParameterStore,
     journal: Journal,
 ) -> dict[str, Any]:
     card = record.card
-    trials = journal.trials(
-        SearchId(task=card.name, fingerprint=card.fingerprint, generation=record.generation)
-    )
+    trials = journal.trials(SearchId(task=card.name, fingerprint=card.search, generation=record.generation))
     numbers = {name: number for number, name in enumerate(manifest.names, 1)}
     cells: dict[str, list[dict[str, Any]]] = {modality: [] for modality in card.inputs}
-    for (modality, _, choice), name in zip(card.architecture.slots(), record.blocks, strict=True):
+    for name in record.blocks:
+        modality, choice = manifest.blocks[name].key.modality, manifest.blocks[name].choice
         blocks = [manifest.blocks[step] for step in manifest.lineage(name)]
         parts = [
             {"task": block.task, "number": numbers.get(block.task), "rows": block.rows} for block in blocks
@@ -57,9 +55,8 @@ def _task(
     return {
         "card": card,
         "measured": measured,
-        "confusion": measured and Confusion.of(measured.classes, measured.confusion),
+        "confusion": measured and measured.confusion and Confusion.of(measured.classes, measured.confusion),
         "cells": cells,
-        "blend": store.own(card.name)["blend"].tolist(),
         "search": _search(trials),
         "failed": sum(not trial.scored for trial in trials),
     }

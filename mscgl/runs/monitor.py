@@ -1,8 +1,9 @@
 """Show a stream's learning in the terminal and in TensorBoard, and measure it after each commit."""
 
 import functools
+import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mscgl.base.terminal import Terminal, percent
@@ -21,7 +22,7 @@ class Monitor(Observer):
         self,
         folder: Path,
         store: ParameterStore,
-        earlier: Mapping[str, Task],
+        earlier: Mapping[str, Callable[[], Task]],
         new: Mapping[str, Task],
         memory: float,
         terminal: Terminal,
@@ -43,7 +44,7 @@ class Monitor(Observer):
         self._show_progress(trial.search.task)
         if trial.cause:
             self._terminal.say(f"{trial.search.task}: trial {trial.number} {trial.status}: {trial.cause}")
-        folder = self._logs / f"task {trial.search.generation:02} {trial.search.task}"
+        folder = self._logs / f"task {trial.search.generation:02} {_safe(trial.search.task)}"
         events = EventFile(folder / f"trial {trial.number:03}")
         events.add({"trial/architecture": f"    {trial.architecture} ({trial.status})"})
         for check in trial.curve:
@@ -54,7 +55,7 @@ class Monitor(Observer):
 
     def on_commit(self, name: str) -> None:
         self._terminal.progress(f"{name}: retraining", 1, 1)
-        self._at_hand[name] = self._new[name]
+        self._at_hand[name] = lambda: self._new[name]
         accuracy = percent(self._measure())
         seconds = time.monotonic() - self._started
         self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
@@ -76,3 +77,8 @@ class Monitor(Observer):
         self._terminal.progress(f"{task}: searching", self._done, self._budget)
         if self._done == self._budget:
             self._terminal.progress(f"{task}: retraining", 0, 1)
+
+
+def _safe(name: str) -> str:
+    """As part of a folder's name, on any system."""
+    return re.sub(r'[\x00-\x1f/\\:*?"<>|]', "-", name).rstrip(". ")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count
@@ -44,7 +45,7 @@ class Plan:
             raise InputError(f"setting search.space.cells: no task has the modality {min(unknown)!r}")
         return cls(tasks, footprints, settings)
 
-    def assignment(self, raw: RawTask, task: TrainingTask) -> Assignment:
+    def assignment(self, raw: RawTask, task: TrainingTask, origin: dict[str, Any]) -> Assignment:
         """What the search is given. A sampled task's features go to the workers in half precision."""
         if sampled := self.footprints[raw.name].sampled:
             folder = self.settings.encoders.cache_folder
@@ -53,7 +54,7 @@ class Plan:
                 for name, modality in task.graph.modalities.items()
             }
             task = replace(task, graph=replace(task.graph, modalities=modalities))
-        return Assignment(task, raw.fingerprint, sampled)
+        return Assignment(task, raw.fingerprint, sampled, raw.own_ids, origin)
 
     def resources(self, capacity: int) -> ResourceSettings:
         """For one machine with the cores for `capacity` trials: no more workers than its memory holds."""

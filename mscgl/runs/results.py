@@ -1,17 +1,19 @@
 """What was measured after each commit, and the `results.json` that follows from it."""
 
-from collections.abc import Mapping
+import hashlib
+import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
 from mscgl.base.errors import InputError
-from mscgl.base.files import write_json
+from mscgl.base.files import write_atomically
 from mscgl.base.settings import Settings
 from mscgl.graphs.task import Task
 from mscgl.trainers.metrics import Measurement, average_forgetting, average_performance
 from mscgl.trainers.store import ParameterStore
-from mscgl.trainers.store.manifest import Manifest
+from mscgl.trainers.store.manifest import Manifest, TaskRecord
 
 
 class Results(Settings):
@@ -24,6 +26,8 @@ class Results(Settings):
     af: float | None
     stored_parameters: list[int]
     """Numbers held by the whole store after each task."""
+    network_parameters: list[int]
+    """Those of the searched networks alone."""
     dense_parameters: list[int]
     trials: list[int]
     architectures: list[str]
@@ -37,6 +41,8 @@ class _Measurements(Settings):
 
     accuracy: dict[int, dict[int, float]] = Field(default_factory=dict)
     latest: dict[int, Measurement] = Field(default_factory=dict)
+    weights: dict[int, str] = Field(default_factory=dict)
+    """A checksum of the weights that each latest measurement was of."""
 
 
 class Ledger:
@@ -55,18 +61,26 @@ class Ledger:
         """Whether the latest commit was never measured, as after a crash between the two."""
         return bool(manifest.tasks) and manifest.tasks[-1].generation not in self._held.accuracy
 
-    def measure(self, store: ParameterStore, at_hand: Mapping[str, Task], memory: float) -> None:
-        """Run every stored task whose data is at hand, as `predict` would, and add a row."""
-        from mscgl.trainers.predictor import Predictor
+    def measure(
+        self, store: ParameterStore, at_hand: Mapping[str, Callable[[], Task]], memory: float
+    ) -> None:
+        """Add a row for the tasks whose data is at hand and unchanged.
 
-        manifest, row = store.manifest(), {}
-        for record in manifest.tasks:
-            task = at_hand.get(record.card.name)
-            if task and (measurement := Predictor(store.load(record.card.name)).measure(task, memory)):
-                row[record.generation] = measurement.accuracy
-                self._held.latest[record.generation] = measurement
-        self._held.accuracy[manifest.tasks[-1].generation] = row
-        write_json(self._path, self._held.model_dump(mode="json"))
+        A task is run, as `predict` would run it, unless its weights too are those of its last measurement.
+        """
+        manifest, held, row = store.manifest(), self._held, {}
+        for record in (record for record in manifest.tasks if record.card.name in at_hand):
+            name, generation, checksum = record.card.name, record.generation, _checksum(manifest, record)
+            if held.weights.get(generation) != checksum:
+                from mscgl.trainers.predictor import Predictor  # slow to import
+
+                if measurement := Predictor(store.load(name)).measure(at_hand[name](), memory):
+                    held.latest[generation] = measurement
+                held.weights[generation] = checksum
+            if generation in held.latest:
+                row[generation] = held.latest[generation].accuracy
+        held.accuracy[manifest.tasks[-1].generation] = row
+        write_atomically(self._path, held.model_dump_json().encode())
 
     def results(self, manifest: Manifest) -> Results:
         """For the tasks that the store holds now."""
@@ -84,15 +98,28 @@ class Ledger:
             ap=average_performance(accuracy),
             af=average_forgetting(accuracy),
             stored_parameters=[task.stored_parameters for task in manifest.tasks],
+            network_parameters=[task.network_parameters for task in manifest.tasks],
             dense_parameters=[card.dense_parameters for card in cards],
             trials=[card.trials for card in cards],
-            architectures=[str(card.architecture) for card in cards],
+            architectures=[card.architecture for card in cards],
             validation_accuracy=[card.validation_accuracy for card in cards],
             measurements=[self._held.latest.get(generation) for generation in generations],
         )
 
     def publish(self, manifest: Manifest) -> Results:
-        """Write `results.json`."""
+        """Write `results.json`, with a line for each key."""
         results = self.results(manifest)
-        write_json(self._folder / "results.json", results.model_dump(mode="json"))
+        lines = (
+            f"{json.dumps(key)}: {json.dumps(value, ensure_ascii=False)}"
+            for key, value in results.model_dump(mode="json").items()
+        )
+        write_atomically(self._folder / "results.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         return results
+
+
+def _checksum(manifest: Manifest, task: TaskRecord) -> str:
+    blocks = [manifest.blocks[step].file for block in task.blocks for step in manifest.lineage(block)]
+    files = [task.blend, *(member.file for member in task.members.values()), *blocks]
+    return hashlib.sha256(
+        repr([task.card.output_names, [file.sha256 for file in files]]).encode()
+    ).hexdigest()

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from mscgl.base.configuration import Overrides, as_mapping, resolve
+from mscgl.base.configuration import Overrides, as_mapping, flatten, resolve
 from mscgl.graphs.encoders.settings import EncoderSettings
 from mscgl.graphs.folders.settings import DataSettings
+from mscgl.runs.folder import CONFIG_FILE
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.settings import LearnerSettings
 from mscgl.trainers.baselines.settings import BaselineSettings
@@ -28,7 +29,10 @@ FREE_SETTINGS = (
     "encoders.batch_size",
     "scale.memory_gib",
 )
-"""Those that may differ between two commands on one folder."""
+"""Those that may differ between two commands on one folder, and change no result."""
+
+RUN_WIDE = ("seed", "model", "store.retention", "store.sharing")
+"""Those that all the tasks of a run have in common. Each task records the others that it was learned with."""
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
@@ -60,13 +64,24 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 
 def run_settings(
-    preset: str = "default",
+    preset: str | None = None,
     config: str | Path | None = None,
     settings: Overrides = (),
     seed: int | None = None,
     workers: int | None = None,
+    run: Path | None = None,
 ) -> RunSettings:
-    """The settings that the options of a command come to."""
+    """The settings that the options of a command come to, on top of those that the `run` folder has."""
     named = {"seed": seed, "resources.workers": workers}
     overrides = as_mapping(settings) | {key: value for key, value in named.items() if value is not None}
-    return resolve(RunSettings, PRESETS, preset, config, overrides)
+    presets, path = PRESETS, run and run / CONFIG_FILE
+    if path and path.is_file():
+        recorded = flatten(resolve(RunSettings, PRESETS, config=path).model_dump(mode="json"))
+        steered = {key for values in PRESETS.values() for key in flatten(values)} if preset else set()
+        kept = {
+            key: value
+            for key, value in recorded.items()
+            if key not in steered and not key.startswith("resources.")
+        }
+        presets = {name: kept | flatten(values) for name, values in PRESETS.items()}
+    return resolve(RunSettings, presets, preset or "default", config, overrides)

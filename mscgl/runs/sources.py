@@ -1,17 +1,19 @@
 """Take a stream, or one graph, in either of its forms: folders, or PyG `Data` objects."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.encoders.features import encode_graph
 from mscgl.graphs.folders.reading import read_graph, read_stream
+from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.pyg import read_data, read_data_graph
 from mscgl.graphs.raw import RawTask
 from mscgl.graphs.task import Graph, Source
 from mscgl.runs.settings import RunSettings
+from mscgl.trainers.store.card import TaskCard
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -20,11 +22,22 @@ GraphSource: TypeAlias = "str | Path | Data"
 StreamSource: TypeAlias = "str | Path | Iterable[Data]"
 
 
-def read_tasks(stream: StreamSource, settings: RunSettings) -> list[RawTask]:
-    """Every task, checked but not encoded."""
+def read_tasks(
+    stream: StreamSource,
+    settings: RunSettings,
+    learned: Sequence[TaskCard] = (),
+    notes: list[str] | None = None,
+) -> list[RawTask]:
+    """Every task, checked but not encoded. One that is `learned` is read as it was then."""
     if isinstance(stream, str | os.PathLike):
-        return read_stream(Path(stream).expanduser(), settings.data, settings.seed)
-    return read_data([stream] if hasattr(stream, "to_dict") else stream, settings.seed)
+        readings = {card.name: reading_of(card) for card in learned}
+        return read_stream(Path(stream).expanduser(), settings.data, settings.seed, readings, notes)
+    taken = {card.name: card.fingerprint for card in learned}
+    return read_data([stream] if hasattr(stream, "to_dict") else stream, settings.seed, taken)
+
+
+def reading_of(card: TaskCard) -> DataSettings:
+    return DataSettings.model_validate(card.reading)
 
 
 def load_graph(

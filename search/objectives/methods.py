@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mscgl.graphs.task import Graph, Task, TrainingTask
+from mscgl.graphs.task import Graph, Labelled, Task, TrainingTask
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import random_for
 from mscgl.search.nas.journal import Journal, TrialRecord
@@ -37,10 +37,12 @@ class Mscgl(Observer):
         self._settings, self._sampled, self._device = settings, sampled, device
         self.store, self._journal = ParameterStore(folder / "store"), Journal(folder)
         self.trials: list[list[float | None]] = []
+        self._known: list[Labelled] = []
 
     def learn(self, tasks: Sequence[TrainingTask]) -> Iterator[int]:
         for task in tasks:
             self.trials.append([])
+            self._known.append(task.train + task.val if self._settings.training.refit else task.train)
             assignment = Assignment(task, "", task.name in self._sampled)
             run_inline(
                 StreamSearch([assignment], self._settings, self.store, self._journal, self), self._device
@@ -52,7 +54,8 @@ class Mscgl(Observer):
 
     def predict(self, task: int, graph: Graph, nodes: np.ndarray) -> np.ndarray:
         predictor = Predictor(self.store.load(self.store.manifest().names[task]))
-        return predictor(graph, machine_memory(self._settings.scale)).predicted[nodes]
+        scene = predictor.scene(graph, self._known[task], machine_memory(self._settings.scale))
+        return predictor(scene, nodes).predicted
 
     @property
     def stored(self) -> int:
@@ -110,7 +113,7 @@ class MethodJob:
                     stored_parameters=stored,
                     cpu_seconds=seconds,
                     dense_parameters=[card.dense_parameters for card in cards],
-                    architectures=[str(card.architecture) for card in cards],
+                    architectures=[card.architecture for card in cards],
                     trials=method.trials if isinstance(method, Mscgl) else [],
                 )
                 started = time.process_time()

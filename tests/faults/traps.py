@@ -13,7 +13,7 @@ POINTS = {
     "trial": "mscgl.search.jobs:TrialJob.__call__",
     "stretch": "mscgl.trainers.loop:Training.run",
     "retrain": "mscgl.search.jobs:FinalistJob.__call__",
-    "write": "mscgl.trainers.store.parameter_store:ParameterStore._write",
+    "write": "mscgl.trainers.store.files:Files.write",
     "rename": "mscgl.trainers.store.parameter_store:write_manifest",
     "committed": "mscgl.trainers.store.parameter_store:ParameterStore._tidy",
 }

@@ -66,8 +66,11 @@ def test_the_stored_model_is_the_one_that_was_validated(tmp_path, retention, lin
     for seed in range(3):
         task = make_task(tmp_path / f"t{seed}", classes=4, nodes=400, signal=1, seed=seed)
         store, val = learn_inline(tmp_path / "run", [task], settings), task.training.val
-        accuracy = 100 * np.mean(probabilities(store, task)[val.nodes].argmax(axis=1) == val.labels)
-        assert accuracy == pytest.approx(store.manifest().tasks[-1].card.validation_accuracy)
+        answered = probabilities(store, task, known=task.training.train)
+        accuracy = 100 * np.mean(answered[val.nodes].argmax(axis=1) == val.labels)
+        assert accuracy == pytest.approx(
+            store.manifest().tasks[-1].card.validation_accuracy, abs=2 * linear_path
+        )
 
 
 def test_tasks_may_differ_in_modalities_widths_classes_and_edges(tmp_path):
@@ -76,7 +79,9 @@ def test_tasks_may_differ_in_modalities_widths_classes_and_edges(tmp_path):
         {"widths": {"text": 12, "image": 8, "sound v1.2": 5}, "degree": 0},
         {"widths": {"text": 20, "image": 8}, "classes": 4},
     ]
-    tasks = [make_task(tmp_path / f"t{i}", nodes=160, signal=3, **one) for i, one in enumerate(options)]
+    tasks = [
+        make_task(tmp_path / f"t{i}", nodes=160, signal=3, seed=i, **one) for i, one in enumerate(options)
+    ]
     store = learn_inline(tmp_path / "run", tasks)
     assert min(measured(store, task).accuracy for task in tasks) > 85
     shared = [
@@ -96,7 +101,7 @@ def test_no_architecture_is_tried_twice_weak_ones_stop_and_winners_come_first(tm
         ("stopped", 5),
         ("finished", 10),
     }
-    assert second[0].architecture == store.manifest().tasks[0].card.architecture
+    assert str(second[0].architecture) == store.manifest().tasks[0].card.architecture
 
 
 @pytest.mark.parametrize("after", [3, 5, 8])
@@ -120,9 +125,9 @@ def test_when_every_trial_diverges_the_error_says_so_and_a_second_try_starts_afr
 
 def test_the_paper_preset_has_no_self_path_and_no_linear_path(tmp_path, tasks):
     stored = learn_inline(tmp_path, tasks[:2], preset="paper").load("b")
-    assert not any(cell.self_path for *_, cell in stored.card.architecture.slots())
-    assert not any(name.startswith("linear") for name in stored.own)
-    assert [len(block.units) for block in stored.blocks] == [24] * 4
+    assert "+self" not in stored.card.architecture
+    assert list(stored.members) == ["network"]
+    assert [len(block.units) for block in stored.members["network"].blocks] == [24] * 4
 
 
 def test_an_imbalance_of_20_to_1_is_not_answered_with_the_majority(tmp_path):

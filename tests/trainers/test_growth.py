@@ -11,7 +11,7 @@ from mscgl.trainers.growth import GrowingNetwork, dense_size
 from mscgl.trainers.inputs import Inputs
 from mscgl.trainers.loop import Training, outputs
 from mscgl.trainers.penalties import gram, overlap, row_norms
-from mscgl.trainers.scoring import score
+from mscgl.trainers.checks import score
 from mscgl.trainers.settings import TrainingSettings
 from mscgl.trainers.store import StoreSettings
 from mscgl.trainers.store.weights import Block
@@ -81,7 +81,8 @@ def test_the_weights_that_are_kept_meet_the_row_budget_and_are_the_best_validate
     run, val = training(tmp_path, learner, epochs=epochs, check_every=1, learning_rate=0.05)
     run.run().keep_best()
     assert [len(delta.units) for delta in learner.export()[1]] == [2, 2]
-    assert score(*outputs(learner, val)) == pytest.approx((run.best.accuracy, run.best.loss))
+    logits, labels = outputs(learner, val)
+    assert score(logits.numpy(), labels.numpy()) == pytest.approx((run.best.accuracy, run.best.loss))
 
 
 def test_patience_ends_training(tmp_path):

@@ -39,8 +39,8 @@ class _Joined(Inputs):
         super().__init__(graph, device, scalings)
         self.widths = {JOINED: sum(self.widths.values())}
 
-    def read(self, name: str, nodes: Tensor | slice = slice(None), columns: slice = slice(None)) -> Tensor:
-        return torch.cat([Inputs.read(self, part, nodes) for part in self.scalings], dim=1)[:, columns]
+    def read(self, name: str, nodes: Tensor | slice = slice(None)) -> Tensor:
+        return torch.cat([Inputs.read(self, part, nodes) for part in self.scalings], dim=1)
 
 
 class Feed:

@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
-from mscgl.graphs.edges import within
-from mscgl.graphs.task import Graph, Labelled, Modality, TrainingTask
+from mscgl.graphs.task import Labelled, TrainingTask
 from mscgl.trainers.baselines.backbone import gradients
 from mscgl.trainers.baselines.baseline import Setup
 from mscgl.trainers.baselines.feed import Feed, TaskBatch
@@ -44,15 +43,8 @@ class Gem(Finetune):
 
     def remember(self, task: TrainingTask, feed: Feed) -> None:
         chosen = self.setup.random.permutation(len(task.train.nodes))[: self.setup.baselines.gem.nodes]
-        graph, rows = task.graph, task.train.nodes[chosen]
-        modalities = {
-            name: Modality(one.features[rows], one.source, None if one.missing is None else one.missing[rows])
-            for name, one in graph.modalities.items()
-        }
-        memory = Graph(
-            [graph.ids[row] for row in rows], modalities, within(graph.edges, rows, len(graph.ids))
-        )
-        labelled = Labelled(np.arange(len(rows)), task.train.labels[chosen])
+        memory = task.graph.of(task.train.nodes[chosen])
+        labelled = Labelled(np.arange(len(chosen)), task.train.labels[chosen])
         self.memories += Feed(feed.task, memory, self.setup, False, feed.inputs.scalings).batches(labelled)
         self._remembered += data_size(memory, labelled)
 

@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from mscgl.graphs.task import Graph, TrainingTask
 from mscgl.trainers.baselines.baseline import Setup, scaling_size
 from mscgl.trainers.footprint import thin
+from mscgl.trainers.hops import hop_features
 from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.linear import hop_features
+from mscgl.trainers.members.member import Scene
 from mscgl.trainers.scaling import Scaling
 
 STRENGTHS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 0.1, 1.0, 10.0)
@@ -63,8 +63,9 @@ class Regression:
 
 
 def _features(inputs: Inputs, nodes: np.ndarray) -> np.ndarray:
-    hops = [hop_features(inputs, name, torch.tensor(nodes))[:, :2].flatten(1) for name in inputs.widths]
-    return torch.cat(hops, dim=1).numpy()
+    scene = Scene(inputs.graph)
+    hops = [hop_features(scene, scaling, name, nodes, 2) for name, scaling in inputs.scalings.items()]
+    return np.hstack([part.reshape(len(nodes), -1) for part in hops], dtype=np.float32)
 
 
 def _fit(model: LogisticRegression, features: np.ndarray, labels: np.ndarray) -> LogisticRegression:

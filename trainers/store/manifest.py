@@ -2,17 +2,20 @@
 
 import hashlib
 import json
+import secrets
 from pathlib import Path
 from typing import Any
+
+from pydantic import Field
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.settings import Settings
 from mscgl.graphs.task import Source
-from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.models.choices import CellChoice
+from mscgl.trainers.store.card import TaskCard
 
-FORMAT = 1
+FORMAT = 2
 
 
 class StoreError(InputError):
@@ -50,28 +53,16 @@ class BlockRecord(Settings):
     parent: str | None
     rows: int
     file: FileRecord
+    taught: tuple[str, ...] | None
+    """As `TaskRecord.taught`."""
 
 
-class InputRecord(Settings):
-    """A modality that a task reads."""
+class MemberRecord(Settings):
+    """One member of a task."""
 
-    source: Source
-    width: int
-
-
-class TaskCard(Settings):
-    """All that is known of a learned task, but for its weights."""
-
-    name: str
-    fingerprint: str
-    """Of the data that it was learned from."""
-    classes: tuple[str, ...]
-    inputs: dict[str, InputRecord]
-    architecture: Architecture
-    model: ModelSettings
-    trials: int
-    validation_accuracy: float
-    dense_parameters: int
+    file: FileRecord
+    spec: dict[str, Any]
+    blocks: tuple[str, ...] = ()
 
 
 class TaskRecord(Settings):
@@ -80,11 +71,30 @@ class TaskRecord(Settings):
     card: TaskCard
     generation: int
     """The store's generation that the commit made."""
-    blocks: tuple[str, ...]
-    """One for each cell."""
-    file: FileRecord
-    stored_parameters: int
+    amended: int = 0
+    """The generation of its latest update or relabelling."""
+    members: dict[str, MemberRecord]
+    blend: FileRecord
+    rows: FileRecord | None
+    taught: tuple[str, ...] | None
+    """The files of the rows that shaped it: its own, and those behind what it inherited. None if unknown."""
+    stored_parameters: int = 0
     """The size of the whole store just after the commit."""
+    network_parameters: int = 0
+    """The part of that which is searched networks."""
+
+    @property
+    def blocks(self) -> list[str]:
+        return [block for member in self.members.values() for block in member.blocks]
+
+
+class Change(Settings):
+    """One command that changed the store, however many commits it made."""
+
+    what: str
+    tasks: tuple[str, ...] = ()
+    """Those that it set out to learn."""
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
 
 
 class Manifest(Settings):
@@ -92,20 +102,62 @@ class Manifest(Settings):
 
     generation: int = 0
     """Rises with every change."""
+    salt: str = ""
+    """For the hashes of rows."""
     tasks: tuple[TaskRecord, ...] = ()
-    blocks: dict[str, BlockRecord] = {}  # noqa: RUF012 (pydantic copies defaults)
+    blocks: dict[str, BlockRecord] = Field(default_factory=dict)
+    last: Change | None = None
+    before: "Manifest | None" = None
+    """What `undo` returns to."""
 
     @property
     def names(self) -> list[str]:
         return [task.card.name for task in self.tasks]
 
     @property
-    def files(self) -> list[FileRecord]:
-        return [task.file for task in self.tasks] + [block.file for block in self.blocks.values()]
+    def weights(self) -> list[FileRecord]:
+        members = [member.file for task in self.tasks for member in task.members.values()]
+        return members + [task.blend for task in self.tasks] + [block.file for block in self.blocks.values()]
+
+    @property
+    def teachers(self) -> set[str]:
+        """The files of rows."""
+        records: list[TaskRecord | BlockRecord] = [*self.tasks, *self.blocks.values()]
+        return {name for record in records for name in record.taught or ()}
+
+    @property
+    def files(self) -> set[str]:
+        return {file.name for file in self.weights} | self.teachers
+
+    @property
+    def kept_files(self) -> set[str]:
+        """With those that `undo` needs."""
+        return self.files | (self.before.files if self.before else set())
 
     @property
     def stored_parameters(self) -> int:
-        return sum(file.numbers for file in self.files)
+        return sum(file.numbers for file in self.weights)
+
+    @property
+    def network_parameters(self) -> int:
+        members = (
+            one for task in self.tasks for name, one in task.members.items() if name.startswith("network")
+        )
+        return sum(one.file.numbers for one in members) + sum(
+            one.file.numbers for one in self.blocks.values()
+        )
+
+    def changed(self, **values: Any) -> "Manifest":
+        return self.model_copy(update=values)
+
+    def without(self, name: str) -> "Manifest":
+        """As it would be without a task."""
+        return self.changed(tasks=tuple(task for task in self.tasks if task.card.name != name)).maintained()
+
+    def maintained(self) -> "Manifest":
+        """The paper's maintenance: only the blocks that some task refers to stay."""
+        used = {step for task in self.tasks for block in task.blocks for step in self.lineage(block)}
+        return self.changed(blocks={name: block for name, block in self.blocks.items() if name in used})
 
     def task(self, name: str) -> TaskRecord:
         """The task of that name, or an error that lists the names."""
@@ -119,19 +171,19 @@ class Manifest(Settings):
         return [] if block is None else [*self.lineage(self.blocks[block].parent), block]
 
 
-def read_manifest(path: Path, content: bytes) -> Manifest:
-    """Parse and verify the manifest that was read from `path`."""
+def read_document(path: Path, content: bytes) -> tuple[int, dict[str, Any]]:
+    """The format and the verified content of the manifest that was read from `path`."""
     try:
         document = json.loads(content)
         version = document["format"]
-        if version == FORMAT and _checksum(document["store"]) == document["sha256"]:
-            return Manifest.model_validate(document["store"])
+        if 1 <= version <= FORMAT and _checksum(document["store"]) == document["sha256"]:
+            return version, document["store"]
         newer = version > FORMAT
     except (ValueError, KeyError, TypeError):
         newer = False
     if newer:
         raise StoreError(
-            f"{path} is in store format {version}, and this mscgl reads format {FORMAT}: upgrade"
+            f"{path} is in store format {version}, and this mscgl reads up to format {FORMAT}: upgrade"
         )
     raise StoreError(f"{path} is damaged: it does not match its checksum. Restore it from a copy.")
 

@@ -1,31 +1,37 @@
-"""Commit, load and forget tasks."""
+"""Commit, load, change and forget tasks. Each change is one rename of the manifest."""
 
-import contextlib
-import hashlib
+import secrets
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import safetensors.numpy
+import numpy as np
 
-from mscgl.base.errors import MscglError
-from mscgl.base.files import write_atomically
+from mscgl.base.errors import InputError, MscglError
+from mscgl.graphs.splits import TEST, TRAIN
+from mscgl.trainers.store import format_1
+from mscgl.trainers.store.card import TaskCard
+from mscgl.trainers.store.files import Files
 from mscgl.trainers.store.manifest import (
+    FORMAT,
     BlockRecord,
-    FileRecord,
+    Change,
     Manifest,
+    MemberRecord,
     StoreError,
     TaskRecord,
-    read_manifest,
+    read_document,
     write_manifest,
 )
+from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
-from mscgl.trainers.store.weights import Arrays, Block, Stored, Trained
+from mscgl.trainers.store.weights import Arrays, Block, Stored, Trained, Weights
 
 
 class ParameterStore:
     """A folder whose manifest is the only truth. Any number may read it while one writes."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._files = folder, Files(folder)
         self._path = folder / "manifest.json"
         self._parsed: tuple[bytes, Manifest] | None = None
 
@@ -33,9 +39,13 @@ class ParameterStore:
     def exists(self) -> bool:
         return self._path.exists()
 
-    def create(self) -> None:
-        """Write an empty manifest. It precedes any weights, so weights without one always mean damage."""
-        write_manifest(self._path, Manifest())
+    def prepare(self) -> None:
+        """Make it ready to be written to, with a manifest that has a salt.
+
+        That precedes any weights, so weights without a manifest always mean damage.
+        """
+        if not (manifest := self.manifest()).salt:
+            self._publish(manifest.changed(salt=secrets.token_hex(16)))
 
     def manifest(self) -> Manifest:
         """What the store holds now."""
@@ -45,36 +55,70 @@ class ParameterStore:
             if any(self.folder.glob("*.safetensors")):
                 raise StoreError(f"{self._path} is missing. Restore it from a copy.") from None
             return Manifest()
-        if self._parsed is None or self._parsed[0] != content:
-            self._parsed = content, read_manifest(self._path, content)
-        return self._parsed[1]
+        parsed = self._parsed
+        if parsed is None or parsed[0] != content:
+            version, store = read_document(self._path, content)
+            manifest = (
+                Manifest.model_validate(store)
+                if version == FORMAT
+                else format_1.converted(
+                    store, self.folder, lambda file: self._files.read(file.name), self._files.hold
+                )
+            )
+            self._parsed = parsed = content, manifest
+        return parsed[1]
 
     def block(self, name: str) -> Block:
         """A block with all that it builds on."""
         return self._assemble(self.manifest(), name)
 
-    def own(self, name: str) -> Arrays:
-        """The weights of a task that are in no block."""
-        return self._read(self.manifest().task(name).file)
+    def member(self, task: str, name: str) -> Weights:
+        manifest = self.manifest()
+        return self._weights(manifest, manifest.task(task).members[name])
 
-    def load(self, name: str) -> Stored:
-        """A whole task. If a writer tidies a file away meanwhile, its newer manifest is followed."""
+    def rows(self, task: str) -> Rows | None:
+        """None if they were not recorded."""
+        file = self.manifest().task(task).rows
+        return Rows.stored(self._files.read(file.name)) if file else None
+
+    def load(self, name: str, manifest: Manifest | None = None) -> Stored:
+        """A whole task, as of that manifest. Without one, a writer's newer manifest is followed."""
         while True:
-            manifest = self.manifest()
-            task = manifest.task(name)
+            current = manifest or self.manifest()
+            task = current.task(name)
             try:
-                blocks = tuple(self._assemble(manifest, block) for block in task.blocks)
-                return Stored(task.card, self._read(task.file), blocks)
+                members = {name: self._weights(current, member) for name, member in task.members.items()}
+                return Stored(task.card, members, self._files.read(task.blend.name))
             except StoreError:
-                if self.manifest().generation == manifest.generation:
+                if manifest or self.manifest() is current:
                     raise
 
     def verify(self) -> None:
         """Check every file against its checksum."""
-        for file in self.manifest().files:
-            self._read(file)
+        for name in self.manifest().files:
+            self._files.read(name)
 
-    def commit(self, trained: Trained, retention: Retention, generation: int) -> None:
+    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]:
+        """What a task with these rows may start from, and which of its training rows that has seen.
+
+        Weights that were trained on one of its validation or test rows are left out, as is the task itself.
+        """
+        manifest = self.manifest().without(name)
+        seen = {}
+        for file in manifest.teachers:
+            theirs = Rows.stored(self._files.read(file))
+            seen[file] = np.flatnonzero(theirs.some(theirs.parts != TEST).by_content(rows) >= 0)
+
+        def clean(record: TaskRecord | BlockRecord) -> bool:
+            return record.taught is not None and all(
+                (rows.parts[seen[file]] == TRAIN).all() for file in record.taught
+            )
+
+        blocks = {key: block for key, block in manifest.blocks.items() if clean(block)}
+        left = manifest.changed(tasks=tuple(filter(clean, manifest.tasks)), blocks=blocks, before=None)
+        return left, np.unique(np.concatenate([np.empty(0, int), *(seen[file] for file in left.teachers)]))
+
+    def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None:
         """Add a task, in place of any of the same name, as the store's given generation.
 
         Asking again for a commit that was made changes nothing, so a caller that got no answer may retry.
@@ -84,96 +128,149 @@ class ParameterStore:
             return
         if manifest.generation != generation - 1:
             raise MscglError(f"{self.folder} changed while {name} was being learned; run the command again")
-        try:
-            if not self.exists:
-                self.create()
-            write_manifest(self._path, self._merged(manifest, trained, retention))
-        except OSError as error:
-            cause = f"cannot write to {self.folder}: {error.strerror}"
-            raise MscglError(f"{cause}\n{name} was not stored. Every earlier task is intact.") from None
-        finally:
-            self._tidy()
+        self._change(lambda manifest: self._merged(manifest, trained, retention), change)
 
-    def forget(self, name: str) -> list[str]:
-        """Drop a task. Returns the tasks that still use blocks which it trained."""
-        manifest = self.manifest()
-        trained = manifest.task(name).blocks
-        rest = without(manifest, name).model_copy(update={"generation": manifest.generation + 1})
-        write_manifest(self._path, rest)
-        self._tidy()
+    def amend(
+        self,
+        cards: Mapping[str, TaskCard],
+        change: Change,
+        parts: Mapping[str, tuple[Mapping[str, Weights], Arrays, Rows]] | None = None,
+    ) -> None:
+        """Give some tasks new cards and, for those in `parts`, some new members, a blend and rows."""
+
+        def amended(task: TaskRecord, generation: int) -> TaskRecord:
+            task = task.model_copy(update={"card": cards[task.card.name], "amended": generation})
+            if not parts or task.card.name not in parts:
+                return task
+            members, blend, rows = parts[task.card.name]
+            file = self._files.hold(rows.arrays())
+            taught = task.taught and (
+                *(name for name in task.taught if not task.rows or name != task.rows.name),
+                file.name,
+            )
+            records = {
+                name: MemberRecord(file=self._files.hold(one.arrays), spec=one.spec)
+                for name, one in members.items()
+            }
+            update = {
+                "members": task.members | records,
+                "blend": self._files.hold(blend),
+                "rows": file,
+                "taught": taught,
+            }
+            return task.model_copy(update=update)
+
+        def apply(manifest: Manifest) -> Manifest:
+            generation = manifest.generation + 1
+            tasks = (
+                amended(task, generation) if task.card.name in cards else task for task in manifest.tasks
+            )
+            return manifest.changed(tasks=tuple(tasks))
+
+        self._change(apply, change)
+
+    def forget(self, name: str, erase: bool = False) -> list[str]:
+        """Drop a task. Returns the tasks that still use blocks which it trained.
+
+        Its files stay for `undo`, unless `erase`. A task that was just dropped may be named again, to finish.
+        """
+        manifest, change = self.manifest(), Change(what=f"forget {name}")
+        if name in manifest.names or not manifest.last or manifest.last.what != change.what:
+            manifest.task(name)
+            self._change(lambda manifest: manifest.without(name), change, undoable=not erase)
+        else:
+            self._publish(manifest.changed(before=None) if erase else manifest)
+        rest = self.manifest()
         return [
             task.card.name
             for task in rest.tasks
-            if any(block in trained for used in task.blocks for block in rest.lineage(used))
+            if any(rest.blocks[block].task == name for used in task.blocks for block in rest.lineage(used))
         ]
 
+    def undo(self) -> str:
+        """Return to what the store held before the last command that changed it, and say which that was."""
+        manifest = self.manifest()
+        if not (manifest.before and manifest.last):
+            raise InputError(f"{self.folder.parent}: there is nothing to undo; only the last change can be")
+        self._publish(
+            manifest.before.changed(generation=manifest.generation + 1, salt=manifest.salt, last=None)
+        )
+        return manifest.last.what
+
+    def _change(self, apply: Callable[[Manifest], Manifest], change: Change, undoable: bool = True) -> None:
+        """The commits of one command are undone together."""
+        self.prepare()
+        old = self.manifest()
+        before = old.before if old.last == change else old.changed(before=None, last=None)
+        new = apply(old).changed(
+            generation=old.generation + 1, last=change, before=before if undoable else None
+        )
+        self._publish(new)
+
+    def _publish(self, manifest: Manifest) -> None:
+        try:
+            self._files.write(manifest.kept_files)
+            write_manifest(self._path, manifest)
+            self._files.release()
+        except OSError as error:
+            cause = f"cannot write to {self.folder}: {error.strerror}"
+            raise MscglError(f"{cause}\nThe change was not stored. Every earlier task is intact.") from None
+        finally:
+            self._tidy()
+
+    def _tidy(self) -> None:
+        if self.exists and (manifest := self.manifest()).salt:
+            self._files.keep_only(manifest.kept_files)
+
     def _merged(self, manifest: Manifest, trained: Trained, retention: Retention) -> Manifest:
-        generation, card = manifest.generation + 1, trained.card
-        blocks, used = dict(manifest.blocks), []
-        for slot, (delta, (*_, choice)) in enumerate(
-            zip(trained.deltas, card.architecture.slots(), strict=True)
-        ):
-            name, parent, block = f"{generation}.{slot}", delta.reference, delta.block
-            if retention == "overwrite" and parent is not None:
-                block = Block.total([self._assemble(manifest, parent), block])
-                name, parent = parent, None
-                del blocks[name]  # it comes back as the newest
-            file = self._write({"units": block.units, "matrix": block.matrix})
-            blocks[name] = BlockRecord(
-                key=delta.key, choice=choice, task=card.name, parent=parent, rows=len(block.units), file=file
+        generation, card, blocks = manifest.generation + 1, trained.card, dict(manifest.blocks)
+        rows, members, slot = self._files.hold(trained.rows.arrays()), {}, 0
+        for member, weights in trained.members.items():
+            used = []
+            parents = [manifest.blocks[delta.reference] for delta in weights.deltas if delta.reference]
+            for delta in weights.deltas:
+                name, parent, block, slot = f"{generation}.{slot}", delta.reference, delta.block, slot + 1
+                if retention == "overwrite" and parent is not None:
+                    block = Block.total([self._assemble(manifest, parent), block])
+                    name, parent = parent, None
+                    del blocks[name]  # it comes back as the newest
+                blocks[name] = BlockRecord(
+                    key=delta.key,
+                    choice=delta.choice,
+                    task=card.name,
+                    parent=parent,
+                    rows=len(block.units),
+                    file=self._files.hold({"units": block.units, "matrix": block.matrix}),
+                    taught=_taught(rows.name, parents),
+                )
+                used.append(name)
+            members[member] = MemberRecord(
+                file=self._files.hold(weights.arrays), spec=weights.spec, blocks=tuple(used)
             )
-            used.append(name)
         task = TaskRecord(
             card=card,
             generation=generation,
-            blocks=tuple(used),
-            file=self._write(trained.own),
-            stored_parameters=0,
+            members=members,
+            blend=self._files.hold(trained.blend),
+            rows=rows,
+            taught=_taught(rows.name, [manifest.task(name) for name in trained.teachers]),
         )
         others = [other for other in manifest.tasks if other.card.name != card.name]
-        merged = _maintained(Manifest(generation=generation, tasks=(*others, task), blocks=blocks))
-        task = task.model_copy(update={"stored_parameters": merged.stored_parameters})
-        return merged.model_copy(update={"tasks": (*others, task)})
+        merged = manifest.changed(tasks=(*others, task), blocks=blocks).maintained()
+        sizes = {
+            "stored_parameters": merged.stored_parameters,
+            "network_parameters": merged.network_parameters,
+        }
+        return merged.changed(tasks=(*others, task.model_copy(update=sizes)))
 
-    def _tidy(self) -> None:
-        """Delete the store's files that the manifest does not name, a failed commit's included."""
-        wanted = {file.name for file in self.manifest().files}
-        for path in [*self.folder.glob("*.safetensors"), *self.folder.glob(".*.json")]:
-            if path.name not in wanted:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+    def _weights(self, manifest: Manifest, member: MemberRecord) -> Weights:
+        blocks = tuple(self._assemble(manifest, block) for block in member.blocks)
+        return Weights(self._files.read(member.file.name), member.spec, blocks)
 
     def _assemble(self, manifest: Manifest, name: str) -> Block:
-        return Block.total(
-            [Block(**self._read(manifest.blocks[step].file)) for step in manifest.lineage(name)]
-        )
-
-    def _write(self, arrays: Arrays) -> FileRecord:
-        content = safetensors.numpy.save({name: array.copy(order="C") for name, array in arrays.items()})
-        numbers = sum(array.size for array in arrays.values())
-        record = FileRecord(sha256=hashlib.sha256(content).hexdigest(), numbers=numbers)
-        write_atomically(self.folder / record.name, content)
-        return record
-
-    def _read(self, record: FileRecord) -> Arrays:
-        path = self.folder / record.name
-        try:
-            content = path.read_bytes()
-        except OSError as error:
-            raise StoreError(f"{path} cannot be read: {error.strerror}. Restore it from a copy.") from None
-        if hashlib.sha256(content).hexdigest() != record.sha256:
-            raise StoreError(f"{path} is damaged: it does not match its checksum. Restore it from a copy.")
-        return safetensors.numpy.load(content)
+        steps = manifest.lineage(name)
+        return Block.total([Block(**self._files.read(manifest.blocks[step].file.name)) for step in steps])
 
 
-def without(manifest: Manifest, name: str) -> Manifest:
-    """The manifest as it would be without a task."""
-    tasks = tuple(task for task in manifest.tasks if task.card.name != name)
-    return _maintained(manifest.model_copy(update={"tasks": tasks}))
-
-
-def _maintained(manifest: Manifest) -> Manifest:
-    """The paper's maintenance: only the blocks that some task refers to stay."""
-    used = {step for task in manifest.tasks for block in task.blocks for step in manifest.lineage(block)}
-    blocks = {name: block for name, block in manifest.blocks.items() if name in used}
-    return manifest.model_copy(update={"blocks": blocks})
+def _taught(own: str, teachers: list[TaskRecord] | list[BlockRecord]) -> tuple[str, ...]:
+    return tuple(sorted({own, *(name for teacher in teachers for name in teacher.taught or ())}))

@@ -8,7 +8,8 @@ from pydantic import Field
 from mscgl.base.settings import Settings
 from mscgl.models.architecture import Architecture, ModelSettings, input_width
 from mscgl.models.choices import CellChoice
-from mscgl.trainers.store.manifest import BlockKey, InputRecord, Manifest
+from mscgl.trainers.store.card import InputRecord
+from mscgl.trainers.store.manifest import BlockKey, Manifest
 
 Retention = Literal["exact", "overwrite"]
 

@@ -1,11 +1,15 @@
 """The weights that go into the store and come out of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from mscgl.trainers.store.manifest import BlockKey, TaskCard
+from mscgl.models.choices import CellChoice
+from mscgl.trainers.store.card import TaskCard
+from mscgl.trainers.store.manifest import BlockKey
+from mscgl.trainers.store.rows import Rows
 
 Arrays = dict[str, np.ndarray]
 
@@ -42,18 +46,22 @@ class Delta:
     """ψ: what a task adds to the block that a cell started from, if it had one."""
 
     key: BlockKey
+    choice: CellChoice
     reference: str | None
     block: Block
 
 
 @dataclass(frozen=True)
-class Trained:
-    """A task that is ready to be committed."""
+class Weights:
+    """One member's, of which the store knows no more than this."""
 
-    card: TaskCard
-    own: Arrays
-    """Scaling, head, linear path and the operators' small weights."""
-    deltas: tuple[Delta, ...]
+    arrays: Arrays
+    spec: dict[str, Any] = field(default_factory=dict)
+    """Anything that JSON can hold."""
+    blocks: tuple[Block, ...] = ()
+    """Its shared blocks, as the store gives them back."""
+    deltas: tuple[Delta, ...] = ()
+    """What it adds to shared blocks, on its way into the store."""
 
 
 @dataclass(frozen=True)
@@ -61,5 +69,14 @@ class Stored:
     """A task as the store gives it back: all that prediction needs."""
 
     card: TaskCard
-    own: Arrays
-    blocks: tuple[Block, ...]
+    members: dict[str, Weights]
+    blend: Arrays
+
+
+@dataclass(frozen=True)
+class Trained(Stored):
+    """A task that is ready to be committed."""
+
+    rows: Rows
+    teachers: tuple[str, ...] = ()
+    """The tasks whose members it took lessons from."""

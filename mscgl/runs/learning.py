@@ -1,0 +1,210 @@
+"""One `learn`, in a run folder whose lock it holds: what is left to do, and where that runs."""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mscgl.base.configuration import flatten
+from mscgl.base.problems import count
+from mscgl.base.terminal import Terminal
+from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_task, release_encoders
+from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
+from mscgl.graphs.importers.recipe import Recipe, task_recipe
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import Task
+from mscgl.runs.folder import CONFIG_FILE, require_empty, require_same, write_settings
+from mscgl.runs.planning import Plan
+from mscgl.runs.recorded import is_unchanged, refuse_loss, with_recorded_splits
+from mscgl.runs.results import Ledger
+from mscgl.runs.settings import RUN_WIDE, RunSettings, run_settings
+from mscgl.search.nas.journal import Journal
+from mscgl.trainers.footprint import machine_memory
+from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.manifest import Change, Manifest
+
+if TYPE_CHECKING:
+    from mscgl.search.jobs import Store
+    from mscgl.search.stream import StreamSearch
+
+NO_RAY = "none"
+
+
+@dataclass(frozen=True)
+class Request:
+    """What `learn` was asked for."""
+
+    tasks: Sequence[RawTask]
+    from_folders: bool
+    again: set[str]
+    shrink: bool
+    settings: RunSettings
+    typed: Collection[str]
+    """The keys of the settings that the command itself gave."""
+    deadline: float
+
+
+class Learning:
+    """Creating one checks the request, and records its settings."""
+
+    def __init__(self, folder: Path, request: Request, terminal: Terminal) -> None:
+        self.folder, self.request, self.settings, self.terminal = folder, request, request.settings, terminal
+        self.store, self.journal, self.ledger = (
+            ParameterStore(folder / "store"),
+            Journal(folder),
+            Ledger(folder),
+        )
+        self.store.verify()
+        manifest = self.store.manifest()
+        records = {record.card.name: record for record in manifest.tasks}
+        self.unchanged = {
+            raw.name: raw
+            for raw in request.tasks
+            if raw.name in records and is_unchanged(raw, records[raw.name])
+        }
+        names = [raw.name for raw in request.tasks if raw.name not in records or raw.name in request.again]
+        self.change, done = _change(manifest, names, self.unchanged)
+        self.plan = Plan.of(
+            [self._prepared(raw) for raw in request.tasks if raw.name in set(names) - done], self.settings
+        )
+
+        if not self.store.exists:
+            require_empty(folder)
+        values = self.settings.model_dump(mode="json")
+        # Until something is learned there is nothing to protect, and a mistaken setting can be put right.
+        if (records or self.journal.has_scores) and (folder / CONFIG_FILE).exists():
+            free = [
+                key
+                for key in flatten(values)
+                if not f"{key}.".startswith(tuple(f"{one}." for one in RUN_WIDE))
+            ]
+            recorded = run_settings(config=folder / CONFIG_FILE).model_dump(mode="json")
+            require_same(folder, recorded, values, [*free, "search"])
+        self.store.prepare()
+        write_settings(folder, values)
+        for name in sorted({raw.name for raw in request.tasks} - {*names, *self.unchanged}):
+            terminal.warn(
+                f"{name} has changed since it was learned. It still answers as before; `mscgl update` "
+                f"takes in its new labels, and `--relearn {name}` learns it again."
+            )
+
+    def run(self, address: str | None) -> None:
+        manifest = self.store.manifest()
+        if self.ledger.is_behind(manifest):
+            self.ledger.measure(self.store, self._earlier(map), machine_memory(self.settings.scale))
+        self.ledger.publish(manifest)
+        if not self.plan.tasks:
+            self.terminal.say(
+                f"Nothing new to learn: {self.folder} has {count(len(manifest.tasks), 'task')}."
+            )
+        elif address == NO_RAY:
+            self._learn_here()
+        else:
+            self._learn_on_ray(address)
+
+    def _prepared(self, raw: RawTask) -> RawTask:
+        manifest = self.store.manifest()
+        if raw.name not in manifest.names:
+            return raw
+        raw = with_recorded_splits(raw, self.store, self.settings.seed)
+        if not self.request.shrink:
+            measured = self.ledger.results(manifest).measurements[manifest.names.index(raw.name)]
+            refuse_loss(raw, manifest.task(raw.name).card, measured)
+        return raw
+
+    # The imports below are here so that bad input is answered before torch and Ray load.
+
+    def _learn_here(self) -> None:
+        import torch
+
+        from mscgl.search.schedule import run_inline
+        from mscgl.trainers.threads import all_threads
+
+        resources = self.settings.resources
+        device = torch.device(
+            "cuda" if resources.gpus_per_trial != 0 and torch.cuda.is_available() else "cpu"
+        )
+        search = self._search("this process", self.store, map)
+        with all_threads(resources.cpus_per_trial):
+            run_inline(search, device)
+
+    def _learn_on_ray(self, address: str | None) -> None:
+        from mscgl.cluster.encoding import encoding_mapper
+        from mscgl.cluster.resources import describe, request_for
+        from mscgl.cluster.runtime import is_local, ray_session
+        from mscgl.cluster.sharing import share
+        from mscgl.cluster.store_actor import store_actor
+        from mscgl.cluster.trials import run_on_tune
+        from mscgl.trainers.threads import all_threads
+
+        with ray_session(address), store_actor(self.store.folder) as store:
+            request = request_for(self.settings.resources)
+            resources = self.plan.resources(request.capacity()) if is_local() else self.settings.resources
+            search = self._search(
+                describe(resources, request), store, encoding_mapper(resources), share=share
+            )
+            with all_threads(1):
+                run_on_tune(search, resources)
+
+    def _search(self, where: str, store: "Store", mapper: Mapper, **sharing: Any) -> "StreamSearch":
+        from mscgl.runs.monitor import Monitor
+        from mscgl.search.stream import StreamSearch
+
+        settings, plan, terminal, assignments, new = self.settings, self.plan, self.terminal, [], {}
+        terminal.say("\n".join(plan.lines(where)))
+        cards = {record.card.name: record.card for record in self.store.manifest().tasks}
+        for raw in plan.tasks:
+            recipe = task_recipe(raw.folder) if self.request.from_folders else None
+            new[raw.name] = encode_task(raw, self._encoders(recipe), mapper, terminal.progress)
+            origin = {
+                "reading": settings.data.model_dump(mode="json"),
+                "recipe": recipe and recipe.model_dump(mode="json"),
+                "renamed": cards[raw.name].renamed if raw.name in cards else {},
+            }
+            assignments.append(plan.assignment(raw, new[raw.name].training, origin))
+        release_encoders()
+        monitor = Monitor(
+            self.folder, self.store, self._earlier(mapper), new, machine_memory(settings.scale), terminal
+        )
+        deadline = self.request.deadline
+        return StreamSearch(
+            assignments,
+            settings,
+            store,
+            self.journal,
+            monitor,
+            change=self.change,
+            deadline=deadline,
+            **sharing,
+        )
+
+    def _encoders(self, recipe: Recipe | None) -> EncoderSettings:
+        """Those that this command names, or else the task's import, or else the run. Words need none."""
+        given = recipe.encoders if recipe else {}
+        given = {key: value for key, value in given.items() if f"encoders.{key}" not in self.request.typed}
+        if self.settings.members == ("words",):
+            given |= {"text": NO_ENCODER, "image": NO_ENCODER}
+        return self.settings.encoders.model_copy(update=given)
+
+    def _earlier(self, mapper: Mapper) -> dict[str, Callable[[], Task]]:
+        """The learned tasks whose data is at hand, to be split and encoded as before if needed."""
+
+        @functools.cache
+        def task(name: str) -> Task:
+            raw = with_recorded_splits(self.unchanged[name], self.store, self.settings.seed)
+            sources = self.store.manifest().task(name).card.sources
+            return raw.split.task(
+                name, encode_graph(raw, sources, self.settings.encoders, mapper, self.terminal.progress)
+            )
+
+        return {name: functools.partial(task, name) for name in self.unchanged}
+
+
+def _change(manifest: Manifest, names: list[str], unchanged: Collection[str]) -> tuple[Change, set[str]]:
+    """The change, and its tasks that are done. A command that resumes another is the same change."""
+    last, start = manifest.last, manifest.before.generation if manifest.before else 0
+    done = {task.card.name for task in manifest.tasks if task.generation > start}
+    if last and (left := set(last.tasks) - done) and left <= set(names):
+        return last, done & set(unchanged)
+    return Change(what="learn", tasks=tuple(names)), set()

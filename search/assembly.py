@@ -1,0 +1,186 @@
+"""One task's members, from what it may inherit to what is committed."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from mscgl.base.errors import InputError
+from mscgl.base.hashing import plain
+from mscgl.graphs.columns import fit_columns
+from mscgl.graphs.task import TrainingTask
+from mscgl.search.assignment import Assignment
+from mscgl.search.jobs import Store
+from mscgl.search.settings import STEERING, LearnerSettings
+from mscgl.trainers.blend import Evidence
+from mscgl.trainers.members.member import Fit, Lesson, Member, Needs, Scene, judged
+from mscgl.trainers.members.table import MEMBERS, member_named
+from mscgl.trainers.store.card import Contribution, InputRecord, TaskCard
+from mscgl.trainers.store.rows import Rows
+from mscgl.trainers.store.weights import Trained, Weights
+
+_TEACHERS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class MemberJob:
+    """Fit one member that needs no search."""
+
+    name: str
+    member: type[Member]
+    data: Callable[[], TrainingTask]
+    store: Store
+    teachers: Mapping[str, tuple[str, ...]]
+    """The earlier tasks that have this member, each with the names of its outputs."""
+    refit: bool
+
+    def __call__(self, device: torch.device) -> Iterator[Fit]:
+        task = self.data()
+        lessons = [Lesson(names, self.store.member(one, self.name)) for one, names in self.teachers.items()]
+        yield self.member.fit(task, lessons, task.train + task.val if self.refit else task.train)
+
+
+@dataclass(frozen=True)
+class Searched:
+    """A network that the search has trained."""
+
+    weights: Weights
+    validation: np.ndarray
+    """Its logits, from before any refit, for `Assembly.validation`'s rows."""
+    architecture: str
+    dense_parameters: int
+
+
+class Assembly:
+    """The cheap members are fitted first. A searched network is then worth what it adds to their blend."""
+
+    def __init__(self, assignment: Assignment, settings: LearnerSettings, store: Store) -> None:
+        task, self._assignment, self._settings, self._store = assignment.task, assignment, settings, store
+        self._rows = Rows.of_task(task, assignment.own_ids, store.manifest().salt)
+        self.manifest, seen = store.inheritance(task.name, self._rows)
+        """Only what this task may start from."""
+        wanted = settings.members or (list(MEMBERS) if settings.model.linear_path else ["network"])
+        members = {name: member_named(name) for name in wanted if member_named(name).reads(task.graph)}
+        if not any(member.needs == Needs.ROW or member.searched for member in members.values()):
+            raise InputError(
+                f"{task.name}: of the members {', '.join(wanted)}, none can answer its rows alone"
+            )
+        self.searches = any(member.searched for member in members.values())
+        self._cheap = {name: member for name, member in members.items() if not member.searched}
+        self.fits: dict[str, Fit] = {}
+
+        names = set(map(plain, task.classes))
+        earlier = [] if settings.store.sharing == "none" or not self._cheap else self.manifest.tasks[::-1]
+        self._teachers = sorted(earlier, key=lambda one: names.isdisjoint(map(plain, one.card.classes)))[
+            :_TEACHERS
+        ]
+        nodes = np.sort(np.concatenate([task.train.nodes, task.val.nodes, task.tested]))
+        self.task = replace(task, seen=nodes[seen]) if self._teachers else task
+        self.inputs = {
+            name: InputRecord(source=modality.source, width=modality.features.shape[1])
+            for name, modality in task.graph.modalities.items()
+        }
+        self._steering = settings.model_dump(
+            mode="json", include=set(STEERING), exclude={"scale": {"memory_gib"}}
+        )
+        digest = hashlib.sha256(json.dumps(self._steering).encode()).hexdigest()[:8]
+        self.search = f"{assignment.fingerprint}.{digest}"
+        """A search that was cut off goes on only with the same data and the same settings."""
+
+    def jobs(self, data: Callable[[], TrainingTask]) -> list[MemberJob]:
+        """`data` gives `self.task` on a worker. Each job's report belongs in `fits`."""
+
+        def teachers(name: str) -> dict[str, tuple[str, ...]]:
+            return {one.card.name: one.card.output_names for one in self._teachers if name in one.members}
+
+        refit = self._settings.training.refit
+        return [
+            MemberJob(name, one, data, self._store, teachers(name), refit)
+            for name, one in self._cheap.items()
+        ]
+
+    @property
+    def fitted(self) -> bool:
+        return len(self.fits) == len(self._cheap)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        """The cheap members' blend, once they are `fitted`."""
+        rows = judged(self.task)
+        has = Scene(self.task.graph, self.task.train).has()[rows.nodes]
+        return Evidence.of(rows, has, len(self.task.classes), self._held_out(self.fits))
+
+    @cached_property
+    def validation(self) -> Evidence:
+        """The same on validation rows alone, which are all that a network can hold out."""
+        return self.evidence.on(self.task.val.nodes)
+
+    def joined(self, *logits: np.ndarray) -> Evidence:
+        """`validation` with some networks' logits for its rows."""
+        evidence = self.validation
+        for place, one in enumerate(logits):
+            evidence = evidence.joined(
+                _network(place), Needs.LINKS if self.task.graph.edges.size else Needs.ROW, one
+            )
+        return evidence
+
+    def trained(self, networks: list[Searched], trials: int) -> Trained:
+        """The task, with any number of networks."""
+        task, graph, classes = self.task, self.task.graph, len(self.task.classes)
+        final = self.joined(*(network.validation for network in networks))
+        blend = final.blend() if networks else self.evidence.blend()
+        members = {name: self.fits[name].weights for name in self._cheap}
+        numbers = sum(array.size for weights in members.values() for array in weights.arrays.values())
+        dense = sum(network.dense_parameters for network in networks)
+        card = TaskCard(
+            name=task.name,
+            fingerprint=self._assignment.fingerprint,
+            classes=task.classes,
+            outputs=tuple(range(classes)),
+            sizes=np.bincount((task.train + task.val).labels, minlength=classes).tolist(),
+            inputs=self.inputs,
+            columns=tuple(fit_columns(graph.columns)),
+            linked=bool(graph.edges.size),
+            kinds=tuple(graph.links),
+            steering=self._steering,
+            search=self.search,
+            trials=trials,
+            architecture=" | ".join(network.architecture for network in networks) or "none",
+            validation_accuracy=final.accuracy(blend.offsets),
+            dense_parameters=numbers + dense,
+            dense_network=dense,
+            contributions=self._contributions(networks, final),
+            **self._assignment.origin,
+        )
+        members |= {_network(place): network.weights for place, network in enumerate(networks)}
+        teachers = tuple(one.card.name for one in self._teachers)
+        return Trained(card, members, blend.arrays(), self._rows, teachers)
+
+    def _held_out(self, names: Iterable[str]) -> dict[str, tuple[Needs, np.ndarray]]:
+        return {name: (self._cheap[name].needs, self.fits[name].held_out) for name in names}
+
+    def _contributions(self, networks: list[Searched], final: Evidence) -> dict[str, Contribution]:
+        whole, found = self.evidence, {}
+
+        def accuracy(names: set[str]) -> float:
+            return Evidence.of(
+                whole.rows, whole.has, len(self.task.classes), self._held_out(names)
+            ).accuracy()
+
+        for name in self._cheap:
+            found[name] = Contribution(
+                alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
+            )
+        for place, network in enumerate(networks):
+            others = self.joined(*(other.validation for other in networks if other is not network))
+            alone = 100 * np.mean(network.validation.argmax(axis=1) == final.rows.labels)
+            found[_network(place)] = Contribution(alone=alone, gain=final.accuracy() - others.accuracy())
+        return found
+
+
+def _network(place: int) -> str:
+    return f"network.{place + 1}" if place else "network"

@@ -1,0 +1,82 @@
+"""The known labels of a row's neighbours, for each kind of link, and of theirs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.trainers import ridge
+from mscgl.trainers.members.member import Fit, Lesson, Member, Needs, News, Scene, judged, widened
+from mscgl.trainers.store.weights import Weights
+
+_SHARPNESS = 10
+_MOST_FEATURES = 1000
+_PENALTY = 3.0
+
+
+class Labels(Member):
+    """Votes for the neighbours' own classes, and a ridge regression for classes that go with others."""
+
+    needs = Needs.LABELS
+
+    @classmethod
+    def reads(cls, graph: Graph) -> bool:
+        return bool(graph.edges.size)
+
+    @classmethod
+    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
+        """Only training labels vote here, so no validation label is among any row's evidence."""
+        kinds, classes = list(task.graph.links) if len(task.graph.links) > 1 else [], len(task.classes)
+        scene, held = Scene(task.graph, task.train), judged(task)
+        member = cls(Weights({}, {"kinds": kinds, "classes": classes}))
+        votes = member._votes(scene, held.nodes)
+        if len(votes) * classes > _MOST_FEATURES:
+            return Fit(member.weights, votes)
+
+        def read(nodes: np.ndarray) -> np.ndarray:
+            return np.hstack([*member._votes(scene, nodes), np.ones((len(nodes), 1), np.float32)])
+
+        weights, found = ridge.fit(read, trained, held, classes, _PENALTY)
+        arrays = {"weights": weights[:-1].reshape(len(votes), classes, classes), "bias": weights[-1]}
+        return Fit(Weights(arrays, member.weights.spec), np.concatenate([votes, found[None]]))
+
+    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        votes = self._votes(scene, rows)
+        if not self.arrays:
+            return votes
+        found = (votes @ self.arrays["weights"]).sum(axis=0) + self.arrays["bias"]
+        return np.concatenate([votes, found[None]])
+
+    def take_in(self, news: News) -> Weights | None:
+        """A vote for a new class counts as one for an old class does on average."""
+        classes, arrays = len(news.classes), self.arrays
+        if arrays:
+            old = len(arrays["bias"])
+            weights = np.pad(arrays["weights"], [(0, 0), (0, classes - old), (0, classes - old)])
+            new = np.arange(old, classes)
+            weights[:, new, new] = np.einsum("vcc->v", arrays["weights"])[:, None] / old
+            arrays = {"weights": weights, "bias": widened(arrays["bias"], classes)}
+        return Weights(arrays, {**self.weights.spec, "classes": classes})
+
+    def _votes(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        """[2 + kinds, rows, classes]: each class's share of all neighbours, of theirs, and of each kind."""
+        known, shape = scene.known, (len(scene.graph.ids), self.weights.spec["classes"])
+
+        def spread() -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
+            ones, places = (
+                np.ones(len(known.nodes), np.float32),
+                np.array([known.nodes, known.labels], np.int32),
+            )
+            labels = sparse.csr_array((ones, places), shape)
+            damping = 1 / np.diff(scene.adjacency().indptr).clip(1).astype(np.float32)
+            return labels, damping, sparse.diags_array(damping) @ (scene.adjacency() @ labels)
+
+        labels, damping, near = scene.memoised(self, spread)
+        links = scene.adjacency()[rows]
+        # A path of two steps may come back, and would bring the row its own label.
+        far = (links @ near).toarray() - (links @ damping)[:, None] * labels[rows].toarray()
+        counts = [(links @ labels).toarray(), far.clip(0)]
+        counts += [(scene.adjacency(kind)[rows] @ labels).toarray() for kind in self.weights.spec["kinds"]]
+        votes = np.array(counts, np.float32)
+        return np.log1p(_SHARPNESS * votes / (1 + votes.sum(axis=2, keepdims=True)))

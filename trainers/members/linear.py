@@ -1,0 +1,187 @@
+"""Ridge regressions on a row's own features, and on those with its neighbours'.
+
+logits = Σ_k Pᵏ X V_k + b, where P takes the mean over a node's neighbours. Each hop and each kind of link has
+its own weights, so neighbours that mostly disagree with a node are as useful as those that agree.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from mscgl.graphs.arrays import row_slices
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.trainers import ridge
+from mscgl.trainers.blend import tempered_loss
+from mscgl.trainers.hops import hop_features, neighbour_mean
+from mscgl.trainers.members.member import (
+    Fit,
+    Lesson,
+    Member,
+    Needs,
+    News,
+    Scene,
+    dense_modalities,
+    judged,
+    one_hot,
+)
+from mscgl.trainers.scaling import Scaling, stored_scalings
+from mscgl.trainers.store.weights import Arrays, Weights
+from mscgl.trainers.transfer import borrow
+
+_PENALTIES = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_SHARES = (0.0, 0.05, 0.2, 0.5, 1.0, 3.0, 10.0)
+"""The variance given to a hop or a modality."""
+_WIDEST = 4096
+"""Kinds of link get blocks of their own only up to this many features in all."""
+
+
+class Linear(Member):
+    """A row's own features. It is how related tasks help each other, and it takes in new rows."""
+
+    hops: ClassVar[int] = 1
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        self.scalings, self._kinds = stored_scalings(self.arrays), weights.spec["kinds"]
+
+    @classmethod
+    def reads(cls, graph: Graph) -> bool:
+        return bool(dense_modalities(graph))
+
+    @classmethod
+    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
+        graph, held, classes = task.graph, judged(task), len(task.classes)
+        scalings = {name: Scaling.fit(graph.modalities[name]) for name in dense_modalities(graph)}
+        width = sum(len(scaling.mean) for scaling in scalings.values())
+        kinds = list(graph.links) if cls.hops > 1 and len(graph.links) > 1 else []
+        kinds = sorted(kinds, key=lambda kind: -graph.links[kind].size)[: max(0, _WIDEST // width - cls.hops)]
+        scene, nodes = Scene(graph), np.union1d(trained.nodes, held.nodes)
+        blocks = [hop_features(scene, one, name, nodes, cls.hops, kinds) for name, one in scalings.items()]
+        del scene
+        penalty, factors = _tune(blocks, nodes, trained)
+
+        def raw(wanted: np.ndarray) -> np.ndarray:
+            return _side_by_side([block[np.searchsorted(nodes, wanted)] for block in blocks])
+
+        def read(wanted: np.ndarray) -> np.ndarray:
+            return raw(wanted) * factors
+
+        weights, held_out = ridge.fit(read, trained, held, classes, penalty)
+        weights *= factors[:, None]
+        if lessons:
+            earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in lessons])
+            if loan := borrow(held_out, raw(held.nodes) @ earlier, held.labels, lessons, task.classes):
+                weights, held_out = loan.keep * weights + earlier @ loan.mixing, loan.held_out
+                weights[-1] += loan.bias
+        arrays = _split(weights, scalings)
+        for name, scaling in scalings.items():
+            arrays |= scaling.arrays(name)
+        if cls.hops == 1:
+            arrays |= ridge.memory(read, trained, classes, penalty) | {"factors": factors}
+        sources = {name: graph.modalities[name].source.model_dump(mode="json") for name in scalings}
+        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), held_out)
+
+    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        return self._projected(scene.graph, rows)[0] + self.arrays["bias"]
+
+    def take_in(self, news: News) -> Weights | None:
+        factors, modalities = self.arrays["factors"].clip(1e-9)[:, None], news.graph.modalities
+
+        def read(nodes: np.ndarray) -> np.ndarray:
+            parts = [one.read(modalities[name], nodes)[:, None] for name, one in self.scalings.items()]
+            return _side_by_side(parts) * factors.T
+
+        old = np.vstack([*(self.arrays[f"weights.{name}"][0] for name in self.scalings), self.arrays["bias"]])
+        weights, memory = ridge.take_in(read, old / factors, self.arrays, news)
+        return Weights(self.arrays | memory | _split(weights * factors, self.scalings), self.weights.spec)
+
+    def _projected(self, graph: Graph, rows: np.ndarray | slice) -> np.ndarray:
+        """X·V: [blocks, rows, outputs]."""
+        parts = [
+            scaling.read(graph.modalities[name], rows) @ self.arrays[f"weights.{name}"]
+            for name, scaling in self.scalings.items()
+        ]
+        return np.sum(parts, axis=0)
+
+
+class Links(Linear):
+    """The same with two hops of neighbours."""
+
+    needs, hops = Needs.LINKS, 3
+
+    @classmethod
+    def reads(cls, graph: Graph) -> bool:
+        return super().reads(graph) and bool(graph.edges.size)
+
+    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        def whole() -> np.ndarray:
+            parts = row_slices(max((one.features for one in scene.graph.modalities.values()), key=np.size))
+            own, near, far, *by_kind = np.hstack([self._projected(scene.graph, part) for part in parts])
+            total = own + neighbour_mean(scene, near + neighbour_mean(scene, far)) + self.arrays["bias"]
+            for kind, projected in zip(self._kinds, by_kind, strict=True):
+                total += neighbour_mean(scene, projected, kind)
+            return total
+
+        return scene.memoised(self, whole)[rows]
+
+    def take_in(self, news: News) -> Weights | None:
+        """New rows come without most of their neighbours."""
+        return None
+
+
+def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
+    """[rows, features], of which the last is a constant."""
+    flat = [block.reshape(len(block), block.shape[1] * block.shape[2]) for block in blocks]
+    return np.concatenate([*flat, np.ones((len(flat[0]), 1))], axis=1, dtype=np.float32)
+
+
+def _split(weights: np.ndarray, scalings: dict[str, Scaling]) -> Arrays:
+    """The inverse of `_side_by_side`, for [features, classes] weights."""
+    widths = np.array([len(scaling.mean) for scaling in scalings.values()])
+    blocks = (len(weights) - 1) // widths.sum()
+    *parts, bias = np.split(weights.astype(np.float32), blocks * np.cumsum(widths))
+    named = zip(scalings, parts, strict=True)
+    return {f"weights.{name}": part.reshape(blocks, -1, bias.size) for name, part in named} | {
+        "bias": bias[0]
+    }
+
+
+def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) -> tuple[float, np.ndarray]:
+    """The penalty, and a factor for each feature, by the leave-one-out loss of some rows."""
+    some = ridge.tuning_rows(trained)
+    targets, places = one_hot(some.labels, some.labels.max() + 1), np.searchsorted(nodes, some.nodes)
+    samples = [block[places].astype(np.float32).transpose(1, 0, 2) for block in blocks]
+    grams = np.array([[x @ x.T for x in sample] for sample in samples])
+    sizes = np.einsum("mhii->mh", grams) / len(places)
+    modalities, hops = sizes.shape
+
+    def variances(values: Sequence[float]) -> np.ndarray:
+        shares = np.outer([1, *values[hops - 1 :]], [1, *values[: hops - 1]]) * (sizes > 1e-6)
+        return (shares / (shares.sum() * sizes).clip(1e-12)).astype(np.float32)
+
+    def loss(values: list[float]) -> float:
+        gram = np.tensordot(variances(values[1:]), grams, 2) + 1
+        return tempered_loss(ridge.through_gram(gram, targets, values[0])[1], some.labels)
+
+    grids = [_PENALTIES, *[_SHARES] * (hops - 1), *[_SHARES[1:]] * (modalities - 1)]
+    penalty, *values = ridge.walk(grids, [4, *[2] * (hops - 1), *[3] * (modalities - 1)], loss)
+    roots = zip(np.sqrt(variances(values)), blocks, strict=True)
+    factors = [root.repeat(block.shape[2]) for root, block in roots]
+    return penalty, np.concatenate([*factors, [1]], dtype=np.float32)
+
+
+def _converted(
+    lesson: Lesson, graph: Graph, scalings: dict[str, Scaling], hops: int, kinds: Sequence[str]
+) -> np.ndarray:
+    """An earlier task's [features, outputs] weights, for this task's features. Zeros where it has none."""
+    earlier, outputs, parts = lesson.weights, len(lesson.weights.arrays["bias"]), []
+    for name, scaling in scalings.items():
+        part = np.zeros((hops + len(kinds), len(scaling.mean), len(lesson.classes)), np.float32)
+        same = earlier.spec["sources"].get(name) == graph.modalities[name].source.model_dump(mode="json")
+        if same and len(scale := earlier.arrays[f"scale.{name}"]) == len(scaling.scale):
+            weights = earlier.arrays[f"weights.{name}"] * (scaling.scale / scale).clip(0.1, 10)[:, None]
+            part[:hops, :, :outputs] = weights[:hops]
+            part[min(1, hops - 1), :, :outputs] += weights[hops:].sum(axis=0)
+        parts.append(part.reshape(-1, part.shape[2]))
+    return np.vstack([*parts, np.zeros_like(parts[0][:1])])

@@ -1,0 +1,63 @@
+"""How much a row's text is like each class's name, in letters and in meaning. It needs no labelled row."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.models.ngrams import Counts, Spelling
+from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, dense_modalities, judged
+from mscgl.trainers.scaling import Scaling, stored_scalings
+from mscgl.trainers.store.weights import Arrays, Weights
+
+
+class Names(Member):
+    """It matters most where a class has few labels."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        self._scaling, classes = stored_scalings(self.arrays).get("text"), weights.spec["classes"]
+        rows, keys, _ = Counts.of([Spelling(classes).letters()])
+        self._keys, places, spread = np.unique(keys, return_inverse=True, return_counts=True)
+        telling = 1 / np.sqrt(spread[places])  # letters that many names share say less
+        shares = (telling / np.bincount(rows, telling)[rows]).astype(np.float32)
+        self._letters = sparse.csr_array((shares, (places, rows)), (len(self._keys), len(classes)))
+
+    @classmethod
+    def reads(cls, graph: Graph) -> bool:
+        return graph.texts is not None
+
+    @classmethod
+    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
+        arrays: Arrays = {}
+        if task.names is not None and "text" in dense_modalities(task.graph):
+            scaling = Scaling.fit(task.graph.modalities["text"])
+            arrays = scaling.arrays("text") | _meanings(scaling, task.names)
+        weights = Weights(arrays, {"classes": list(task.classes)})
+        return Fit(weights, cls(weights).answer(Scene(task.graph), judged(task).nodes))
+
+    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        """The share of a name's letter n-grams that the text has, and the cosine of their features."""
+        texts = scene.graph.texts
+        places, keys, _ = Counts.of([Spelling([texts[row] if texts else "" for row in rows]).letters()])
+        columns = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
+        shared = self._keys[columns] == keys
+        entries = np.ones(shared.sum(), np.float32), (places[shared], columns[shared])
+        covered = (sparse.csr_array(entries, (len(rows), len(self._keys))) @ self._letters).toarray()
+        if self._scaling is None:
+            return covered
+        return np.stack([covered, _directions(self._scaling, scene.graph, rows) @ self.arrays["meanings"].T])
+
+    def take_in(self, news: News) -> Weights | None:
+        arrays = self.arrays | (_meanings(self._scaling, news.names) if self._scaling and news.names else {})
+        return Weights(arrays, {"classes": list(news.classes)})
+
+
+def _directions(scaling: Scaling, graph: Graph, rows: np.ndarray) -> np.ndarray:
+    x = scaling.read(graph.modalities["text"], rows)
+    return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-6)
+
+
+def _meanings(scaling: Scaling, names: Graph) -> Arrays:
+    return {"meanings": _directions(scaling, names, np.arange(len(names.ids)))}

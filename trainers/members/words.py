@@ -1,0 +1,135 @@
+"""A sparse linear SVM on hashed word and letter n-grams, and on the columns' cells."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from mscgl.graphs.columns import Column, fit_columns
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.trainers import svm
+from mscgl.trainers.blend import tempered_loss
+from mscgl.trainers.lexicon import KEYS, WEIGHTS, Lexicon, room
+from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, judged
+from mscgl.trainers.store.weights import Weights
+from mscgl.trainers.transfer import borrow
+from mscgl.trainers.vocabulary import Vocabulary, count_grams
+
+_STYLES = ((0.3, 0.7), (1.0, 0.7))
+"""The power of the inverse document frequency, and the SVM's cost. Titles do best with a low power."""
+_FOLDS = 5
+_MOST_ENTRIES = 20_000_000
+"""With more n-grams than this in all the rows, only the first style is tried."""
+STIFFNESS, ANCHORING = 0.5, 0.3
+
+
+class Words(Member):
+    """The strongest member on titles, in any language."""
+
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights)
+        self._columns = [Column(**column) for column in weights.spec["columns"]]
+        self.lexicon = Lexicon.of(self.arrays)
+
+    @classmethod
+    def reads(cls, graph: Graph) -> bool:
+        return graph.texts is not None or bool(graph.columns)
+
+    @classmethod
+    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
+        held, classes, columns = judged(task), len(task.classes), fit_columns(task.graph.columns)
+        rows = trained + held.of(~np.isin(held.nodes, trained.nodes))
+        places, used = np.searchsorted(rows.nodes, held.nodes), np.isin(rows.nodes, trained.nodes)
+        parts, labels, real = count_grams(task.graph, rows.nodes, columns), rows.labels, np.flatnonzero(used)
+        if task.names is not None:  # a class's name is one more example of it
+            parts += count_grams(task.names, np.arange(classes), columns)
+            labels, used = np.append(labels, np.arange(classes)), np.append(used, np.ones(classes, bool))
+        keys, frequency = np.unique(np.concatenate([part.keys for part in parts]), return_counts=True)
+        common = np.sort(np.argsort(-frequency, kind="stable")[: int(2 * room(len(real)) * KEYS)])
+        rarity = 1 + np.log((1 + len(labels)) / (1 + np.append(frequency[common], 1)))
+        keep = int(room(len(real)) * WEIGHTS) // classes
+        folds = _folds(held.labels, int(np.ceil(_FOLDS * len(places) / len(rows.nodes))))
+
+        def tried(power: float, cost: float) -> tuple[Vocabulary, sparse.csr_array, np.ndarray, np.ndarray]:
+            vocabulary = Vocabulary(keys[common], (rarity**power).astype(np.float16))
+            x, costs = vocabulary.vectors(parts), (cost * used).astype(np.float32)
+            held_out = np.empty((len(places), classes), np.float32)
+            for fold in np.unique(folds):
+                others, out = costs.copy(), places[folds == fold]
+                others[out] = 0
+                held_out[folds == fold] = (x[out] @ svm.fit(x, labels, others, classes, keep)).toarray()
+            return vocabulary, x, costs, held_out
+
+        styles = (tried(*style) for style in _STYLES[: 1 if frequency.sum() > _MOST_ENTRIES else None])
+        vocabulary, x, costs, held_out = min(styles, key=lambda one: tempered_loss(one[3], held.labels))
+        parts.clear()
+        lexicon = Lexicon.fresh(vocabulary, svm.fit(x, labels, costs, classes, keep)).counting(
+            x, labels, real
+        )
+        earlier = [Lexicon.of(lesson.weights.arrays) for lesson in lessons]
+        if earlier and sum(len(one.mass) for one in (lexicon, *earlier)) * classes < 10**8:
+            wide = lexicon.grown(np.concatenate([one.vocabulary.keys for one in earlier]), classes)
+            matrix = sparse.hstack(
+                [wide.vocabulary.moved(one.matrix, one.vocabulary) for one in earlier]
+            ).tocsr()
+            logits = (
+                wide.vocabulary.vectors(count_grams(task.graph, held.nodes, columns)) @ matrix
+            ).toarray()
+            if loan := borrow(held_out, logits, held.labels, lessons, task.classes):
+                folded = loan.keep * wide.matrix.toarray() + matrix @ loan.mixing
+                folded[0] += loan.bias / Vocabulary.CONSTANT
+                lexicon, held_out = wide.with_matrix(folded), loan.held_out
+        spec = {"columns": [column.model_dump(mode="json") for column in columns], "cost": float(costs.max())}
+        return Fit(Weights(lexicon.arrays(), spec), held_out)
+
+    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+        product = (
+            self.lexicon.vocabulary.vectors(count_grams(scene.graph, rows, self._columns)) @ self._matrix
+        )
+        return product.toarray() if sparse.issparse(product) else product
+
+    def take_in(self, news: News) -> Weights | None:
+        """The weights move as little as fits the new rows, and least where the old rows were many.
+
+        The old classes' means stand in for their rows.
+        """
+        classes, old = len(news.classes), len(self.lexicon.counts)
+        groups = news.added, news.reminders, news.removed
+        parts = [part for group in groups for part in count_grams(news.graph, group.nodes, self._columns)]
+        labels = np.concatenate([group.labels for group in groups])
+        if news.names is not None:
+            parts += count_grams(news.names, np.arange(old, classes), self._columns)
+            labels = np.append(labels, np.arange(old, classes))
+        added, _, removed, _ = np.split(np.arange(len(labels)), np.cumsum([len(one.nodes) for one in groups]))
+
+        lexicon = self.lexicon.grown(np.concatenate([part.keys for part in parts]), classes)
+        x = lexicon.vocabulary.vectors(parts)
+        lexicon = lexicon.counting(x, labels, removed, sign=-1)
+        costs = np.append(np.ones(len(labels)), ANCHORING * lexicon.counts) * self.weights.spec["cost"]
+        costs[removed] = 0
+        freedom = (1 + STIFFNESS * lexicon.mass.clip(0)) ** np.float32(-0.5)
+        z = sparse.vstack([x, lexicon.means.T], format="csr") @ sparse.diags_array(freedom)
+        before = lexicon.matrix.T.tocsr()
+
+        def start(label: int) -> np.ndarray:
+            weights = before[[label]].toarray()[0]
+            weights[0] -= (label >= old) / Vocabulary.CONSTANT  # no old row is of a new class
+            return weights / freedom
+
+        every = np.append(labels, np.arange(classes))
+        after = sparse.diags_array(freedom) @ svm.fit(
+            z, every, costs.astype(np.float32), classes, len(freedom), start
+        )
+        return Weights(lexicon.with_matrix(after).counting(x, labels, added).arrays(), self.weights.spec)
+
+    @cached_property
+    def _matrix(self) -> np.ndarray | sparse.csr_array:
+        matrix = self.lexicon.matrix
+        return matrix.toarray() if np.prod(matrix.shape) <= 2**23 else matrix
+
+
+def _folds(labels: np.ndarray, count: int) -> np.ndarray:
+    """Each class is dealt round the folds."""
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    return shuffled[labels[shuffled].argsort(kind="stable")].argsort() % count

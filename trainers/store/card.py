@@ -1,0 +1,81 @@
+"""All that is known of a learned task, but for its weights."""
+
+from typing import Any
+
+from pydantic import Field
+
+from mscgl.base.settings import Settings
+from mscgl.graphs.columns import Column
+from mscgl.graphs.task import Source
+
+
+class InputRecord(Settings):
+    """A modality that a task reads."""
+
+    source: Source
+    width: int
+
+
+class Contribution(Settings):
+    """What a member is worth on held-out rows, in percent."""
+
+    alone: float
+    gain: float
+    """The blend's accuracy, less that of a blend without it."""
+
+
+class Intake(Settings):
+    """One update."""
+
+    added: int
+    corrected: int
+    judged: int
+    """The new rows of classes that the task had."""
+    right: int
+    """How many of those it answered rightly before it took them in."""
+
+
+class TaskCard(Settings):
+    """A task's classes, how its rows are read, and how it was learned."""
+
+    name: str
+    fingerprint: str
+    """Of the data that it was learned from."""
+    classes: tuple[str, ...]
+    outputs: tuple[int, ...]
+    """The class of each of the members' outputs. Merged classes have several, and new ones come last."""
+    sizes: tuple[int, ...] = ()
+    """The rows that each output was trained on, if that is known."""
+    renamed: dict[str, str] = Field(default_factory=dict)
+    """Earlier names of classes, with their present ones."""
+
+    inputs: dict[str, InputRecord]
+    columns: tuple[Column, ...] = ()
+    linked: bool = False
+    """Whether it reads links."""
+    kinds: tuple[str, ...] = ()
+    reading: dict[str, Any] = Field(default_factory=dict)
+    """The `data` settings that its folder was read with."""
+    recipe: dict[str, Any] | None = None
+    """How its table was imported, if it was."""
+
+    steering: dict[str, Any] = Field(default_factory=dict)
+    """The settings that its search had."""
+    search: str = ""
+    """What the journal files that search under."""
+    trials: int = 0
+    architecture: str = "none"
+    validation_accuracy: float
+    dense_parameters: int = 0
+    """All its members as they would stand alone, with dense networks."""
+    dense_network: int = 0
+    contributions: dict[str, Contribution] = Field(default_factory=dict)
+    intakes: tuple[Intake, ...] = ()
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {name: record.source for name, record in self.inputs.items()}
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(self.classes[place] for place in self.outputs)

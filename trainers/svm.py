@@ -1,0 +1,132 @@
+"""One-against-the-rest linear SVMs with the squared hinge, by dual coordinate descent (Hsieh et al., 2008).
+
+Unlike scikit-learn's, they can start from weights that stay where no new row speaks. They keep each class's
+weights sparse, so thousands of classes fit in memory.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import njit
+from scipy import sparse
+
+_EPOCHS = 12
+_RECALL_EVERY = 4
+"""Rows well past the margin are passed over, but for every so many epochs."""
+_PAIRS = 30_000_000
+"""Past this many rows times classes, a class is set against its nearest classes and a sample of the rest."""
+_FEWEST_RIVALS = 6000
+
+
+def fit(
+    x: sparse.csr_array,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    classes: int,
+    keep: int,
+    start: Callable[[int], np.ndarray] | None = None,
+) -> sparse.csr_array:
+    """[features, classes] weights, the `keep` largest of each class. A row whose cost is 0 is left out.
+
+    They minimise ½‖w − start(class)‖² + Σ cost · max(0, 1 − y w·x)².
+    """
+    squares, rivals = _row_squares(x.indptr, x.data), _rivals(x, labels, np.flatnonzero(costs), classes)
+    columns = []
+    for label in range(classes):
+        weights = start(label) if start else np.zeros(x.shape[1], np.float32)
+        _descend(x.indptr, x.indices, x.data, squares, labels, costs, rivals(label), label, weights)
+        columns.append(largest(weights, keep))
+    return by_columns(columns, x.shape[1])
+
+
+def largest(values: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places and values of at most `keep` that are not zero."""
+    places = np.flatnonzero(values != 0)
+    if len(places) > keep:
+        places = np.sort(places[np.argpartition(np.abs(values[places]), -keep)[-keep:]])
+    return places.astype(np.int32), values[places]
+
+
+def by_columns(columns: list[tuple[np.ndarray, np.ndarray]], height: int) -> sparse.csr_array:
+    """A matrix from what `largest` gave for each column."""
+    places, values = map(np.concatenate, zip(*columns, strict=True))
+    ends = np.cumsum([0, *(len(column[0]) for column in columns)], dtype=np.int32)
+    return sparse.csc_array((values, places, ends), (height, len(columns))).tocsr()
+
+
+def class_sums(x: sparse.csr_array, labels: np.ndarray, rows: np.ndarray, classes: int) -> sparse.csr_array:
+    """[classes, features], over those rows."""
+    places = np.array([labels[rows], rows], np.int32)
+    return sparse.csr_array((np.ones(len(rows), np.float32), places), (classes, x.shape[0])) @ x
+
+
+def _rivals(
+    x: sparse.csr_array, labels: np.ndarray, rows: np.ndarray, classes: int
+) -> Callable[[int], np.ndarray]:
+    """Gives the rows that a class is trained on."""
+    most = max(_FEWEST_RIVALS, _PAIRS // classes)
+    if len(rows) <= most or classes < 100:
+        return lambda label: rows
+    random = np.random.default_rng(0)
+    sums = class_sums(x, labels, rows, classes)
+    telling = sums @ sparse.diags_array(1 / np.sqrt(sums.sum(axis=0).clip(1)))
+    marks = by_columns([largest(telling[[label]].toarray()[0], 100) for label in range(classes)], x.shape[1])
+    likeness = (marks.T @ marks).tocsr()
+    members = np.split(
+        rows[labels[rows].argsort(kind="stable")], np.cumsum(np.bincount(labels[rows], minlength=classes))
+    )
+
+    def rivals(label: int) -> np.ndarray:
+        near = [members[other][: most // 40] for other in np.argsort(-likeness[[label]].toarray()[0])[:20]]
+        return np.unique(np.concatenate([members[label], *near, random.choice(rows, most // 2)]))
+
+    return rivals
+
+
+@njit(cache=True, nogil=True)
+def _row_squares(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    squares = np.zeros(len(starts) - 1, np.float32)
+    for row in range(len(squares)):
+        for at in range(starts[row], starts[row + 1]):
+            squares[row] += values[at] * values[at]
+    return squares
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _descend(
+    starts: np.ndarray,
+    places: np.ndarray,
+    values: np.ndarray,
+    squares: np.ndarray,
+    labels: np.ndarray,
+    costs: np.ndarray,
+    rows: np.ndarray,
+    label: int,
+    weights: np.ndarray,
+) -> None:
+    duals, active, count = np.zeros(len(rows), np.float32), np.arange(len(rows)), len(rows)
+    luck = np.uint64(1)
+    for epoch in range(_EPOCHS):
+        if epoch % _RECALL_EVERY == 0:
+            count = len(rows)
+        kept = 0
+        for turn in range(count):
+            luck = luck * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            other = turn + np.int64(luck >> np.uint64(33)) % (count - turn)
+            which, active[other] = active[other], active[turn]
+            active[turn], row = which, rows[which]
+            score = np.float32(0)
+            for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                score += weights[np.uint32(places[at])] * values[at]
+            sign, softness = (1.0 if labels[row] == label else -1.0), 0.5 / costs[row]
+            slope = sign * score - 1 + softness * duals[which]
+            if duals[which] > 0 or slope < 0.1:
+                active[turn], active[kept] = active[kept], which
+                kept += 1
+                step = max(-slope / (squares[row] + softness), -duals[which])
+                duals[which] += step
+                if step:
+                    signed = np.float32(sign * step)
+                    for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                        weights[np.uint32(places[at])] += signed * values[at]
+        count = kept

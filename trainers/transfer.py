@@ -1,0 +1,57 @@
+"""Build on earlier tasks: their logits are further evidence, which is folded into a task's own weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mscgl.base.hashing import plain
+from mscgl.graphs.task import Labelled
+from mscgl.trainers import ridge
+from mscgl.trainers.blend import loss, opinions, tempered_loss, weigh
+from mscgl.trainers.members.member import Lesson
+
+_PENALTIES = (0.1, 1.0, 10.0)
+_LEAST_GAIN = 3
+"""Nats over all the rows. Less is chance."""
+
+
+@dataclass(frozen=True)
+class Loan:
+    """logits = keep · own + earlier · mixing + bias."""
+
+    keep: float
+    mixing: np.ndarray
+    bias: np.ndarray
+    held_out: np.ndarray
+
+
+def borrow(
+    own: np.ndarray,
+    earlier: np.ndarray,
+    labels: np.ndarray,
+    lessons: Sequence[Lesson],
+    classes: Sequence[str],
+) -> Loan | None:
+    """The best use of the lessons' logits beside a member's `own` held-out ones, or None if they add nothing.
+
+    An earlier class speaks for the class of its name, and for whichever a ridge regression finds.
+    """
+    names = np.array([plain(name) for lesson in lessons for name in lesson.classes])
+    same = (names[:, None] == np.array(list(map(plain, classes)))).astype(np.float32)
+    same /= same.sum(axis=0).clip(1)
+    centre = earlier.mean(axis=0)
+    scale = np.sqrt(earlier.var(axis=0).sum()).clip(1e-6)
+    x, rows = (earlier - centre) / scale, Labelled(np.arange(len(labels)), labels)
+    fits = (ridge.fit(x.__getitem__, rows, rows, len(classes), penalty) for penalty in _PENALTIES)
+    found, found_held = min(fits, key=lambda fit: tempered_loss(fit[1], labels))
+
+    three = np.stack([own, (earlier - centre) @ same, found_held])
+    weights = weigh(opinions(three), labels)[0]
+    gain = tempered_loss(own, labels) - loss(np.tensordot(weights, three, 1), labels)
+    if gain * len(labels) < _LEAST_GAIN:
+        return None
+    keep, by_name, by_ridge = shares = (weights / weights.sum()).astype(np.float32)
+    mixing = by_name * same + by_ridge * found / scale
+    bias = (1 - keep) * own.mean() - centre @ mixing
+    return Loan(keep, mixing, bias, np.tensordot(shares, three, 1) + (1 - keep) * own.mean())
