@@ -1,6 +1,8 @@
 """Edges, from pairs of ids to one canonical array."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mscgl.graphs.labels import loose_label
 from mscgl.graphs.tables import TEXT, read_table, without_point_zero
 from mscgl.graphs.tables.headers import EmptyTableError
 
@@ -32,12 +35,17 @@ def undirected(pairs: np.ndarray, nodes: int) -> np.ndarray:
 
 
 def by_kind(pairs: np.ndarray, kinds: pd.Series, nodes: int, most: int) -> dict[str, np.ndarray]:
-    """`Graph.links`, from [2, n] row numbers and each pair's kind. The `most` commonest stay apart."""
+    """`Graph.links`, from [2, n] row numbers and each pair's kind.
+
+    The `most` commonest kinds stay apart, each under its commonest spelling.
+    """
     codes, names = pd.factorize(kinds, sort=True)
-    ranked = np.argsort(-np.bincount(codes, minlength=len(names)), kind="stable")
-    kept = [code for code in ranked[: most + 1] if names[code]][:most]
-    links = {names[code]: undirected(pairs[:, codes == code], nodes) for code in kept}
-    links[""] = undirected(pairs[:, ~np.isin(codes, kept)], nodes)
+    spellings = defaultdict(list)
+    for code in np.argsort(-np.bincount(codes), kind="stable")[: 4 * KINDS_READ]:
+        spellings[loose_label(names[code])].append(code)
+    kept = [some for key, some in spellings.items() if key][:most]
+    links = {names[some[0]]: undirected(pairs[:, np.isin(codes, some)], nodes) for some in kept}
+    links[""] = undirected(pairs[:, ~np.isin(codes, list(chain(*kept)))], nodes)
     links = {kind: links[kind] for kind in sorted(links) if links[kind].size}
     return links if any(links) else {}
 
@@ -46,9 +54,15 @@ def as_kinds(
     edges: np.ndarray, links: Mapping[str, np.ndarray], kinds: Collection[str], nodes: int
 ) -> dict[str, np.ndarray]:
     """A graph's links under the `kinds` that a task was learned with. All others count as the kind ""."""
-    others = [some for kind, some in links.items() if not kind or kind not in kinds]
-    rest = undirected(np.concatenate([edges[:, :0], *others], axis=1), nodes)
-    return {kind: links.get(kind, edges[:, :0]) if kind else rest if links else edges for kind in kinds}
+    learned, found = {loose_label(kind): kind for kind in kinds}, defaultdict(list)
+    for kind, some in (links or {"": edges}).items():
+        found[learned.get(loose_label(kind), "")].append(some)
+    return {
+        kind: found[kind][0]
+        if len(found[kind]) == 1
+        else undirected(np.concatenate([edges[:, :0], *found[kind]], axis=1), nodes)
+        for kind in kinds
+    }
 
 
 def within(edges: np.ndarray, members: np.ndarray, nodes: int) -> np.ndarray:

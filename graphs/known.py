@@ -11,6 +11,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import count, quoted
 from mscgl.graphs.edges import undirected
+from mscgl.graphs.labels import loose_label
 from mscgl.graphs.raw import Items, RawGraph, RawTask
 from mscgl.graphs.splits import NONE, TRAIN, VAL
 
@@ -65,7 +66,7 @@ class Known:
             ring = pd.util.hash_array(np.asarray(task.ids, dtype=object), categorize=False).argsort()
             codes, values = pd.factorize(np.asarray(cells, dtype=object)[ring])
             numbers = {value: code for code, value in enumerate(values) if value}
-            self._groups[name] = numbers, _Lists(codes, ring, len(values))
+            self._groups[loose_label(name)] = name, numbers, _Lists(codes, ring, len(values))
 
     def join(self, new: RawGraph, hops: int) -> Joined:
         """The old rows within `hops` links of the new ones, and one link further for their degrees' sake.
@@ -122,9 +123,11 @@ class Known:
         for row, one in enumerate(new.ids if new.own_ids and self._awaited else ()):
             for other_row, kind in self._awaited.get(one, ()):
                 yield kind, row, np.array([other_row])
-        for name in sorted(new.groups.keys() & self._groups.keys()):
-            numbers, lists = self._groups[name]
-            for row, cell in enumerate(new.groups[name]):
+        for header, cells in new.groups.items():
+            if loose_label(header) not in self._groups:
+                continue
+            name, numbers, lists = self._groups[loose_label(header)]
+            for row, cell in enumerate(cells):
                 if cell in numbers and (twins[row] < 0 or self.task.groups[name][twins[row]] != cell):
                     members = lists[numbers[cell]]
                     chosen = _luck(new, row) + np.arange(min(GROUP_LINKS, len(members)))

@@ -26,14 +26,15 @@ def plain_label(label: str) -> str:
     return re.sub(r"^(-?[0-9]+)[.,]00?$", r"\1", visible)
 
 
+def loose_label(label: str) -> str:
+    """One form for the spellings that differ only in letter case or width, spaces, or a closing stop."""
+    folded = unicodedata.normalize("NFKC", plain_label(label)).casefold()
+    return "".join(folded.split()).rstrip(".,;:。")
+
+
 def similar_labels(labels: Iterable[str]) -> list[list[str]]:
-    """The groups of distinct labels that differ only in letter case or width, spaces, or a closing stop."""
-
-    def loose(label: str) -> str:
-        folded = unicodedata.normalize("NFKC", plain_label(label)).casefold()
-        return "".join(folded.split()).rstrip(".,;:。")
-
-    return _groups(labels, loose)
+    """The groups of distinct labels that share their loose form."""
+    return _groups(labels, loose_label)
 
 
 def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> pd.Series:

@@ -253,11 +253,16 @@ def test_edges_are_kept_by_kind_and_the_released_fingerprint_stays(tmp_path):
     assert read(folder_with(tmp_path, edges="source,target,kind\n1,2,\n3,12,\n")).links == {}
 
 
+def test_a_kind_takes_its_commonest_spelling(tmp_path):
+    task = read(folder_with(tmp_path, edges="source,target,kind\n1,2,SEEN.\n2,3,seen\n3,4,seen\n"))
+    assert {kind: edges.shape[1] for kind, edges in task.links.items()} == {"seen": 3}
+
+
 def test_rare_kinds_count_as_one_and_a_small_batch_is_read_under_the_tasks_kinds(tmp_path):
     common = "".join(f"1,2,k{at}\n" for at in range(8)) * 2
     task = read(folder_with(tmp_path, edges=f"source,target,kind\n{common}3,4,a\n3,12,b\n"))
     assert (len(task.links), task.links[""].tolist()) == (9, [[2, 2], [3, 4]])
-    graph = read_graph(folder_with(tmp_path, edges="source,target,kind\n1,2,k7\n3,4,a\n"), DataSettings())
+    graph = read_graph(folder_with(tmp_path, edges="source,target,kind\n1,2,K7\n3,4,a\n"), DataSettings())
     links = as_kinds(graph.edges, graph.links, task.links, 5)
     assert {kind: e.tolist() for kind, e in links.items() if e.size} == {"": [[2], [3]], "k7": [[0], [1]]}
 

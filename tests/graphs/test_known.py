@@ -76,7 +76,7 @@ def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
     old = known(60, groups={"brand": ["big"] * 50 + ["small"] * 3 + [""] * 7})
 
     def met(ids, brands, row):
-        joined = old.join(graph(ids, groups={"brand": brands}), 0)
+        joined = old.join(graph(ids, groups={"Brand": brands}), 0)
         return {(other, kind) for other, own, kind in linked(joined) if own == row}
 
     alone = met([100], ["big"], 100)
