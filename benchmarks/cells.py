@@ -1,10 +1,13 @@
 """Time a training step of every correlation × aggregation, against PyG's `MessagePassing` on an edge list.
 
     python benchmarks/cells.py amazon_computers.npz
+    python benchmarks/cells.py minesweeper --deep 32
+    python benchmarks/cells.py generated --deep 64
 
-A step is two cells and a linear head: forward, cross-entropy, backward and Adam, on the whole graph. Each
-side's first step is not timed: it fills the caches, gives the peak memory, and must agree with the other
-side's in outputs and gradients. The last line is the geometric mean of the speed ratios.
+A step is forward, cross-entropy, backward and Adam, on the whole graph. The network is two 256-wide cells or,
+with --deep, ten narrow ones with self paths, batch norm and residuals. Each side's first step is not timed:
+it fills the caches, gives the peak memory, and must agree with the other side's in outputs and gradients.
+The last line is the geometric mean of the speed ratios.
 """
 
 import argparse
@@ -12,12 +15,14 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, product
 from pathlib import Path
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.sparse import csr_array
 from stock import StockCell, edge_list
@@ -29,15 +34,18 @@ from mscgl.graphs.edges import undirected
 from mscgl.graphs.encoders.networks import has_bf16
 from mscgl.models.cell import Cell, Constant
 from mscgl.models.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice, Correlation
+from mscgl.models.products import linear
 from mscgl.models.sparse import Adjacency
 
-WIDTH = 256
+WIDTH, DEPTH = 256, 10
 
 
 class Problem(NamedTuple):
     features: Tensor
     labels: Tensor
     edges: np.ndarray
+    deep: int | None
+    """The width of the deep network, if that is the one to run."""
 
 
 class Result(NamedTuple):
@@ -45,43 +53,59 @@ class Result(NamedTuple):
     peak: int
     """Bytes of tensors, the features included."""
     first: list[Tensor]
-    """The first step's outputs, and its gradients of the two W."""
+    """The first step's outputs, and its gradients of each W."""
 
 
-def read(path: Path, device: torch.device) -> Problem:
-    """A graph in gnn-benchmark's layout, with standardised features."""
-    with np.load(path) as file:
-        links, attributes = (
-            csr_array(
-                tuple(file[f"{name}_{part}"] for part in ("data", "indices", "indptr")), file[f"{name}_shape"]
+def read(path: Path, device: torch.device, deep: int | None) -> Problem:
+    """An .npz file has its own features and labels. The other graphs get random ones."""
+    random = np.random.default_rng(0)
+    if path.suffix == ".npz":
+        with np.load(path) as file:
+            parts = ("data", "indices", "indptr")
+            links, attributes = (
+                csr_array(tuple(file[f"{name}_{part}"] for part in parts), file[f"{name}_shape"])
+                for name in ("adj", "attr")
             )
-            for name in ("adj", "attr")
-        )
-        labels = torch.from_numpy(file["labels"]).long()
-    x = torch.from_numpy(attributes.toarray()).float()
-    x = (x - x.mean(0)) / x.std(0).clamp(min=1e-6)
-    return Problem(x.to(device), labels.to(device), undirected(np.stack(links.nonzero()), len(x)))
+            x, labels, ends = attributes.toarray(), file["labels"], np.stack(links.nonzero())
+    else:
+        if path.is_dir():
+            ends = pd.read_csv(path / "edges.csv", usecols=["source", "target"]).to_numpy().T
+        else:
+            appeal = random.lognormal(0, 1.2, 12_000)
+            ends = random.choice(len(appeal), (2, 510_000), p=appeal / appeal.sum())
+        x, labels = random.normal(size=(ends.max() + 1, 10)), random.integers(2, size=ends.max() + 1)
+    x = torch.from_numpy((x - x.mean(0)) / x.std(0).clip(min=1e-6)).float()
+    return Problem(x.to(device), torch.from_numpy(labels).long().to(device), undirected(ends, len(x)), deep)
 
 
 class Network(nn.Module):
-    """Two cells of the class given, and a head. Every instance starts from the same weights."""
+    """Cells of the class given, and a head. Every instance starts from the same weights."""
 
     def __init__(
         self, problem: Problem, cell: type[nn.Module], choice: CellChoice, literal: bool = False
     ) -> None:
         super().__init__()
         torch.manual_seed(0)
-        nodes, width = problem.features.shape
-        self.layers = nn.ModuleList([nn.Linear(width, WIDTH), nn.Linear(WIDTH, WIDTH)])
-        self.head = nn.Linear(WIDTH, int(problem.labels.max()) + 1)
-        self.cells = nn.ModuleList([cell(choice, width, literal), cell(choice, WIDTH, literal)])
+        (nodes, inputs), width = problem.features.shape, problem.deep or WIDTH
+        widths = [width] * DEPTH if problem.deep else [inputs, width]
+        self.embed = nn.Linear(inputs, width) if problem.deep else None
+        self.layers = nn.ModuleList(nn.Linear(before, width) for before in widths)
+        self.selves = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in widths if problem.deep)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in self.selves)
+        self.head = nn.Linear(width, int(problem.labels.max()) + 1)
+        if problem.deep:
+            choice = choice.model_copy(update={"activation": "identity", "self_path": True})
+        self.cells = nn.ModuleList(cell(choice, before, literal) for before in widths)
         self.graph = Adjacency.from_edges(problem.edges, nodes).to(problem.features.device)
         self.input = Constant(problem.features)
 
     def forward(self) -> Tensor:
-        h = self.input
-        for cell, layer in zip(self.cells, self.layers, strict=True):
-            h = cell(h, self.graph, layer.weight, None, layer.bias)
+        h = self.input if self.embed is None else self.embed(self.input.features)
+        for at, (cell, layer) in enumerate(zip(self.cells, self.layers, strict=True)):
+            out = cell(
+                h, self.graph, layer.weight, self.selves[at].weight if self.selves else None, layer.bias
+            )
+            h = h + self.norms[at](out).relu_() if self.norms else out
         return self.head(h)
 
 
@@ -165,23 +189,43 @@ def measure(network: Network, problem: Problem, seconds: float, bf16: bool = Fal
     return Result(timed(step, device, seconds), peak + problem.features.nbytes, first)
 
 
-def compare(name: str, ours: Result, stock: Result, tolerance: float = 5e-3) -> float:
+def compare(name: str, ours: Result, stock: Result, floor: float, tolerance: float = 5e-3) -> float:
     """Print one row and return its speed ratio, or stop if the two sides computed different things."""
     error = max(float((a - b).norm() / b.norm()) for a, b in zip(ours.first, stock.first, strict=True))
     if not error < tolerance:
         raise SystemExit(f"{name}: the two sides differ by {error:.1e} of their norm")
     ratio = stock.seconds / ours.seconds
-    times = f"{stock.seconds * 1e3:9.1f}{ours.seconds * 1e3:9.1f}{ratio:7.1f}"
+    times = f"{stock.seconds * 1e3:9.1f}{ours.seconds * 1e3:9.1f}{ratio:7.1f}{ours.seconds / floor:7.2f}"
     memory = f"{stock.peak / 2**20:9.0f}{ours.peak / 2**20:9.0f}{ours.peak / stock.peak:7.3f}"
     print(f"{name:20}{times}{memory}{error:11.0e}", flush=True)
     return ratio
 
 
-def products_alone(problem: Problem, seconds: float) -> float:
-    """The time of the five large matrix products that a step cannot do without."""
+def products_alone(problem: Problem, multiply: Callable[[Tensor, Tensor], Tensor], seconds: float) -> float:
+    """The time of the large matrix products that a step cannot do without."""
     x = problem.features
-    first, second, h = (x.new_ones(shape) for shape in [(WIDTH, x.shape[1]), (WIDTH, WIDTH), (len(x), WIDTH)])
-    return timed(lambda: (x @ first.T, h @ second.T, h @ second, h.T @ h, h.T @ x), x.device, seconds)
+    h = x.new_ones(len(x), problem.deep or WIDTH, requires_grad=True)
+    rows, inputs = (2 * problem.deep, [h] * DEPTH) if problem.deep else (WIDTH, [x, h])
+    weights = [x.new_ones(rows, each.shape[1], requires_grad=True) for each in inputs]
+    grad = x.new_ones(len(x), rows)
+
+    def work() -> None:
+        for pair in zip(inputs, weights, strict=True):
+            torch.autograd.grad(multiply(*pair), [each for each in pair if each.requires_grad], grad)
+
+    work()
+    return timed(work, x.device, seconds)
+
+
+def against_csr(problem: Problem, floor: float, seconds: float) -> None:
+    gcn = plain("gcn", "sum")
+    csr = measure(CsrGcn(problem, gcn), problem, seconds)
+    compare(
+        "GCNConv on CSR", measure(Network(problem, Cell, gcn, literal=True), problem, seconds), csr, floor
+    )
+    if has_bf16(problem.features.device.type):
+        ours = measure(Network(problem, Cell, gcn, literal=True), problem, seconds, bf16=True)
+        compare("the same, ours bf16", ours, csr, floor, tolerance=0.1)
 
 
 def plain(correlation: Correlation, aggregation: Aggregation) -> CellChoice:
@@ -192,7 +236,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("file", type=Path, help="a graph in gnn-benchmark's .npz layout")
+    parser.add_argument("graph", type=Path, help="gnn-benchmark's .npz, a task folder, or `generated`")
+    parser.add_argument("--deep", type=int, metavar="WIDTH", help="ten cells of this width")
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=1, help="for both sides (default: 1)")
     parser.add_argument("--seconds", type=float, default=1.5, help="time each side this long (default: 1.5)")
@@ -204,35 +249,32 @@ def main() -> None:
     warnings.filterwarnings("ignore", "Sparse (CSR|invariant)")
     torch.set_num_threads(options.threads)
     device, seconds = torch.device(options.device), options.seconds
-    problem = read(options.file, device)
+    problem = read(options.graph, device, options.deep)
     nodes, width = problem.features.shape
     print(f"{nodes:,} nodes, {problem.edges.shape[1]:,} edges, {width} features")
     print(f"device: {device}, threads: {options.threads}")
     if not torch.cuda.is_available():
         print("GPU: skipped, as there is no CUDA device")
-    print(f"matrix products alone: {products_alone(problem, seconds) * 1e3:.1f} ms")
+    libraries = partial(linear, recurs=True), nn.functional.linear
+    floor, by_torch = (products_alone(problem, each, seconds) for each in libraries)
+    print(
+        f"matrix products alone, the floor: {floor * 1e3:.1f} ms; by torch's linear: {by_torch * 1e3:.1f} ms"
+    )
     choices = [plain(*pair) for pair in product(options.correlations, options.aggregations)]
     if options.profile:
         for choice in choices:
             print(f"{choice}: {breakdown(Network(problem, Cell, choice), problem)}")
         return
 
-    print(f"{'':20}   PyG ms  ours ms  ratio  PyG MiB ours MiB  share difference")
-    gcn = plain("gcn", "sum")
-    csr = measure(CsrGcn(problem, gcn), problem, 3 * seconds)
-    compare("GCNConv on CSR", measure(Network(problem, Cell, gcn, literal=True), problem, 3 * seconds), csr)
-    if has_bf16(device.type):
-        ours = measure(Network(problem, Cell, gcn, literal=True), problem, 3 * seconds, bf16=True)
-        compare("the same, ours bf16", ours, csr, tolerance=0.1)
-    else:
-        print("bf16: skipped, as this device does not have it")
-
+    print(f"{'':20}   PyG ms  ours ms  ratio  floor  PyG MiB ours MiB  share difference")
+    if not options.deep:
+        against_csr(problem, floor, 3 * seconds)
     ratios = []
     for choice in choices:
         ours, stock = (
             measure(Network(problem, cell, choice), problem, seconds) for cell in (Cell, StockCell)
         )
-        ratios.append(compare(f"{choice.correlation}/{choice.aggregation}", ours, stock))
+        ratios.append(compare(f"{choice.correlation}/{choice.aggregation}", ours, stock, floor))
     print(f"lowest ratio {min(ratios):.1f}; the geometric mean of {len(ratios)} cells:")
     print(f"{geometric_mean(ratios):.1f}")
 

@@ -10,6 +10,7 @@ from mscgl.models.aggregations import Bottleneck, coefficients, small_matrix
 from mscgl.models.choices import Activation, CellChoice
 from mscgl.models.constant import Constant, features_of, leading
 from mscgl.models.correlations import LEARNED, Inputs, fixed_weights, learned_weights
+from mscgl.models.products import linear
 from mscgl.models.sparse import Adjacency, weighted_max, weighted_sum
 
 __all__ = ["ACTIVATE", "Cell", "Constant"]
@@ -65,12 +66,12 @@ class Cell(nn.Module):
         early = self._projects_first(h, adjacency, matrix.shape[0])
         square = targets == adjacency.sources
         messages, own, probed = _project(
-            x, matrix if early else None, self_weight if square else None, self.probes
+            x, matrix if early else None, self_weight if square else None, self.probes, recurs=square
         )
         if messages is not None:
             out = self._aggregate(messages, adjacency, self._coefficients(h, adjacency, probed))
         else:
-            out = functional.linear(self._aggregate_input(h, adjacency, probed), matrix)
+            out = linear(self._aggregate_input(h, adjacency, probed), matrix, recurs=square)
         if self.mlp is not None:
             out = self.mlp(out, weight)
         # No backward pass reads `out`, so the remaining terms are added in place.
@@ -140,10 +141,11 @@ def _operand(h: Tensor | Constant, graph: Adjacency) -> Tensor:
     return x
 
 
-def _project(x: Tensor, *matrices: Tensor | None) -> list[Tensor | None]:
+def _project(x: Tensor, *matrices: Tensor | None, recurs: bool = False) -> list[Tensor | None]:
     """x·Mᵀ for each matrix that is given, in one product, so that x is read once."""
     given = [matrix for matrix in matrices if matrix is not None]
     if len(given) < 2:
-        return [None if matrix is None else functional.linear(x, matrix) for matrix in matrices]
-    parts = iter(functional.linear(x, torch.cat(given)).split([matrix.shape[0] for matrix in given], dim=1))
+        return [None if matrix is None else linear(x, matrix, recurs=recurs) for matrix in matrices]
+    joined = linear(x, torch.cat(given), recurs=recurs)
+    parts = iter(joined.split([matrix.shape[0] for matrix in given], dim=1))
     return [None if matrix is None else next(parts) for matrix in matrices]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
 
 from mscgl.models.choices import Correlation
 from mscgl.models.constant import Constant, features_of, leading
@@ -46,7 +45,7 @@ def gcn(graph: Adjacency) -> Tensor:
 
 
 def _attention(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
-    return leaky_relu(edge_add(graph, leading(left, graph.targets), right), SLOPE)
+    return edge_add(graph, leading(left, graph.targets), right, SLOPE)
 
 
 def gat(inputs: Inputs) -> Tensor:

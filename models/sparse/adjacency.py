@@ -99,7 +99,7 @@ class Adjacency:
 
     @cached_property
     def transposed(self) -> Transposed:
-        """What a backward pass walks, so that it gathers and never scatters."""
+        """What a backward pass walks on a GPU, so that it needs no atomic adds."""
         columns, order = torch.sort(self.indices, stable=True)
         bounds = torch.arange(self.sources + 1, dtype=torch.int32, device=self.device)
         return Transposed(torch.searchsorted(columns, bounds, out_int32=True), self.rows[order], order.int())

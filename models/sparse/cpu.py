@@ -7,31 +7,33 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mscgl.models.sparse import loops
-from mscgl.models.sparse.adjacency import Adjacency, Transposed
-from mscgl.models.sparse.lanes import LANES
+from mscgl.models.sparse import entries, panels
+from mscgl.models.sparse.adjacency import Adjacency
+from mscgl.models.sparse.panels import NARROW, WIDE, Loop
 
-WORK_PER_THREAD = 8_000_000
+WORK_PER_THREAD = 16_000_000
 """Multiply-adds, about a millisecond's worth, below which a thread costs more than it saves."""
 
 
-def _index(tensor: Tensor) -> np.ndarray:
+def _structure(graph: Adjacency) -> tuple[np.ndarray, np.ndarray]:
     """As unsigned, which spares numba its test for negative positions."""
-    return tensor.numpy().view(np.uint32)
+    return graph.offsets.numpy().view(np.uint32), graph.indices.numpy().view(np.uint32)
 
 
 def _dense(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
-def _matrix(tensor: Tensor) -> np.ndarray:
-    """Some columns of a wider matrix are read in place."""
-    return tensor.detach().numpy() if tensor.stride(1) == 1 else _dense(tensor)
+def _parts(tensor: Tensor) -> list[np.ndarray]:
+    """The columns, WIDE at a time. Those of a wider matrix are read in place."""
+    matrix = tensor.detach().numpy() if tensor.stride(1) == 1 else _dense(tensor)
+    return [matrix[:, column : column + WIDE] for column in range(0, matrix.shape[1], WIDE)]
 
 
-def _panel(rows: int) -> np.ndarray:
-    """From torch, which aligns it to cache lines."""
-    return torch.empty(rows, LANES, dtype=torch.float32, device="cpu").numpy()
+def _panel(rows: int, width: int) -> tuple[np.ndarray, int]:
+    """From torch, which aligns it to cache lines; and its lanes."""
+    lanes = NARROW if width <= NARROW else WIDE
+    return torch.empty(rows, lanes, dtype=torch.float32, device="cpu").numpy(), lanes
 
 
 def _share(task: Callable[[int, int], None], bounds: np.ndarray, work: int) -> None:
@@ -46,79 +48,100 @@ def _share(task: Callable[[int, int], None], bounds: np.ndarray, work: int) -> N
         list(pool.map(task, starts, [*starts[1:], items]))
 
 
-def _over_panels(
-    loop: Callable[..., None], graph: Adjacency | Transposed, x: Tensor, *arrays: object
-) -> None:
-    offsets, indices = _index(graph.offsets), _index(graph.indices)
+def _gather(loop: Callable[[int], Loop], graph: Adjacency, x: Tensor, arguments: list[tuple]) -> None:
+    """Run a loop that reads a panel, on each part of x with that part's arguments. Threads share the rows."""
+    (offsets, indices), parts = _structure(graph), _parts(x)
 
     def task(start: int, stop: int) -> None:
-        loop(start, stop, offsets, indices, *arrays, _panel(x.shape[0]))
+        panel, lanes = _panel(*x.shape)
+        for part, own in zip(parts, arguments, strict=True):
+            is_panel = part.shape == panel.shape and part.flags.c_contiguous
+            if not is_panel:
+                panels.copy(lanes)(part, panel)
+            loop(lanes)(start, stop, offsets, indices, part if is_panel else panel, *own)
 
     _share(task, offsets, len(indices) * x.shape[1])
 
 
-def weighted_sum(graph: Adjacency | Transposed, weights: Tensor, x: Tensor) -> Tensor:
-    out = x.new_empty(graph.offsets.shape[0] - 1, x.shape[1])
-    _over_panels(loops.weighted_sum, graph, x, _dense(weights), _matrix(x), out.numpy())
+def _scatter(loop: Callable[[int], Loop], graph: Adjacency, x: Tensor, arguments: list[tuple]) -> Tensor:
+    """Run a loop that adds to a panel. Two rows may add to one source, so threads share the columns."""
+    out = x.new_empty(graph.sources, x.shape[1])
+    parts = _parts(out)
+
+    def task(start: int, stop: int) -> None:
+        spare, lanes = _panel(*out.shape)
+        for part, own in zip(parts[start:stop], arguments[start:stop], strict=True):
+            panel = part if out.shape == spare.shape else spare
+            panel.fill(0)
+            loop(lanes)(panel, *own)
+            if panel is spare:
+                panels.copy(lanes)(panel, part)
+
+    _share(task, np.arange(len(parts) + 1), graph.entries * x.shape[1])
     return out
+
+
+def weighted_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
+    out, factors = x.new_empty(graph.targets, x.shape[1]), _dense(weights)
+    _gather(panels.weighted_sum, graph, x, [(factors, part) for part in _parts(out)])
+    return out
+
+
+def transposed_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
+    shared = *_structure(graph), _dense(weights)
+    return _scatter(panels.transposed_sum, graph, x, [(*shared, part) for part in _parts(x)])
 
 
 def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     out = left.new_zeros(graph.entries)
-    _over_panels(loops.edge_dot, graph, right, _matrix(left), _matrix(right), out.numpy())
+    _gather(panels.edge_dot, graph, right, [(part, out.numpy()) for part in _parts(left)])
     return out
 
 
 def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor, record: bool) -> tuple[Tensor, Tensor]:
-    out = x.new_empty(graph.targets, x.shape[1])
-    winners = x.new_empty(-(-x.shape[1] // LANES), graph.targets if record else 0, LANES, dtype=torch.int32)
-    _over_panels(loops.weighted_max, graph, x, _dense(weights), _matrix(x), out.numpy(), winners.numpy())
+    out, factors = x.new_empty(graph.targets, x.shape[1]), _dense(weights)
+    parts = _parts(out)
+    winners = x.new_empty(len(parts), graph.targets if record else 0, WIDE, dtype=torch.int32)
+    _gather(
+        panels.weighted_max, graph, x, [(factors, *own) for own in zip(parts, winners.numpy(), strict=True)]
+    )
     return out, winners
 
 
 def winners_total(graph: Adjacency, winners: Tensor, grad: Tensor, best: Tensor) -> Tensor:
     out = grad.new_zeros(graph.entries)
     arrays = winners.numpy(), _dense(grad), _dense(best), out.numpy()
-    _share(lambda *rows: loops.winners_total(*rows, *arrays), np.arange(graph.targets + 1), 8 * grad.numel())
+    _share(
+        lambda *rows: panels.winners_total(*rows, *arrays), np.arange(graph.targets + 1), 16 * grad.numel()
+    )
     return out
 
 
 def winners_scatter(graph: Adjacency, weights: Tensor, winners: Tensor, grad: Tensor) -> Tensor:
-    out = grad.new_empty(graph.sources, grad.shape[1])
-    arrays = _index(graph.indices), _dense(weights), winners.numpy(), _matrix(grad), out.numpy()
-
-    def task(start: int, stop: int) -> None:
-        loops.winners_scatter(start, stop, *arrays, _panel(graph.targets), _panel(graph.sources))
-
-    _share(task, np.arange(len(winners) + 1), 8 * grad.numel())
-    return out
+    shared = _structure(graph)[1], _dense(weights)
+    arguments = [(*shared, *own) for own in zip(winners.numpy(), _parts(grad), strict=True)]
+    return _scatter(lambda lanes: panels.winners_scatter, graph, grad, arguments)
 
 
-def edge_add(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
+def edge_add(graph: Adjacency, left: Tensor, right: Tensor, slope: float) -> Tensor:
     out = left.new_empty(graph.entries)
-    structure = _index(graph.offsets), _index(graph.indices)
-    loops.edge_add(0, graph.targets, *structure, _dense(left), _dense(right), out.numpy())
+    entries.edge_add(*_structure(graph), _dense(left), _dense(right), slope, out.numpy())
     return out
 
 
-def margins(graph: Adjacency, values: Tensor) -> tuple[Tensor, Tensor]:
+def margins(graph: Adjacency, values: Tensor, signs: Tensor, slope: float) -> tuple[Tensor, Tensor]:
     rows, columns = values.new_empty(graph.targets), values.new_zeros(graph.sources)
-    structure = _index(graph.offsets), _index(graph.indices)
-    loops.margins(0, graph.targets, *structure, _dense(values), rows.numpy(), columns.numpy())
+    entries.margins(*_structure(graph), _dense(values), _dense(signs), slope, rows.numpy(), columns.numpy())
     return rows, columns
 
 
 def softmax(graph: Adjacency, scores: Tensor, floor: float) -> Tensor:
     out = scores.new_empty(graph.entries)
-    loops.subtract_row_max(0, graph.targets, _index(graph.offsets), _dense(scores), out.numpy())
-    out.clamp_(min=floor).exp_()  # torch's exponential is vectorised, and numba's is not
-    loops.normalise_rows(0, graph.targets, _index(graph.offsets), out.numpy())
+    entries.softmax(_structure(graph)[0], _dense(scores), floor, out.numpy())
     return out
 
 
 def softmax_backward(graph: Adjacency, weights: Tensor, grad: Tensor) -> Tensor:
     out = grad.new_empty(graph.entries)
-    loops.softmax_backward(
-        0, graph.targets, _index(graph.offsets), _dense(weights), _dense(grad), out.numpy()
-    )
+    entries.softmax_backward(_structure(graph)[0], _dense(weights), _dense(grad), out.numpy())
     return out

@@ -9,11 +9,13 @@ import torch
 import triton
 from torch import Tensor
 
-from mscgl.models.sparse import programs
+from mscgl.models.sparse import portable, programs
 from mscgl.models.sparse.adjacency import Adjacency, Transposed
 
 EDGES = 16
 """Entries in a tile: most rows are short, and what a tile has beyond its row is wasted."""
+
+edge_add, winners_total, winners_scatter = portable.edge_add, portable.winners_total, portable.winners_scatter
 
 
 def _columns(width: int) -> int:
@@ -49,6 +51,10 @@ def weighted_sum(graph: Adjacency | Transposed, weights: Tensor, x: Tensor) -> T
     return out
 
 
+def transposed_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
+    return weighted_sum(graph.transposed, weights.index_select(0, graph.transposed.order), x)
+
+
 def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     out, grid = left.new_empty(graph.entries), (triton.cdiv(graph.entries, EDGES),)
     _launch(programs.edge_dot, grid, [graph.rows, graph.indices, left, right, out], len(out), left.shape[1])
@@ -63,21 +69,8 @@ def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor, record: bool) -> 
     return out, winners
 
 
-def winners_total(graph: Adjacency, winners: Tensor, grad: Tensor, best: Tensor) -> Tensor:
-    return grad.new_zeros(graph.entries).index_add_(0, winners.flatten(), (grad * best).flatten())
-
-
-def winners_scatter(graph: Adjacency, weights: Tensor, winners: Tensor, grad: Tensor) -> Tensor:
-    sources = graph.indices.index_select(0, winners.flatten()).view_as(winners).long()
-    factors = weights.index_select(0, winners.flatten()).view_as(winners)
-    return grad.new_zeros(graph.sources, grad.shape[1]).scatter_add_(0, sources, factors * grad)
-
-
-def edge_add(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
-    return left.index_select(0, graph.rows).add_(right.index_select(0, graph.indices))
-
-
-def margins(graph: Adjacency, values: Tensor) -> tuple[Tensor, Tensor]:
+def margins(graph: Adjacency, values: Tensor, signs: Tensor, slope: float) -> tuple[Tensor, Tensor]:
+    values = torch.where(signs > 0, values, slope * values)
     by_source = values.index_select(0, graph.transposed.order)
     return _reduce(graph, values, "sum"), _reduce(graph.transposed, by_source, "sum")
 

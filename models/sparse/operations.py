@@ -4,16 +4,19 @@ Backward passes are written with the operations themselves, so second derivative
 `weighted_max`. The kernels compute in float32, whatever autocast gives them.
 """
 
+import warnings
 from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
+from mscgl.models.sparse import portable
 from mscgl.models.sparse.adjacency import Adjacency
 
 SCORE_FLOOR = -40.0
@@ -23,9 +26,21 @@ SCORE_FLOOR = -40.0
 @cache
 def kernels(device: torch.device) -> ModuleType:
     """Imported at first use, so that numba and Triton cost nothing until then."""
-    if device.type not in ("cpu", "cuda"):
-        raise ValueError(f"the sparse kernels run on cpu and cuda, not on {device.type}")
-    return import_module(f"mscgl.models.sparse.{device.type}")
+    if device.type == "cpu":
+        return import_module("mscgl.models.sparse.cpu")
+    return _triton_or_portable(device) if device.type == "cuda" else portable
+
+
+def _triton_or_portable(device: torch.device) -> ModuleType:
+    """Triton needs a C compiler, Python's headers and a GPU that it knows. Only a run shows all three."""
+    graph = Adjacency.from_edges(np.empty((2, 0), dtype=np.int64), 1).to(device)
+    try:
+        cuda = import_module("mscgl.models.sparse.cuda")
+        cuda.weighted_sum(graph, graph.degree, graph.degree[:, None])
+    except Exception as error:
+        warnings.warn(f"Triton cannot run, so torch's slower operations are used: {error}", stacklevel=1)
+        return portable
+    return cuda
 
 
 def weighted_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
@@ -50,11 +65,11 @@ def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     return _Dot.apply(graph, left.float(), right.float())
 
 
-def edge_add(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
-    """out_uv = left_u + right_v, for one number a node."""
+def edge_add(graph: Adjacency, left: Tensor, right: Tensor, slope: float = 1.0) -> Tensor:
+    """out_uv = LeakyReLU(left_u + right_v), for one number a node. The slope is above 0, and at most 1."""
     _require(left, graph.targets)
     _require(right, graph.sources)
-    return _Add.apply(graph, left.float(), right.float())
+    return _Add.apply(graph, left.float(), right.float(), slope)
 
 
 def row_sum(graph: Adjacency, values: Tensor) -> Tensor:
@@ -82,9 +97,8 @@ class _Sum(Function):
     def forward(ctx: Any, graph: Adjacency, weights: Tensor, x: Tensor, transpose: bool) -> Tensor:
         ctx.graph, ctx.transpose = graph, transpose
         ctx.save_for_backward(weights, x if weights.requires_grad else None)
-        if transpose:
-            weights = weights.index_select(0, graph.transposed.order)
-        return kernels(graph.device).weighted_sum(graph.transposed if transpose else graph, weights, x)
+        device = kernels(graph.device)
+        return (device.transposed_sum if transpose else device.weighted_sum)(graph, weights, x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -114,13 +128,19 @@ class _Dot(Function):
 
 class _Add(Function):
     @staticmethod
-    def forward(ctx: Any, graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
-        ctx.graph = graph
-        return kernels(graph.device).edge_add(graph, left, right)
+    def forward(ctx: Any, graph: Adjacency, left: Tensor, right: Tensor, slope: float) -> Tensor:
+        out = kernels(graph.device).edge_add(graph, left, right, slope)
+        ctx.graph, ctx.slope = graph, slope
+        ctx.save_for_backward(None if slope == 1 else out)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *_Margins.apply(ctx.graph, grad)
+        graph, (out,) = ctx.graph, ctx.saved_tensors
+        signs = grad if out is None else out
+        if torch.is_grad_enabled():
+            return None, *_Margins.apply(graph, grad * torch.where(signs > 0, 1, ctx.slope)), None
+        return None, *kernels(graph.device).margins(graph, grad, signs, ctx.slope), None
 
 
 class _Margins(Function):
@@ -129,11 +149,11 @@ class _Margins(Function):
     @staticmethod
     def forward(ctx: Any, graph: Adjacency, values: Tensor) -> tuple[Tensor, Tensor]:
         ctx.graph = graph
-        return kernels(graph.device).margins(graph, values)
+        return kernels(graph.device).margins(graph, values, values, 1.0)
 
     @staticmethod
     def backward(ctx: Any, rows: Tensor, columns: Tensor) -> tuple[Tensor | None, ...]:
-        return None, _Add.apply(ctx.graph, rows, columns)
+        return None, _Add.apply(ctx.graph, rows, columns, 1.0)
 
 
 class _Softmax(Function):

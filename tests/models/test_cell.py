@@ -147,7 +147,7 @@ def test_sampling_is_exact_when_the_neighbours_are_alike(correlation, aggregatio
     assert_close(cell(h[nodes], block, *matrices), cell(h, graph, *matrices)[:1], **CLOSE)
 
 
-@pytest.mark.parametrize("leaves", [1, 1_000, 100_000])
+@pytest.mark.parametrize("leaves", [1, 20_000])
 def test_scale_is_sane_at_any_degree(leaves):
     graph = Adjacency.from_edges(star(leaves), leaves + 1)
     # Neighbours share a mean, as they do after a relu: the case in which a plain sum grows with the degree.

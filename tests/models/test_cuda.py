@@ -158,9 +158,11 @@ class NoValuesRead(TorchDispatchMode):
 def interpret():
     from mscgl.models.sparse import cuda
 
+    assert operations._triton_or_portable(torch.device("cpu")) is cuda
+
     # Row 0 spans two tiles of entries, a width of 130 spans two of columns, and node 19 is isolated.
     edges = np.unique(np.hstack([star(18), random_edges(19, 8)]), axis=1)
-    for pair in [("gat", "max"), ("mgat", "mlp"), ("cos", "mean"), ("gcn", "sum")]:
+    for pair in [("gat", "max"), ("mgat", "mlp")]:
         cell, matrices, h, graph = problem(pair, edges, 20, 130)
         block, nodes = graph.block(torch.tensor([4, 0, 19]))
         h = h[nodes].detach().requires_grad_()

@@ -1,5 +1,7 @@
 """The adjacency, its blocks, and the kernels against dense matrices."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -12,6 +14,8 @@ from mscgl.models.sparse import (
     cpu,
     edge_add,
     edge_dot,
+    operations,
+    portable,
     row_sum,
     softmax,
     weighted_max,
@@ -40,7 +44,14 @@ def test_rows_hold_the_loop_and_then_each_neighbour_once(case):
     assert graph.to("cpu") is graph
 
 
-@given(graphs(), st.sampled_from([0, 1, 31, 32, 33, 70]), st.integers(0, 25))
+@pytest.fixture(params=[cpu, portable], ids=["compiled", "portable"])
+def each_kind(request, monkeypatch):
+    monkeypatch.setattr(operations, "kernels", lambda device: request.param)
+    monkeypatch.setattr(portable, "RUN_SIZE", 1000)
+
+
+@pytest.mark.usefixtures("each_kind")
+@given(graphs(), st.sampled_from([0, 1, 8, 9, 31, 32, 33, 70]), st.integers(0, 25))
 def test_kernels_equal_dense_matrices_at_any_width(case, width, targets):
     torch.manual_seed(0)
     graph, _ = Adjacency.from_edges(*case).block(torch.randperm(case[1])[: targets + 1])
@@ -60,6 +71,8 @@ def test_kernels_equal_dense_matrices_at_any_width(case, width, targets):
     agree(weighted_max(graph, weights, x), products.amax(1), weights, x)
     agree(edge_dot(graph, y, x), (y @ x.T)[entries], x, y)
     agree(edge_add(graph, y.sum(1), x.sum(1)), (y.sum(1)[:, None] + x.sum(1))[entries], x, y)
+    leaky = torch.nn.functional.leaky_relu(y.sum(1)[:, None] + x.sum(1), 0.2)
+    agree(edge_add(graph, y.sum(1), x.sum(1), 0.2), leaky[entries], x, y)
     agree(row_sum(graph, weights), matrix.sum(1), weights)
     agree(softmax(graph, weights), matrix.masked_fill(matrix == 0, -torch.inf).softmax(1)[entries], weights)
 
@@ -79,6 +92,30 @@ def test_threads_change_no_byte(monkeypatch):
         assert_close(run(threads), run(1), rtol=0, atol=0)
 
 
+def test_softmax_is_accurate_over_its_whole_range():
+    graph = Adjacency.from_edges(star(4000), 4001)
+    scores = torch.zeros(graph.entries)
+    scores[:4001] = torch.linspace(0, -39, 4001)
+    exact = scores[:4001].double().softmax(0).float()
+    assert_close(softmax(graph, scores)[:4001], exact, rtol=2e-6, atol=0)
+
+
+def test_other_devices_and_a_triton_that_cannot_run_get_torchs_operations():
+    assert operations.kernels(torch.device("mps")) is portable
+    broken = mock.Mock(**{"weighted_sum.side_effect": RuntimeError("Failed to find C compiler")})
+    for importing in (mock.Mock(return_value=broken), mock.Mock(side_effect=ImportError("no triton"))):
+        with mock.patch.object(operations, "import_module", importing), pytest.warns(match="Triton cannot"):
+            assert operations._triton_or_portable(torch.device("cpu")) is portable
+
+
+@pytest.mark.usefixtures("each_kind")
+def test_the_first_of_equal_maxima_takes_the_gradient():
+    graph, x = Adjacency.from_edges(star(2), 3), torch.tensor([[0.0], [1.0], [1.0]], requires_grad=True)
+    (gradient,) = torch.autograd.grad(weighted_max(graph, torch.ones(7), x).sum(), x)
+    assert gradient.flatten().tolist() == [0, 2, 1]
+
+
+@pytest.mark.usefixtures("each_kind")
 def test_extreme_scores_give_finite_gradients_through_max():
     graph, x = Adjacency.from_edges(star(2), 3), -torch.ones(3, 2)
     scores = torch.tensor([1e4, -1e4, 0, 1e30, 0, -1e30, 0], requires_grad=True)
@@ -87,6 +124,7 @@ def test_extreme_scores_give_finite_gradients_through_max():
     assert gradients(weighted_max(graph, weights, x), [scores])[0].isfinite().all()
 
 
+@pytest.mark.usefixtures("each_kind")
 def test_a_diverged_input_stays_visible():
     graph, x = Adjacency.from_edges(star(2), 3), torch.tensor([[1.0], [torch.nan], [2.0]])
     assert weighted_max(graph, torch.ones(7), x)[1].isnan()
