@@ -100,14 +100,17 @@ def import_amazon(
 ) -> Imported:
     """Turn McAuley's product metadata into a stream, one task a file.
 
-    `edges` is "also-viewed", "also-bought" or, with one file of `reviews` for each task, "co-review". Labels
-    are the categories at `level` that have `min_class` products or more, cut to the `classes` largest.
-    `max_products` keeps the best linked, and `description` adds the brand and description to each title.
+    `edges` is "also-viewed", "also-bought" or, with one file of `reviews` for each task, "co-review", or
+    several of these with commas between. Labels are the categories at `level` that have `min_class`
+    products or more, cut to the `classes` largest. `max_products` keeps the best linked, and `description`
+    adds the brand and description to each title.
     """
     job = AmazonImport(
         files=_files(files),
         settings=_settings(config, settings),
-        relation=edges or ("co-review" if reviews else "also-viewed"),
+        relations=_several(
+            (edges or ("co-review" if reviews else "also-viewed")).replace(" ", "").split(",")
+        ),
         reviews=_files(reviews) if reviews else [],
         level=level,
         min_class=min_class,

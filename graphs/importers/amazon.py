@@ -10,7 +10,7 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
-from mscgl.graphs.edges import within
+from mscgl.graphs.edges import undirected, within
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon_catalogue import Catalogue
 from mscgl.graphs.importers.downloads import download
@@ -35,7 +35,7 @@ class AmazonImport:
 
     files: Sequence[Path]
     settings: ImportSettings
-    relation: str
+    relations: Sequence[str]
     reviews: Sequence[Path]
     level: int | None
     min_class: int
@@ -46,9 +46,9 @@ class AmazonImport:
     progress: Progress = silent
 
     def run(self, out: Path, overwrite: bool) -> Imported:
-        if self.relation not in RELATIONS:
-            raise InputError(f"--edges {self.relation}: choose one of {', '.join(RELATIONS)}")
-        if len(self.reviews) != (len(self.files) if self.relation == "co-review" else 0):
+        if unknown := [relation for relation in self.relations if relation not in RELATIONS]:
+            raise InputError(f"--edges {unknown[0]}: choose one of {', '.join(RELATIONS)}")
+        if len(self.reviews) != (len(self.files) if "co-review" in self.relations else 0):
             raise InputError("co-review edges, and only they, need one --reviews file for each metadata file")
         for option, value, least in (
             ("level", self.level, 1),
@@ -67,12 +67,16 @@ class AmazonImport:
     def _draft(self, at: int, name: str) -> Draft:
         notes: list[str] = []
         path = self.files[at]
-        catalogue = Catalogue(path, self.relation, self.describe, notes, self.progress)
+        catalogue = Catalogue(path, self.relations, self.describe, notes, self.progress)
         labels = catalogue.labels(self.level, self.min_class, self.classes)
-        edges = catalogue.co_reviewed(self.reviews[at]) if self.reviews else catalogue.related()
+        links = {
+            kind: catalogue.co_reviewed(self.reviews[at]) if kind == "co-review" else catalogue.related(kind)
+            for kind in self.relations
+        }
+        edges = undirected(np.concatenate(list(links.values()), axis=1), len(catalogue.rows))
         if not edges.size:
             hint = "" if self.reviews else "; the 2023 files list none, so link those with --reviews FILE"
-            notes.append(f"no {self.relation} edges{hint}")
+            notes.append(f"no {' or '.join(links)} edges{hint}")
         columns = {"id": list(catalogue.rows), "text": catalogue.texts, "label": labels}
         nodes = pd.DataFrame(columns | {"image": catalogue.pictures}, dtype=TEXT)
         if self.max_products and len(nodes) > self.max_products:
@@ -80,6 +84,7 @@ class AmazonImport:
             notes.append(
                 f"kept the {len(kept):,} best linked of {len(nodes):,} products, labelled ones first"
             )
+            links = {kind: within(pairs, kept, len(nodes)) for kind, pairs in links.items()}
             nodes, edges = nodes.iloc[kept], within(edges, kept, len(nodes))
         split_labels(nodes["id"].tolist(), nodes["label"], None, 0, str(path), notes)
 
@@ -94,7 +99,7 @@ class AmazonImport:
             notes.append(f"{count(sum(map(bool, urls)), 'picture')} not fetched; --download fetches them")
         if not (nodes["text"] != "").any() and not (pictures and any(pictures.keys)):
             raise InputError(f"{path}: no product has a title, a description or a fetched picture")
-        return Draft(name, nodes, edges, notes, pictures, links={self.relation: edges})
+        return Draft(name, nodes, edges, notes, pictures, links=links)
 
 
 def _best_linked(nodes: pd.DataFrame, edges: np.ndarray, most: int) -> np.ndarray:

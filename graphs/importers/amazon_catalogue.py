@@ -22,7 +22,7 @@ class Catalogue:
     """The products of a file, in its order. A repeated id adds its links, and fills the first one's gaps."""
 
     def __init__(
-        self, path: Path, relation: str, describe: bool, notes: list[str], progress: Progress
+        self, path: Path, relations: Sequence[str], describe: bool, notes: list[str], progress: Progress
     ) -> None:
         self.path, self.notes, self.progress = path, notes, progress
         self.rows: dict[str, int] = {}
@@ -30,7 +30,7 @@ class Catalogue:
         self.pictures: list[str] = []
         self.paths: list[tuple[tuple[str, ...], ...]] = []
         self._mentioned: dict[str, int] = {}
-        self._links = array("i")
+        self._links = {relation: array("i") for relation in relations}
         titled = bytearray()
         interned: dict[tuple, tuple] = {}
         nameless, repeats = [], 0
@@ -54,10 +54,9 @@ class Catalogue:
                 titled[row] = bool(product.title)
             self.pictures[row] = self.pictures[row] or product.picture
             self.paths[row] = self.paths[row] or interned.setdefault(paths := tuple(product.paths), paths)
-            for other in {"also-viewed": product.also_viewed, "also-bought": product.also_bought}.get(
-                relation, ()
-            ):
-                self._links.extend((row, self._mentioned.setdefault(other, len(self._mentioned))))
+            for kind, others in (("also-viewed", product.also_viewed), ("also-bought", product.also_bought)):
+                for other in others if kind in relations else ():
+                    self._links[kind].extend((row, self._mentioned.setdefault(other, len(self._mentioned))))
         if not self.rows:
             raise InputError(
                 f"{path}: no line has an `asin` or `parent_asin`; is this Amazon product metadata?"
@@ -73,9 +72,9 @@ class Catalogue:
                 f"stand in for {untitled - bare:,}, and {bare:,} have no text"
             )
 
-    def related(self) -> np.ndarray:
+    def related(self, relation: str) -> np.ndarray:
         """The edges that the metadata lists."""
-        links = np.frombuffer(self._links, np.intc).reshape(-1, 2)
+        links = np.frombuffer(self._links[relation], np.intc).reshape(-1, 2)
         row_of = np.array([self.rows.get(other, -1) for other in self._mentioned], np.intc)
         pairs = np.stack([links[:, 0], row_of[links[:, 1]]])
         if absent := int((pairs[1] < 0).sum()):

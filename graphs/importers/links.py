@@ -5,6 +5,7 @@ needed, it is that of a hash of the ids.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ import pandas as pd
 from mscgl.graphs.edges import undirected
 from mscgl.graphs.task import Modality
 
-_SCORES_AT_ONCE = 2**24
+EXACT_UP_TO = 20_000
+"""Above this many nodes, neighbours are approximate, which takes n log n time rather than n²."""
 
 
 def shuffled(ids: Sequence[str]) -> np.ndarray:
@@ -49,13 +51,28 @@ def link_nearest(ids: Sequence[str], modalities: Sequence[Modality], neighbours:
     if neighbours < 1:
         return np.empty((2, 0), np.int64)
     points = np.hstack([_directions(modality, order) for modality in modalities])
+    nearest = (_nearest if len(points) <= EXACT_UP_TO else _nearly_nearest)(points, neighbours)
+    return undirected(np.stack([np.repeat(order, nearest.shape[1]), order[nearest.ravel()]]), len(ids))
+
+
+def _nearest(points: np.ndarray, neighbours: int) -> np.ndarray:
     nearest = np.empty((len(points), neighbours), np.int64)
-    step = max(1, _SCORES_AT_ONCE // len(points))
-    for start in range(0, len(points), step):
-        scores = points[start : start + step] @ points.T
+    for start in range(0, len(points), 512):
+        scores = points[start : start + 512] @ points.T
         np.fill_diagonal(scores[:, start:], -np.inf)
-        nearest[start : start + step] = np.argpartition(scores, -neighbours, axis=1)[:, -neighbours:]
-    return undirected(np.stack([np.repeat(order, neighbours), order[nearest.ravel()]]), len(ids))
+        nearest[start : start + 512] = np.argpartition(scores, -neighbours, axis=1)[:, -neighbours:]
+    return nearest
+
+
+def _nearly_nearest(points: np.ndarray, neighbours: int) -> np.ndarray:
+    """Each point finds itself too. The index is built on one thread, so that it is the same every time."""
+    from usearch.index import Index
+
+    index = Index(ndim=points.shape[1], metric="ip", dtype="f16")
+    index.add(np.arange(len(points)), points, threads=1)
+    found: Any = index.search(points, neighbours + 1)
+    is_found = np.arange(neighbours + 1) < found.counts[:, None]
+    return np.where(is_found, found.keys.astype(np.int64), np.arange(len(points))[:, None])
 
 
 def _missing(modality: Modality) -> np.ndarray:

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.edges import ENDS, find_ids
+from mscgl.graphs.edges import ENDS, find_ids, read_edge_table
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.raw import LooseLink
-from mscgl.graphs.tables import TEXT, read_table
-from mscgl.graphs.tables.headers import EmptyTableError
+from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.reading import Table, name_of
 
 
@@ -19,10 +18,7 @@ class ListedEdges:
 
     def __init__(self, table: Table, settings: ImportSettings) -> None:
         self.path = name_of(table)
-        try:
-            listing = read_table(table, ENDS, ["kind"], rename=settings.data.columns.standard)
-        except EmptyTableError:
-            listing = pd.DataFrame(columns=ENDS, dtype=TEXT)
+        listing = read_edge_table(table, settings.data.columns.standard)
         codes, names = pd.factorize(pd.concat([listing[end] for end in ENDS]))
         self._rows, self._ends, self._names = (
             listing.index,

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from mscgl.base.errors import InputError
@@ -20,8 +20,8 @@ _RESERVED = re.compile(
 
 
 def task_key(value: str) -> str:
-    """Values that differ only in letter case or spaces are one task."""
-    return header_key(plain_label(value))
+    """Values that differ only in letter case or width, spaces or a closing stop are one task."""
+    return header_key(unicodedata.normalize("NFKC", plain_label(value))).rstrip(".。") or value
 
 
 def folder_name(text: str) -> str:
@@ -54,15 +54,20 @@ class TaskFinder:
         return [name] if name and self._recipes[name].format == 1 else []
 
 
-def folder_names(values: Iterable[str], existing: Mapping[str, Recipe], notes: list[str]) -> dict[str, str]:
-    """The folder of each value: that of the `existing` task for it, or else one that no other value has."""
+def folder_names(values: Collection[str], existing: Mapping[str, Recipe], notes: list[str]) -> dict[str, str]:
+    """The folder of each value: that of the `existing` task for it, or else one that no other value has.
+
+    Of several spellings of one task, the earliest gives the name.
+    """
     finder, taken = TaskFinder(existing), {name.casefold() for name in existing}
     first: dict[str, str] = {}
     folders: dict[str, str] = {}
     given: set[str] = set()
-    for value in sorted(values, key=lambda value: (folder_name(value) != value.replace(" ", "-"), value)):
-        other = first.setdefault(task_key(value), value)
-        if other != value:
+    for value in values:
+        first.setdefault(task_key(value), value)
+    chosen = set(first.values())
+    for value in sorted(values, key=lambda one: (one not in chosen, folder_name(one) != one, one)):
+        if (other := first[task_key(value)]) != value:
             notes.append(f"{quoted(other)} and {quoted(value)} are read as one task")
             folders[value] = folders[other]
         elif (found := finder.find(value)) and found[0] not in given:

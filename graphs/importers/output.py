@@ -13,13 +13,13 @@ from pathlib import Path
 from filelock import FileLock
 
 from mscgl.base.errors import InputError
-from mscgl.base.files import replacing
+from mscgl.base.files import replacing, sync_folder
 from mscgl.base.problems import count
+from mscgl.graphs.folders.streams import ARRIVING
 from mscgl.graphs.importers.drafts import FEATURES, WRITTEN, Draft, ImportedTask, link_or_copy
 from mscgl.graphs.importers.recipe import FILE_NAME, MARK, Recipe, folder_recipes
 from mscgl.graphs.tables import read_table
 
-ARRIVING = ".arriving"
 _STAGING, _LOCK = ".importing", ".lock"
 
 
@@ -99,6 +99,8 @@ def _finish(out: Path) -> None:
             _carry_over(place, new)
             place.rename(arriving / f".{new.name}")
         new.replace(place)
+    with suppress(OSError):  # the tasks are in place, so the import has not failed
+        sync_folder(out)
     shutil.rmtree(arriving.rename(out / _STAGING))
 
 

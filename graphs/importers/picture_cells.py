@@ -119,7 +119,8 @@ def _path(cell: str | bytes, starts: Sequence[Path]) -> str | bytes:
         return cell
     if cell.startswith("file:///"):
         cell = url2pathname(urlsplit(cell).path)
-    names = dict.fromkeys([cell, _NEXT_PATH.split(cell, maxsplit=1)[0].strip()])
+    names = [cell, _NEXT_PATH.split(cell, maxsplit=1)[0].strip()]
     paths = [locate(start, form) for name in names for start in starts for form in (name.lstrip("/\\"), name)]
-    usual = paths[-2 * len(starts) + (len(starts) == 1)]
-    return next(filter(os.path.isfile, paths), usual)
+    if found := next(filter(os.path.isfile, paths), None):
+        return found
+    return locate(starts[0], names[-1].lstrip("/\\") if len(starts) > 1 else names[-1])

@@ -55,6 +55,8 @@ def read_rows(
         raise InputError(f"{path}: {task or 'no task'} was not imported from a table; give a task folder")
     reading_of = {name: recipes[name].reading for name in ([task] if task else recipes)}
     readings = {reading: recipes[name] for name, reading in reading_of.items()}
+    numbered = {key for key, one in readings.items() if one.id is None}
+    readings |= {key: readings[key].model_copy(update={"id": "id"}) for key in numbered}  # only to echo it
     cells, unused = read_columns(table, list(readings.values()), [])
     exports = {key: by_role(cells, one, path) for key, one in readings.items() if _has_input(cells, one)}
     if not exports:
@@ -62,13 +64,19 @@ def read_rows(
         raise InputError(f"{path}: no column {_inputs(*readings.values())}; found {found}")
 
     notes = cells.notes
-    leader = max(exports, key=lambda key: ("id" in exports[key].cells, len(exports[key].cells)))
-    heads = heads_to_answer(exports[leader])
+    leader = max(
+        exports, key=lambda key: ("id" in exports[key].cells, key not in numbered, len(exports[key].cells))
+    )
+    heads = heads_to_answer(exports[leader].without("id") if leader in numbered else exports[leader])
     exports = {key: fold(one, heads, notes if key == leader else []) for key, one in exports.items()}
     given = exports[leader].get("id")
-    own_ids = bool((given != "").all())
-    ids = given if own_ids else np.where(given != "", given, exports[leader].row_ids())
-    if not own_ids and readings[leader].id:
+    whole = bool((given != "").all())
+    ids = given if whole else np.where(given != "", given, exports[leader].row_ids())
+    if not whole and edges is not None:
+        raise InputError(
+            f"{path}: edges name rows by their ids, and a row has no {quoted(readings[leader].id)}"
+        )
+    if not whole and leader not in numbered:
         notes.append(f"rows without {quoted(readings[leader].id)} go by their row numbers")
 
     usable = [name for name, reading in reading_of.items() if reading in exports]
@@ -89,7 +97,7 @@ def read_rows(
         key, recipe = (reading_of[name], positions.tobytes()), recipes[name]
         if key not in built:
             graph = builder.nodes(exports[key[0]].having(id=ids).of(positions), recipe)
-            built[key] = replace(builder.linked(graph, recipe), own_ids=own_ids)
+            built[key] = replace(builder.linked(graph, recipe), own_ids=whole and key[0] not in numbered)
             notes += _absences(cells, recipe, listing)
             notes += [f"{name}: {note}" if claims and len(offers) > 1 else note for note in graph.notes]
         graphs[name] = (positions, built[key])

@@ -1,5 +1,6 @@
 """From a shop's export to a stream."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -137,13 +138,17 @@ class TableImport:
             ]
             export = export.having(task=np.array(names, object)[export.file])
         if not recipe.id:
+            if self.edges is not None:
+                raise InputError("--edges names rows by their ids; say which column holds those with --id")
             notes.append("the ids are row numbers; --id names a column of your own, which corrections need")
             export = export.having(id=export.row_ids())
         export = fold(export, heads_to_import(export), notes)
         values = export.cells["task"]
         if len(lost := np.flatnonzero(values == "")):
             notes.append(f"{count(len(lost), 'row')} with no task, left out: {export.places(lost)}")
-        folders = folder_names(set(values) - {""}, existing, notes)
+        folders = folder_names(
+            [value for value, _ in Counter(values).most_common() if value], existing, notes
+        )
         if not folders:
             raise InputError(
                 f"{name_of(self.files[0])}: no row has a task in the column {quoted(recipe.task)}"

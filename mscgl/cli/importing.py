@@ -113,7 +113,8 @@ def amazon(
     files: Files,
     out: Out,
     edges: Annotated[
-        str | None, typer.Option(metavar="KIND", help="also-viewed (default), also-bought or co-review.")
+        str | None,
+        typer.Option(metavar="KIND", help="also-viewed (default), also-bought, co-review, or a,b."),
     ] = None,
     reviews: Annotated[
         list[Path] | None,

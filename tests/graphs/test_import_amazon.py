@@ -111,6 +111,11 @@ def test_options_choose_the_edges_the_level_and_the_size(tmp_path):
     assert "not among the 2 largest, whose products are kept unlabelled: Size 2 (8)" in notes
     task, _ = run(tmp_path, records, max_products=23, overwrite=True)
     assert (task.ids[0], len(task.ids), task.edges.shape[1]) == ("0000000001", 23, 22)
+    task, _ = run(tmp_path, records, edges="also-viewed,also-bought", overwrite=True)
+    assert {kind: edges.shape[1] for kind, edges in task.links.items()} == {
+        "also-bought": 23,
+        "also-viewed": 24,
+    }
 
 
 def test_strays_from_another_department_do_not_decide_the_level(tmp_path):

@@ -83,6 +83,11 @@ def test_tasks_keep_their_names_apart_from_one_import_to_the_next(tmp_path):
     assert import_table(export("A & B"), tmp_path).tasks[0].folder.name not in names.values()
 
 
+def test_spellings_of_one_task_take_the_commonest(tmp_path):
+    table = export("Home").assign(task=["HOME", "Home.", "Ｈｏｍｅ", *["Home"] * 5])
+    assert [(task.folder.name, task.nodes) for task in import_table(table, tmp_path).tasks] == [("Home", 8)]
+
+
 @given(st.sets(st.text("aA#./ -_é\u093e🍎", min_size=1, max_size=4).filter(str.strip), min_size=1))
 def test_two_values_share_a_folder_only_if_they_are_one_task(values):
     folders = folder_names(values, {}, [])

@@ -125,6 +125,7 @@ def test_what_is_left_out_is_named(export, tmp_path):
         (("SKU", "002"), {}, "export.csv, row 7: duplicate id '002', with another label than in row 4"),
         (("SKU", ""), {}, "export.csv, row 7: the id is empty"),
         (("Photo", "no.png"), {"image": "photo"}, "export.csv, row 7: picture 'no.png' does not exist"),
+        (None, {"id": None, "edges": "pairs.csv"}, "--edges names rows by their ids"),
         (None, {"column": "Kind"}, "--column kind: that is the label"),
     ],
 )

@@ -44,8 +44,11 @@ def test_nearest_neighbours_equal_the_plain_formula_and_skip_what_is_missing():
     assert pairs(link_nearest(ids(60), [Modality(features, Source(), missing), absent], 3)) == expected
 
 
-def test_nearest_neighbours_do_not_depend_on_the_size_of_a_block(monkeypatch):
-    modality = Modality(np.random.default_rng(0).normal(size=(200, 12)), Source())
-    whole = pairs(link_nearest(ids(200), [modality], 5))
-    monkeypatch.setattr(links, "_SCORES_AT_ONCE", 200 * 7)
-    assert pairs(link_nearest(ids(200), [modality], 5)) == whole
+def test_approximate_neighbours_are_nearly_the_exact_ones(monkeypatch):
+    random = np.random.default_rng(0)
+    modality = Modality(random.normal(size=(1200, 12)) @ random.normal(size=(12, 40)), Source())
+    exact = pairs(link_nearest(ids(1200), [modality], 5))
+    monkeypatch.setattr(links, "EXACT_UP_TO", 500)
+    monkeypatch.delattr(links, "_nearest")
+    found = pairs(link_nearest(ids(1200), [modality], 5))
+    assert len(exact & found) / len(exact | found) > 0.95

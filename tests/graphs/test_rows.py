@@ -83,6 +83,14 @@ def test_every_row_has_its_place_unless_it_continues_another():
     )
 
 
+def test_a_task_without_ids_echoes_those_of_a_table_but_does_not_match_by_them():
+    recipes = {"t": Recipe(text=("title",))}
+    rows = read({"id": ["x", "x"], "title": ["mug", ""]}, recipes)
+    assert (rows.ids, rows.graphs["t"][1].own_ids) == (["x", "x"], False)
+    with pytest.raises(InputError, match="edges name rows by their ids"):
+        read({"title": ["mug", "cup"]}, recipes, edges=pd.DataFrame({"source": [1], "target": [2]}))
+
+
 def test_only_the_users_own_links_join_new_rows():
     recipe = Recipe(
         id="sku", text=("title",), link_by=("brand",), nearest=True, sources={"text": {"encoder": "x"}}

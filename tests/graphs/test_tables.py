@@ -164,3 +164,24 @@ def test_what_is_written_is_read_back_exactly(tmp_path_factory, cells):
     path = tmp_path_factory.getbasetemp() / "round.csv"
     write_table(pd.DataFrame({"id": cells, "label": cells}), path)
     assert read(path).to_dict("list") == {"id": cells, "label": cells}
+
+
+def test_output_for_programs_is_untouched_and_booleans_are_lower_case(tmp_path):
+    frame = pd.DataFrame(
+        {"id": ["@ann", "é\t=1"], "confidence": [0.1 + 0.2, None], "accepted": [True, False]}
+    )
+    for suffix in ("parquet", "jsonl", "tsv", "csv"):
+        write_table(frame, tmp_path / f"out.{suffix}")
+        assert read(tmp_path / f"out.{suffix}")["id"].tolist() == frame["id"].tolist()
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out.parquet"), frame)
+    assert list(map(json.loads, (tmp_path / "out.jsonl").read_bytes().splitlines())) == [
+        {"id": "@ann", "confidence": 0.1 + 0.2, "accepted": True},
+        {"id": "é\t=1", "confidence": None, "accepted": False},
+    ]
+    assert (tmp_path / "out.tsv").read_bytes().splitlines()[1] == b"'@ann\t0.30000000000000004\ttrue"
+
+
+def test_a_frame_is_a_table():
+    frame = pd.DataFrame({"ID": [12.0, 13.0], "label": [pd.NA, " a"], "image": [b"\x89PNG", float("nan")]})
+    table = read_table(frame.set_index("ID"), ["id"], ["label", "image"])
+    assert table.to_dict("list") == {"id": ["12", "13"], "label": ["", "a"], "image": [b"\x89PNG", ""]}
