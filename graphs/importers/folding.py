@@ -57,14 +57,15 @@ def heads_to_answer(export: Export) -> np.ndarray:
     if "id" not in export.cells or _all_distinct(ids):
         return heads
     contents = _contents(export)
-    has = np.stack([contents, export.get("label") != "", export.get("task") != ""], axis=1)
+    tasks = each_distinct(task_key, export.get("task"))
+    has = np.stack([contents, export.get("label") != "", tasks != ""], axis=1)
     anything = np.any([column != "" for column in export.cells.values()], axis=0)
     first: dict[str, int] = {}
     for at, own in enumerate(ids):
         if not own:
             if at and ids[heads[at - 1]] and anything[at] and not contents[at]:
                 heads[at] = heads[at - 1]
-        elif own in first and (has[first[own]] > has[at]).any():
+        elif own in first and tasks[at] in ("", tasks[first[own]]) and (has[first[own]] > has[at]).any():
             heads[at] = first[own]
         else:
             first[own] = at

@@ -22,6 +22,8 @@ from mscgl.graphs.tables.headers import HEADER_WITHIN, Columns
 from mscgl.graphs.tables.opening import encoding_of, read_lines
 
 SEPARATORS = ",;\t|"
+_OFTEN_UNQUOTED = "\t|"
+"""Databases and feeds write these without quoting, so that a quote is a character like any other."""
 
 
 class _QuoteError(InputError):
@@ -52,9 +54,9 @@ def read_delimited(path: Path, wanted: Columns) -> Cells:
     try:
         return body.read(csv.QUOTE_MINIMAL)
     except _QuoteError:
-        if body.separator != "\t":
+        if body.separator not in _OFTEN_UNQUOTED:
             raise
-        return body.read(csv.QUOTE_NONE)  # databases write TSV without quoting, so a quote is a character
+        return body.read(csv.QUOTE_NONE)
 
 
 @dataclass(frozen=True)
@@ -110,13 +112,13 @@ class _Body:
         rows = csv.reader(lines(), delimiter=mark, quoting=quoting, skipinitialspace=True, strict=True)
         try:
             for number, row in enumerate(rows, self.first_row):
-                if mark == "\t" and '"' in line and any(_holds_rows(cell, row, width) for cell in row):
-                    raise csv.Error("it runs on into other rows")
+                if mark in _OFTEN_UNQUOTED and '"' in line and _is_run_together(row, line, mark, width):
+                    raise csv.Error("it runs on into other cells")
                 if len(row) > width and "".join(row[width:]).strip():
                     long.append(number)
                     spaced = next(csv.reader([line], delimiter=mark, quoting=quoting))
                     pieces = spaced if len(spaced) == len(row) else row
-                    row[width - 1] = mark.join(pieces[width - 1 :])
+                    row[width - 1] = mark.join(pieces[width - 1 :]).rstrip(mark)
                 yield row
         except csv.Error as error:
             raise _QuoteError(
@@ -142,8 +144,13 @@ class _Body:
         return True
 
 
-def _holds_rows(cell: str, row: Sequence[str], width: int) -> bool:
-    """Whether a quoted cell is really the text between two rows' stray quotes."""
-    _, *lines = cell.splitlines() or [""]
-    whole_rows = cell.count("\t") >= width - 1 or len(row) > width
-    return bool(lines) and whole_rows and "\t" in cell and all("\t" in line for line in lines if line)
+def _is_run_together(row: Sequence[str], last_line: str, mark: str, width: int) -> bool:
+    """Whether a quoted cell is really the cells or rows between two stray quotes."""
+    if len(row) < width == last_line.count(mark) + 1:
+        return True
+    for cell in row:
+        _, *lines = cell.splitlines() or [""]
+        whole_rows = cell.count(mark) >= max(1, width - 1) or len(row) > width
+        if whole_rows and any(lines) and all(mark in line for line in lines if line):
+            return True
+    return False

@@ -322,6 +322,8 @@ def test_a_cell_gives_its_first_picture(cell, first):
         ("<p>size < 5 &amp; x &gt; 7</p>", "size < 5 & x > 7"),
         ("Love&#39;s 5&quot; comb", "Love's 5\" comb"),
         ("Blue<BR>mug", "Blue mug"),
+        ("<![CDATA[<p>Blue</p> mug]]>", "Blue mug"),
+        ("Arts&notes; &eacute;", "Arts&notes; é"),
         *(
             (plain, plain)
             for plain in ("a < b", "5<6", "a<b and c>d", "<Limited Edition>  mug", "R&D&copy", "x<y")

@@ -83,6 +83,11 @@ def test_every_row_has_its_place_unless_it_continues_another():
     )
 
 
+def test_one_id_in_two_tasks_is_two_rows():
+    table = {"sku": ["a", "a"], "title": ["mug", "book"], "department": ["Home", "C#"], "kind": ["Mugs", ""]}
+    assert offered(read(table)) == {"Home": [0], "C#": [1]}
+
+
 def test_a_task_without_ids_echoes_those_of_a_table_but_does_not_match_by_them():
     recipes = {"t": Recipe(text=("title",))}
     rows = read({"id": ["x", "x"], "title": ["mug", ""]}, recipes)

@@ -76,6 +76,27 @@ def test_quotes_are_characters_in_a_tsv_without_quoting(tmp_path):
     assert frame["text"].tolist() == ['"Crocodile" Dundee', '"open', "x"]
 
 
+@pytest.mark.parametrize("mark", "\t|")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["1", '"Big', 'Pipes 5"'], ["2", "x", "y"]],
+        [["1", '"Big', "a"], ["2", "x", 'Pipes 5"']],
+        [["1", "x", '"Big'], ["2", "y", "b"], ["3", 'Pipe 5"', "c"]],
+    ],
+)
+def test_two_stray_quotes_do_not_join_cells_or_rows(tmp_path, mark, rows):
+    content = "\n".join(map(mark.join, [["id", "label", "text"], *rows]))
+    assert read(tmp_path / "n.tsv", content).to_numpy().tolist() == rows
+
+
+def test_a_properly_quoted_tsv_keeps_its_line_breaks_and_tabs(tmp_path):
+    cells = {"id": ["1", "2"], "label": ['5" a', "b\tc"], "text": ["one\ntwo\tthree\nfour", "x\n\ty"]}
+    assert (
+        read(tmp_path / "n.tsv", pd.DataFrame(cells).to_csv(sep="\t", index=False)).to_dict("list") == cells
+    )
+
+
 def test_a_renamed_column_wins_over_one_with_the_usual_name(tmp_path):
     frame = read(tmp_path / "n.csv", "id,Product ID,x\n1,a,2\n", rename={"id": "product_id"})
     assert frame["id"].tolist() == ["a"]
