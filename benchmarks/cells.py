@@ -31,7 +31,7 @@ from torch_geometric.nn import GCNConv
 from torch_geometric.utils import to_torch_csr_tensor
 
 from mscgl.graphs.edges import undirected
-from mscgl.graphs.encoders.networks import has_bf16
+from mscgl.graphs.encoders.precision import has_bf16
 from mscgl.models.cell import Cell, Constant
 from mscgl.models.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice, Correlation
 from mscgl.models.products import linear

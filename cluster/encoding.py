@@ -17,12 +17,12 @@ from mscgl.base.errors import MscglError
 from mscgl.base.files import replacing
 from mscgl.cluster.resources import request_for, waited_in_vain
 from mscgl.cluster.runtime import is_local
-from mscgl.graphs.encoders.features import Batch, EncoderSettings, Mapper
-from mscgl.graphs.encoders.files import encoder_folder, needed_files, pin
+from mscgl.graphs.encoders.features import Encoded, EncoderSettings, Mapper, Parcel
+from mscgl.graphs.encoders.files import encoder_folder, in_folder, needed_files
 from mscgl.graphs.task import Source
 from mscgl.search.resources import ResourceSettings
 
-Encode = Callable[[Batch], np.ndarray]
+Encode = Callable[[Parcel], Encoded]
 
 _AHEAD = 2
 """Batches under way for each worker, so that none waits for the driver to read pictures."""
@@ -41,7 +41,7 @@ def encoding_mapper(settings: ResourceSettings) -> Mapper:
         runtime_env={"env_vars": {"MSCGL_ROLE": "encoder"}},  # no trial inherits a process tied to one GPU
     )(_encode)
 
-    def result(reference: ray.ObjectRef) -> np.ndarray:
+    def result(reference: ray.ObjectRef) -> Encoded:
         while not ray.wait([reference], timeout=settings.wait_seconds)[0]:
             if not request.capacity():
                 raise waited_in_vain(settings, request)
@@ -52,7 +52,7 @@ def encoding_mapper(settings: ResourceSettings) -> Mapper:
         except ray.exceptions.RayError as error:
             raise MscglError(f"encoding failed: {str(error).splitlines()[0]}") from None
 
-    def spread(encode: Encode, batches: Iterable[Batch]) -> Iterator[np.ndarray]:
+    def spread(encode: Encode, batches: Iterable[Parcel]) -> Iterator[Encoded]:
         under_way = deque[ray.ObjectRef]()
         for batch in batches:
             under_way.append(remote.remote(encode, batch, packed(batch.source), request.cpus))
@@ -73,8 +73,11 @@ class _Encoder:
     @classmethod
     def pack(cls, source: Source) -> "_Encoder":
         folder = encoder_folder(source)
-        files = {path.name: ray.put(np.fromfile(path, np.uint8)) for path in needed_files(folder)}
-        return cls(str(pin(str(folder)).revision), files)
+        files = {
+            path.relative_to(folder).as_posix(): ray.put(np.fromfile(path, np.uint8))
+            for path in needed_files(folder, source)
+        }
+        return cls(str(in_folder(source, folder).revision), files)
 
     def unpack(self) -> Path:
         folder = EncoderSettings().cache_folder / "encoders" / self.digest
@@ -87,7 +90,7 @@ class _Encoder:
         return folder.resolve()
 
 
-def _encode(encode: Encode, batch: Batch, encoder: _Encoder, cpus: int) -> np.ndarray:
+def _encode(encode: Encode, batch: Parcel, encoder: _Encoder, cpus: int) -> Encoded:
     """Loading the copy checks it against the digest."""
     from mscgl.trainers.threads import threads
 

@@ -12,7 +12,7 @@ from ray.tune.experiment import Trial
 from mscgl.base.errors import MscglError
 from mscgl.base.problems import count
 from mscgl.cluster.resources import concurrency, request_for, waited_in_vain
-from mscgl.cluster.worker import Parcel, ready
+from mscgl.cluster.worker import Envelope, ready
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Schedule, deliver
 
@@ -41,7 +41,7 @@ class Pool:
         self.heir: str | None = None
         self.error: Exception | None = None
         self._waiting: deque[_Attempt] = deque()
-        self._active: dict[str, tuple[_Attempt, Parcel]] = {}
+        self._active: dict[str, tuple[_Attempt, Envelope]] = {}
         self._starting: set[str] = set()
         self._failed_starts = self._most_workers = 0
         self._last_work = time.monotonic()
@@ -55,7 +55,7 @@ class Pool:
     def over(self) -> bool:
         return self.error is not None or self.schedule.finished
 
-    def new_trial(self, trial_id: str) -> Parcel | None:
+    def new_trial(self, trial_id: str) -> Envelope | None:
         """A job for an idle worker, or the start of one more worker if jobs are waiting, or nothing."""
         if self.heir is not None:
             return None
@@ -66,12 +66,12 @@ class Pool:
                 self._last_work = time.monotonic()
         if self._waiting and self.idle and self.error is None:
             attempt, self.heir = self._waiting.popleft(), trial_id
-            self._active[trial_id] = attempt, Parcel(attempt.job)
+            self._active[trial_id] = attempt, Envelope(attempt.job)
             return self._active[trial_id][1]
         if len(self._starting) < min(len(self._waiting), room):
             self._starting.add(trial_id)
             self._most_workers = max(self._most_workers, len(self._starting) + len(self._active))
-            return Parcel(ready)
+            return Envelope(ready)
         return None
 
     def on_running(self, trial_id: str) -> None:
@@ -117,8 +117,8 @@ class Pool:
             self.error = self.error or waited_in_vain(self.settings, self.request)
 
     def _end(self, trial_id: str) -> _Attempt:
-        attempt, parcel = self._active.pop(trial_id)
-        parcel.take()
+        attempt, envelope = self._active.pop(trial_id)
+        envelope.take()
         return attempt
 
     def _concurrency(self) -> int:

@@ -74,8 +74,8 @@ class ScheduleSearcher(Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         pool = self._pool
-        if not pool.over and (parcel := pool.new_trial(trial_id)):
-            return {"job": parcel, "threads": pool.request.cpus}
+        if not pool.over and (envelope := pool.new_trial(trial_id)):
+            return {"job": envelope, "threads": pool.request.cpus}
         return Searcher.FINISHED if pool.over else None
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:

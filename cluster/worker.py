@@ -11,17 +11,17 @@ from ray import tune
 from mscgl.search.schedule import advance
 
 
-class Parcel:
+class Envelope:
     """Carries a job or a report through Tune, which would otherwise copy it and keep it for ever."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Parcel":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Envelope":
         return self
 
     def take(self) -> Any:
-        """The content, which the parcel then forgets."""
+        """The content, which the envelope then forgets."""
         content, self.content = self.content, None
         return content
 
@@ -45,4 +45,4 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        return {"report": Parcel(advance(self._reports))}
+        return {"report": Envelope(advance(self._reports))}

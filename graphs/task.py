@@ -17,6 +17,13 @@ class Source(Settings):
     """The hub commit, or a digest of a local folder's files."""
     max_tokens: int | None = None
     """The length that text is cut to."""
+    prompt: str = ""
+    """What is put before each text."""
+    pooling: str | None = None
+    """How a text's tokens are summed up, several ways joined by `+`. None, as in version 0.1, is the mean."""
+    pools_prompt: bool = True
+    layers: tuple[str, ...] = ()
+    """What follows the pooling."""
 
 
 @dataclass(frozen=True)

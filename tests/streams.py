@@ -111,23 +111,31 @@ def make_task(folder, **options):
 
 def write_text_encoder(folder, width=16, seed=0):
     """A one-layer BERT with random weights that knows the words of `write_task`."""
-    import torch
-    from transformers import BertConfig, BertModel
+    from safetensors.numpy import save_file
+    from tokenizers import BertWordPieceTokenizer
 
     folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *FILLERS, *(w for group in WORDS for w in group)]
-    config = BertConfig(
-        vocab_size=len(words),
-        hidden_size=width,
-        num_hidden_layers=1,
-        num_attention_heads=2,
-        intermediate_size=2 * width,
-        max_position_embeddings=32,
-    )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        BertModel(config).save_pretrained(folder)
     (folder / "vocab.txt").write_text("\n".join(words))
+    BertWordPieceTokenizer({word: at for at, word in enumerate(words)}).save(str(folder / "tokenizer.json"))
+    config = {"model_type": "bert", "vocab_size": len(words), "hidden_size": width, "num_hidden_layers": 1}
+    config |= {"num_attention_heads": 2, "intermediate_size": width, "max_position_embeddings": 32}
+    (folder / "config.json").write_text(json.dumps(config))
+    random, layer = np.random.default_rng(seed), "encoder.layer.0"
+    weights = {
+        f"embeddings.{name}_embeddings.weight": random.normal(0, 0.02, (rows, width))
+        for name, rows in {"word": len(words), "position": 32, "token_type": 2}.items()
+    }
+    for name in ("embeddings", f"{layer}.attention.output", f"{layer}.output"):
+        weights[f"{name}.LayerNorm.weight"] = random.normal(1, 0.1, width)
+        weights[f"{name}.LayerNorm.bias"] = random.normal(0, 0.1, width)
+    attention = [f"attention.{name}" for name in ("self.query", "self.key", "self.value", "output.dense")]
+    for name in (*attention, "intermediate.dense", "output.dense"):
+        weights[f"{layer}.{name}.weight"] = random.normal(0, 0.15, (width, width))
+        weights[f"{layer}.{name}.bias"] = random.normal(0, 0.1, width)
+    weights = {name: values.astype(np.float32) for name, values in weights.items()}
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
     return folder
 
 

@@ -1,54 +1,82 @@
 """Encoded features on disk, by encoder and content."""
 
-import zipfile
-from collections.abc import Iterator, Sequence
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mscgl.base.errors import MscglError
-from mscgl.base.files import KEY_BYTES, content_key, replacing
+from mscgl.base.files import content_key
 from mscgl.graphs.task import Source
 
-FORMAT = 1
-"""Raise it when the features of an item change, as with another pooling or resizing."""
+FORMAT = 2
+"""Raise it when the features of an item change, as with another resizing."""
+_AT_ONCE = 900
+_SETUP = """
+    PRAGMA synchronous = OFF;
+    PRAGMA secure_delete = ON;
+    CREATE TABLE IF NOT EXISTS features (key BLOB, space BLOB, row BLOB, crc INTEGER, UNIQUE (key, space));
+"""
+"""A kill is rolled back. What a power cut damages is found by SQLite or the checksum, and encoded again."""
+
+
+def feature_space(kind: str, source: Source, precision: str) -> bytes:
+    """A name for all that an item's features depend on but the item. Where the encoder lies is no part."""
+    described = source.model_dump_json(exclude={"encoder"}, exclude_defaults=True)
+    return content_key(f"{FORMAT} {kind} {precision} {described}".encode())[:8]
 
 
 class FeatureCache:
-    """A folder of immutable shards, each with the content keys and features of one batch.
+    """One SQLite file, which several processes may share, and which may be deleted at any time."""
 
-    A shard appears by a rename, so several processes may share the folder, and any shard may be deleted.
-    """
+    def __init__(self, root: Path) -> None:
+        self.path = root / "features" / "cache.sqlite3"
 
-    def __init__(self, root: Path, kind: str, source: Source) -> None:
-        version = content_key(f"{FORMAT} {source.revision} {source.max_tokens}".encode()).hex()
-        self.folder = root / "features" / f"{kind}-{version}"
+    def add(self, space: bytes, keys: Sequence[bytes], features: np.ndarray) -> None:
+        rows = zip(keys, map(bytes, features.astype("<f2")), strict=True)
+        values = [(key, space, row, zlib.crc32(key + space + row)) for key, row in rows]
+        self._execute("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", values, many=True)
 
-    def add(self, keys: Sequence[bytes], features: np.ndarray) -> None:
-        joined = b"".join(keys)
-        try:
-            with replacing(self.folder / f"{content_key(joined).hex()}.npz") as temporary:
-                np.savez(temporary, keys=np.frombuffer(joined, np.uint8), features=features)
-        except OSError as error:
-            raise MscglError(
-                f"{self.folder}: cannot write to the feature cache: {error.strerror}; "
-                "choose another folder with MSCGL_CACHE"
-            ) from None
+    def find(self, space: bytes, keys: Sequence[bytes]) -> Iterator[tuple[list[bytes], np.ndarray]]:
+        """Those of the keys that are there, with their features, some at a time."""
+        for start in range(0, len(keys) if self.path.exists() else 0, _AT_ONCE):
+            some = keys[start : start + _AT_ONCE]
+            query = (
+                f"SELECT key, row, crc FROM features WHERE space = ? AND key IN ({','.join('?' * len(some))})"
+            )
+            asked = set(some)
+            found = {
+                key: row
+                for key, row, crc in self._execute(query, [space, *some])
+                if key in asked and isinstance(row, bytes) and zlib.crc32(key + space + row) == crc
+            }
+            if found:
+                yield list(found), np.frombuffer(b"".join(found.values()), "<f2").reshape(len(found), -1)
 
-    def find(self, wanted: set[bytes]) -> Iterator[tuple[list[bytes], np.ndarray]]:
-        """Keys and their features, a shard at a time. Each key that is found leaves `wanted`."""
-        for path in sorted(self.folder.glob("[!.]*.npz")):
-            if not wanted:
-                return
+    def erase(self, keys: Iterable[bytes]) -> None:
+        """Overwrite every encoder's features of these items. A key's first 8 bytes or more are enough."""
+        ranges = [(key, key + b"\xff" * 16) for key in keys if len(key) >= 8]
+        if self.path.exists():
+            self._execute("DELETE FROM features WHERE key BETWEEN ? AND ?", ranges, many=True)
+
+    def _execute(self, statement: str, values: Sequence[Any], many: bool = False) -> list[Any]:
+        for _ in range(3):  # another process may remove a damaged file under this one
             try:
-                with path.open("rb") as file, np.lib.npyio.NpzFile(file) as shard:
-                    keys = shard["keys"].view(f"V{KEY_BYTES}").tolist()
-                    hits = [at for at, key in enumerate(keys) if key in wanted]
-                    if not hits:
-                        continue
-                    features = shard["features"][hits]
-            except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
-                continue  # damaged, as the zip's checksum shows: its items are encoded again
-            found = [keys[at] for at in hits]
-            wanted.difference_update(found)
-            yield found, features
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
+                    database.text_factory = bytes
+                    database.executescript(_SETUP)
+                    return (database.executemany if many else database.execute)(statement, values).fetchall()
+            except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+                cause = getattr(error, "strerror", None) or error
+                code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+                damage = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+                if code in damage or isinstance(error, UnicodeDecodeError):
+                    self.path.unlink(missing_ok=True)
+        raise MscglError(
+            f"{self.path}: cannot use the feature cache: {cause}; choose another folder with MSCGL_CACHE"
+        )

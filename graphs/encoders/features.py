@@ -1,53 +1,70 @@
-"""From texts and pictures to features, through the cache. Only a cache miss imports torch."""
+"""From texts and pictures to features, through the cache."""
 
+import functools
 import io
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
+from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, content_key
 from mscgl.graphs.arrays import as_floats, zeros
-from mscgl.graphs.encoders.cache import FeatureCache
-from mscgl.graphs.encoders.files import pin
+from mscgl.graphs.encoders.cache import FeatureCache, feature_space
 from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.encoders.sources import source_for
 from mscgl.graphs.pictures import PictureError, read_picture
-from mscgl.graphs.raw import Items, Kind, RawGraph, RawTask
+from mscgl.graphs.raw import KINDS, Items, Kind, RawGraph, RawTask, text_items
 from mscgl.graphs.task import Graph, Modality, Source, Task
 
 __all__ = [
-    "Batch",
+    "Encoded",
     "EncoderSettings",
     "Mapper",
+    "Parcel",
     "Progress",
-    "encode_batch",
     "encode_graph",
     "encode_items",
+    "encode_names",
+    "encode_parcel",
     "encode_task",
     "release_encoders",
+    "silent",
     "source_for",
 ]
 
-_BATCH_BYTES = 64 * MIB
+_PARCEL_BYTES = 64 * MIB
 
 
 @dataclass(frozen=True)
-class Batch:
+class Parcel:
     """One unit of work, which any machine can do without the user's files."""
 
     kind: Kind
     source: Source
-    items: list[str] | list[bytes]
+    items: list[Any]
     """Texts, or the bytes of picture files."""
+    precision: str = "float32"
+    """A machine that cannot hold this one uses float32."""
+    gpu: bool = True
 
 
-Mapper = Callable[[Callable[[Batch], np.ndarray], Iterable[Batch]], Iterable[np.ndarray]]
-"""Like `map`: results in order. Batches are made as they are taken, so take only a few ahead."""
+class Encoded(NamedTuple):
+    features: np.ndarray
+    """[items, width] in half precision."""
+    precision: str
+    """What they were computed in."""
+
+
+Mapper = Callable[[Callable[[Parcel], Encoded], Iterable[Parcel]], Iterable[Encoded]]
+"""Like `map`: results in order. Parcels are made as they are taken, so take only a few ahead."""
 Progress = Callable[[str, int, int], None]
 """Called with a description, the items done, and their total."""
 
@@ -56,24 +73,19 @@ def silent(description: str, done: int, total: int) -> None:
     """The `Progress` that shows nothing."""
 
 
-def encode_batch(batch: Batch) -> np.ndarray:
-    """[items, width] in half precision. The encoder stays loaded in the calling process."""
+def encode_parcel(parcel: Parcel) -> Encoded:
+    """The encoder stays loaded in the calling process."""
     from mscgl.graphs.encoders.networks import encode
 
-    return encode(batch.kind, batch.source, batch.items)
+    precision = parcel.precision if parcel.precision == _precision(parcel.gpu) else "float32"
+    device = usable_device(parcel.gpu)
+    return Encoded(encode(parcel.kind, parcel.source, parcel.items, device, precision), precision)
 
 
 def release_encoders() -> None:
     """Free the encoders that this process has loaded, if any."""
     if encoders := sys.modules.get("mscgl.graphs.encoders.networks"):
         encoders.release()
-
-
-def source_for(kind: str, settings: EncoderSettings) -> Source:
-    """The configured encoder, pinned to its present version."""
-    if kind == "text":
-        return pin(settings.text).model_copy(update={"max_tokens": settings.max_tokens})
-    return pin(settings.image, owner="timm")
 
 
 def encode_task(
@@ -83,7 +95,20 @@ def encode_task(
     sources = dict.fromkeys(raw.ready, Source()) | {
         name: source_for(name, settings) for name in raw.to_encode
     }
-    return raw.split.task(raw.name, encode_graph(raw, sources, settings, mapper, progress))
+    task = raw.split.task(raw.name, encode_graph(raw, sources, settings, mapper, progress))
+    if "text" not in raw.to_encode:
+        return task
+    names = encode_names(task.training.classes, sources["text"], settings, mapper)
+    return replace(task, training=replace(task.training, names=names))
+
+
+def encode_names(
+    classes: Sequence[str], source: Source, settings: EncoderSettings, mapper: Mapper = map
+) -> Graph:
+    """A node for each class, whose text is its name."""
+    items = text_items(pd.Series(classes, dtype=object))
+    text = encode_items(items, source, settings, mapper)
+    return Graph(list(classes), {"text": text}, np.zeros((2, 0), np.int64), texts=items.values)
 
 
 def encode_graph(
@@ -92,8 +117,13 @@ def encode_graph(
     settings: EncoderSettings,
     mapper: Mapper = map,
     progress: Progress = silent,
+    cache: bool = True,
 ) -> Graph:
-    """Exactly the modalities in `sources`, each by the encoder and version named there."""
+    """Exactly the modalities in `sources`, each by the encoder and version named there.
+
+    Where some other input is there, an absent column of texts or pictures is missing in every row.
+    """
+    present = {name for name in sources if name in (raw.to_encode if sources[name].encoder else raw.ready)}
     absent = [
         f"{raw.folder}: the task was learned with "
         + (
@@ -102,83 +132,106 @@ def encode_graph(
             else f"{name}.npy, which is absent"
         )
         for name, source in sources.items()
-        if name not in (raw.to_encode if source.encoder else raw.ready)
+        if name not in present and not (source.encoder and (present or raw.columns))
     ]
     if absent:
         raise InputError("\n".join(absent))
+    columns = {
+        kind: raw.to_encode.get(kind) or Items(kind, [""] * len(raw.ids), [b""] * len(raw.ids))
+        for kind in KINDS
+        if kind in sources and sources[kind].encoder
+    }
     modalities = {
-        name: encode_items(raw.to_encode[name], source, settings, mapper, progress)
+        name: encode_items(columns[name], source, settings, mapper, progress, cache)  # type: ignore[index]
         if source.encoder
         else Modality(as_floats(raw.ready[name], settings.cache_folder), source)
         for name, source in sorted(sources.items())
     }
-    texts = raw.to_encode["text"].values if "text" in sources and sources["text"].encoder else None
+    texts = columns["text"].values if "text" in columns else None
     return Graph(raw.ids, modalities, raw.edges, raw.links, texts, raw.columns)
 
 
 def encode_items(
-    items: Items, source: Source, settings: EncoderSettings, mapper: Mapper = map, progress: Progress = silent
+    items: Items,
+    source: Source,
+    settings: EncoderSettings,
+    mapper: Mapper = map,
+    progress: Progress = silent,
+    cache: bool = True,
 ) -> Modality:
-    """One column's features. Equal items are encoded once, and each batch is cached as soon as it is done."""
-    cache = FeatureCache(settings.cache_folder, items.kind, source)
+    """One column's features. Equal items are encoded once, and each parcel is cached as soon as it is done.
+
+    Without `cache`, the feature cache is neither read nor written.
+    """
     rows = defaultdict(list)
     for row, key in enumerate(items.keys):
         rows[key].append(row)
     rows.pop(b"", None)
-    nodes = len(items.keys)
-    hashes = np.frombuffer(b"".join(key[:8] or bytes(8) for key in items.keys), "<u8")
-    if not rows:
-        features = zeros((nodes, _width(items.kind, source, cache)), np.float16, settings.cache_folder)
-        return Modality(features, source, items.missing, hashes)
-
-    wanted = set(rows)
-
-    def encoded() -> Iterator[tuple[list[bytes], np.ndarray]]:
-        """Runs once the cache has given all it has."""
-        todo = [(key, items.values[places[0]]) for key, places in rows.items() if key in wanted]
-        if not todo:
-            return
-        description, done = (
-            f"Encoding {'text' if items.kind == 'text' else 'pictures'}",
-            len(rows) - len(todo),
-        )
-        progress(description, done, len(rows))
-        sent: deque[list[bytes]] = deque()
-        for block in mapper(encode_batch, _batches(items.kind, source, todo, settings.batch_size, sent)):
-            keys = sent.popleft()
-            cache.add(keys, block)
-            done += len(keys)
-            progress(description, done, len(rows))
-            yield keys, block
-
-    blocks = chain(cache.find(wanted), encoded())
-    first = next(blocks)
-    features = zeros((nodes, first[1].shape[1]), np.float16, settings.cache_folder)
-    for keys, block in chain([first], blocks):
+    empty = Parcel(items.kind, source, [], _precision(settings.gpu), settings.gpu)
+    kept = FeatureCache(settings.cache_folder) if cache else None
+    distinct = {key: items.values[places[0]] for key, places in rows.items()}
+    blocks = _blocks(distinct, empty, kept, settings.batch_size, mapper, progress)
+    first = next(blocks, None)
+    width = first[1].shape[1] if first else _width(items.kind, source, settings.gpu)
+    features = zeros((len(items.keys), width), np.float16, settings.cache_folder)
+    for keys, block in chain([first] if first else [], blocks):
         places = [rows[key] for key in keys]
         features[list(chain(*places))] = block.repeat([len(some) for some in places], axis=0)
+    hashes = np.frombuffer(b"".join(key[:8] or bytes(8) for key in items.keys), "<u8")
     missing = items.missing
     return Modality(features, source, missing if missing.any() else None, hashes)
 
 
-def _batches(
-    kind: Kind, source: Source, todo: Sequence[tuple[bytes, str]], size: int, sent: deque[list[bytes]]
-) -> Iterator[Batch]:
-    """The work in batches, whose keys are added to `sent`. Texts of like length go together."""
-    if kind == "text":
-        todo = sorted(todo, key=lambda item: len(item[1]))
+def _blocks(
+    todo: dict[bytes, Any],
+    empty: Parcel,
+    cache: FeatureCache | None,
+    size: int,
+    mapper: Mapper,
+    progress: Progress,
+) -> Iterator[tuple[list[bytes], np.ndarray]]:
+    """Keys and their features: first all that the cache has, then the rest."""
+    total, space = len(todo), functools.partial(feature_space, empty.kind, empty.source)
+    if cache:
+        for precision in dict.fromkeys([empty.precision] if mapper is map else [empty.precision, "float32"]):
+            for keys, block in cache.find(space(precision), list(todo)):
+                for key in keys:
+                    del todo[key]
+                yield keys, block
+    if not todo:
+        return
+    description, done = f"Encoding {'text' if empty.kind == 'text' else 'pictures'}", total - len(todo)
+    progress(description, done, total)
+    sent: deque[list[bytes]] = deque()
+    for block, precision in mapper(encode_parcel, _parcels(empty, list(todo.items()), size, sent)):
+        keys = sent.popleft()
+        if cache:
+            cache.add(space(precision), keys, block)
+        done += len(keys)
+        progress(description, done, total)
+        yield keys, block
+
+
+def _parcels(
+    empty: Parcel, todo: list[tuple[bytes, Any]], size: int, sent: deque[list[bytes]]
+) -> Iterator[Parcel]:
+    """The work in parcels, whose keys are added to `sent`. Texts of like length go together."""
+    if empty.kind == "text":
+        todo.sort(key=lambda item: len(item[1]))
     keys, contents, held = [], [], 0
     for number, (key, value) in enumerate(todo, 1):
         keys.append(key)
-        contents.append(value if kind == "text" else _unchanged_picture(value, key))
+        contents.append(value if empty.kind == "text" else _unchanged_picture(value, key))
         held += len(contents[-1])
-        if len(keys) == size or held > _BATCH_BYTES or number == len(todo):
+        if len(keys) == size or held > _PARCEL_BYTES or number == len(todo):
             sent.append(keys)
-            yield Batch(kind, source, contents)  # type: ignore[arg-type]
+            yield replace(empty, items=contents)
             keys, contents, held = [], [], 0
 
 
-def _unchanged_picture(path: str, key: bytes) -> bytes:
+def _unchanged_picture(path: str | bytes, key: bytes) -> bytes:
+    if isinstance(path, bytes):
+        return path
     try:
         content = read_picture(path)
     except PictureError as error:
@@ -188,13 +241,16 @@ def _unchanged_picture(path: str, key: bytes) -> bytes:
     return content
 
 
-def _width(kind: Kind, source: Source, cache: FeatureCache) -> int:
-    """With nothing to encode, the width comes from a blank item, which is cached like any other."""
-    key = content_key(b"")
-    for _, features in cache.find({key}):
-        return features.shape[1]
+def _precision(gpu: bool) -> str:
+    from mscgl.graphs.encoders.precision import best_precision
+
+    return best_precision(usable_device(gpu))
+
+
+@functools.cache
+def _width(kind: Kind, source: Source, gpu: bool) -> int:
+    """With nothing to encode, the width comes from a blank item."""
     blank = io.BytesIO()
     Image.new("RGB", (1, 1)).save(blank, "PNG")
-    features = encode_batch(Batch(kind, source, ["."] if kind == "text" else [blank.getvalue()]))
-    cache.add([key], features)
-    return features.shape[1]
+    items = ["." if kind == "text" else blank.getvalue()]
+    return encode_parcel(Parcel(kind, source, items, _precision(gpu), gpu)).features.shape[1]

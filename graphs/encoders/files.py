@@ -5,10 +5,13 @@ import hashlib
 import logging
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.task import Source
 
+NORMALIZE = "normalize"
+"""Among `Source.layers`, scaling to length 1. The others are the folders of dense layers."""
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 """Configuration, vocabulary and weights. Neither code nor pickles are ever fetched."""
 
@@ -20,7 +23,7 @@ def pin(name: str, owner: str | None = None) -> Source:
     """
     folder = Path(name).expanduser()
     if folder.is_dir():
-        return Source(encoder=str(folder.resolve()), revision=_digest(folder.resolve()))
+        return in_folder(Source(), folder)
     if name.startswith(("/", ".", "~")) or name.count("/") > 1:
         raise InputError(f"encoder {name}: no such folder")
     name, _, revision = name.partition("@")
@@ -28,22 +31,53 @@ def pin(name: str, owner: str | None = None) -> Source:
     return Source(encoder=name, revision=_snapshot(name, revision or None).name)
 
 
+def in_folder(source: Source, folder: Path) -> Source:
+    """The same encoder, with its files in that folder."""
+    folder = folder.resolve()
+    return source.model_copy(update={"encoder": str(folder), "revision": _digest(folder, source)})
+
+
 def encoder_folder(source: Source) -> Path:
     """The files of exactly this version."""
     assert source.encoder is not None
     folder = Path(source.encoder)
     if not folder.is_absolute():
+        for name in _layer_files(source):
+            encoder_file(source, name, needed=True)
         return _snapshot(source.encoder, source.revision)
     if not folder.is_dir():
         raise InputError(f"encoder {folder}: no such folder; it is needed to encode new nodes")
-    if _digest(folder) != source.revision:
+    if _digest(folder, source) != source.revision:
         raise InputError(f"encoder {folder}: its files have changed since the task was learned")
     return folder
 
 
-def needed_files(folder: Path) -> list[Path]:
+def encoder_file(source: Source, name: str, needed: bool) -> Path | None:
+    """One file, which the hub is asked for unless it is here or known not to exist."""
+    assert source.encoder is not None
+    path: Any = Path(source.encoder, name)
+    if not path.is_absolute():
+        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+        path = try_to_load_from_cache(source.encoder, name, revision=source.revision)
+        if path is None:
+            with suppress(Exception):  # as in `_snapshot`
+                path = hf_hub_download(source.encoder, name, revision=source.revision)
+    if isinstance(path, str | Path) and Path(path).is_file():
+        return Path(path)
+    if needed:
+        raise InputError(f"encoder {source.encoder}: needs {name}; pickles are not loaded")
+    return None
+
+
+def needed_files(folder: Path, source: Source) -> list[Path]:
     """The files that make up the encoder in that folder."""
-    return sorted({path for pattern in _WANTED for path in folder.glob(pattern)})
+    return sorted({path for pattern in _WANTED + _layer_files(source) for path in folder.glob(pattern)})
+
+
+def _layer_files(source: Source) -> list[str]:
+    dense = [layer for layer in source.layers if layer != NORMALIZE]
+    return [f"{layer}/{name}" for layer in dense for name in ("config.json", "model.safetensors")]
 
 
 def _is_complete(folder: Path) -> bool:
@@ -79,10 +113,10 @@ def _snapshot(name: str, revision: str | None) -> Path:
     return folder
 
 
-def _digest(folder: Path) -> str:
+def _digest(folder: Path, source: Source) -> str:
     if not _is_complete(folder):
         raise InputError(f"encoder {folder}: needs config.json and model.safetensors; pickles are not loaded")
-    paths = needed_files(folder)
+    paths = needed_files(folder, source)
     return _digest_files(tuple((path, path.stat().st_size, path.stat().st_mtime_ns) for path in paths))
 
 

@@ -13,16 +13,20 @@ NO_ENCODER = "none"
 class EncoderSettings(Settings):
     """The frozen networks that turn texts and pictures into features."""
 
-    text: str = Field("google-bert/bert-base-uncased", min_length=1)
-    """A transformers model, mean-pooled: a hub name, `name@revision`, or a folder."""
-    image: str = Field("timm/vit_base_patch16_224.augreg2_in21k_ft_in1k", min_length=1)
-    """A timm model: a hub name, `name@revision`, or a folder."""
+    text: str = Field("intfloat/e5-small-v2", min_length=1)
+    """A transformers or sentence-transformers model: a hub name, `name@revision`, or a folder."""
+    image: str = Field("timm/vit_small_patch16_224.augreg_in21k_ft_in1k", min_length=1)
+    """A timm or transformers model: a hub name, `name@revision`, or a folder."""
+    prompt: str | None = None
+    """What is put before each text. By default, what the model was trained with."""
     max_tokens: int = Field(128, ge=8)
     """Longer text is cut to this, or to the encoder's own limit if that is lower."""
     batch_size: int = Field(128, ge=1)
     """Texts or pictures in one unit of work, and so the most that an interruption loses."""
     cache: str | None = None
     """The folder that keeps encoded features. By default $MSCGL_CACHE, or else ~/.cache/mscgl."""
+    gpu: bool = Field(True, exclude=True)
+    """Whether a GPU may be used. `resources.gpus_per_trial=0` turns it off."""
 
     @property
     def cache_folder(self) -> Path:

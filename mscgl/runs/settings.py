@@ -1,7 +1,9 @@
 """All the settings of a run, and the presets."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from mscgl.base.configuration import Overrides, as_mapping, flatten, resolve
 from mscgl.graphs.encoders.settings import EncoderSettings
@@ -19,6 +21,12 @@ class RunSettings(LearnerSettings):
     encoders: EncoderSettings = EncoderSettings()
     resources: ResourceSettings = ResourceSettings()
     baselines: BaselineSettings = BaselineSettings()
+
+    @model_validator(mode="after")
+    def _encode_where_trials_run(self) -> Self:
+        if self.resources.gpus_per_trial == 0:
+            self.__dict__["encoders"] = self.encoders.model_copy(update={"gpu": False})
+        return self
 
 
 FREE_SETTINGS = (
@@ -38,6 +46,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {"search.trials": 6, "search.finalists": 1, "scale.steps": 4},
     "paper": {
+        "encoders": {
+            "text": "google-bert/bert-base-uncased",
+            "image": "timm/vit_base_patch16_224.augreg2_in21k_ft_in1k",
+        },
         "model": {"literal": True, "linear_path": False},
         "training": {
             "epochs": 300,

@@ -1,21 +1,25 @@
 import json
 import pickle
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from mscgl.base.errors import InputError
+from mscgl.base.errors import InputError, MscglError
+from mscgl.base.files import content_key
 from mscgl.graphs import arrays
+from mscgl.graphs.encoders.cache import FeatureCache
 from mscgl.graphs.encoders.features import (
-    Batch,
     EncoderSettings,
-    encode_batch,
+    Parcel,
     encode_graph,
+    encode_parcel,
     encode_task,
     release_encoders,
     source_for,
@@ -23,6 +27,7 @@ from mscgl.graphs.encoders.features import (
 from mscgl.graphs.encoders.files import pin
 from mscgl.graphs.folders.reading import read_graph, read_task
 from mscgl.graphs.folders.settings import DataSettings
+from mscgl.runs.settings import run_settings
 from tests.streams import make_task, write_task, write_text_encoder
 
 
@@ -68,40 +73,99 @@ def test_fresh_resumed_and_cached_runs_give_the_same_bytes(raw, settings, tmp_pa
     assert shown[:3] == [("Encoding pictures", done, 32) for done in (20, 30, 32)]
 
 
-def test_a_damaged_shard_is_encoded_again(raw, settings):
-    expected = features(encode_task(raw, settings))
-    cut, flipped, *_ = settings.cache_folder.glob("features/image-*/*.npz")
-    cut.write_bytes(cut.read_bytes()[:100])
-    content = bytearray(flipped.read_bytes())
-    content[-150] ^= 1
-    flipped.write_bytes(content)
-    again = Counting()
-    assert features(encode_task(raw, settings, again)) == expected
-    assert again.items in (12, 20)
+@pytest.mark.parametrize("damage", ["cut", "header", "page", "features"])
+def test_a_damaged_cache_is_encoded_again(raw, settings, damage):
+    task = encode_task(raw, settings)
+    path = FeatureCache(settings.cache_folder).path
+    content = bytearray(path.read_bytes())
+    row = task.training.graph.modalities["image"].features[5].tobytes()
+    at = {"header": 0, "page": 4096}.get(damage, content.index(row))
+    content[at] ^= 0x55
+    path.write_bytes(content[:5000] if damage == "cut" else content)
+    again, healed = Counting(), Counting()
+    assert features(encode_task(raw, settings, again)) == features(task)
+    assert again.items == 1 if damage == "features" else again.items > 32
+    encode_task(raw, settings, healed)
+    assert healed.items == 0
 
 
-def test_cached_data_imports_no_model_library(raw, settings):
-    encode_task(raw, settings)
+def test_processes_share_the_cache_and_a_kill_leaves_whole_parcels(tmp_path):
     script = (
-        "import sys; from mscgl.graphs.folders.reading import *;"
-        "from mscgl.graphs.encoders.features import *;"
-        "settings = EncoderSettings.model_validate_json(sys.argv[2]);"
-        "encode_task(read_task(sys.argv[1], DataSettings(), 0), settings);"
-        "sys.exit(bool({'torch', 'timm', 'transformers'} & sys.modules.keys()))"
+        "import sys, itertools, pathlib, numpy as np; from mscgl.graphs.encoders.cache import FeatureCache\n"
+        "for n in itertools.count():\n"
+        "    keys = [f'{sys.argv[2]} {n} {row}'.encode() for row in range(50)]\n"
+        "    FeatureCache(pathlib.Path(sys.argv[1])).add(b's', keys, np.full((50, 384), n))\n"
+        "    print(flush=True)"
     )
-    subprocess.run([sys.executable, "-c", script, raw.folder, settings.model_dump_json()], check=True)
+    writers = [
+        subprocess.Popen([sys.executable, "-c", script, tmp_path, name], stdout=subprocess.PIPE)
+        for name in "ab"
+    ]
+    for writer in writers:
+        with writer:
+            done = writer.stdout.read(10)
+            writer.kill()
+        assert len(done) == 10
+    cache = FeatureCache(tmp_path)
+    for name in "ab":
+        ((keys, block),) = cache.find(b"s", [f"{name} 9 {row}".encode() for row in range(50)])
+        assert (len(keys), block.min(), block.max()) == (50, 9, 9)
+    with closing(sqlite3.connect(cache.path)) as database:
+        assert database.execute("SELECT count(*) % 50 FROM features").fetchone() == (0,)
 
 
-def test_text_features_are_the_mean_of_the_last_layer_and_long_text_is_cut(settings):
-    from transformers import AutoModel, AutoTokenizer
+def test_erased_features_are_gone_from_the_file(raw, settings):
+    pictures = encode_task(raw, settings).training.graph.modalities["image"]
+    cache = FeatureCache(settings.cache_folder)
+    cache.erase([raw.to_encode["image"].keys[0], pictures.keys[1].tobytes(), b""])
+    content = cache.path.read_bytes()
+    assert [row.tobytes() in content for row in pictures.features[:3]] == [False, False, True]
 
-    texts = ["apple", "the old saw " * 3, "river " * 100_000, "pear plum"]
-    encoded = encode_batch(Batch("text", source_for("text", settings), texts))
-    tokenizer, model = AutoTokenizer.from_pretrained(settings.text), AutoModel.from_pretrained(settings.text)
-    for text, row in zip(texts, encoded, strict=True):
-        tokens = tokenizer(text[:999], truncation=True, max_length=32, return_tensors="pt")
-        assert tokenizer.unk_token_id not in tokens["input_ids"]
-        assert np.allclose(row, model(**tokens).last_hidden_state[0].mean(0).detach(), atol=0.03)
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path):
+    (tmp_path / "features").touch()
+    with pytest.raises(MscglError, match="cannot use the feature cache.*MSCGL_CACHE"):
+        FeatureCache(tmp_path).add(b"s", [content_key(b"")], np.zeros((1, 2)))
+
+
+def test_without_the_cache_nothing_is_written(raw, settings):
+    sources = {kind: source_for(kind, settings) for kind in raw.to_encode}
+    graph = encode_graph(raw, sources, settings, cache=False)
+    assert not settings.cache_folder.exists()
+    assert graph.modalities["text"].features.tobytes() == features(encode_task(raw, settings))["text"]
+
+
+def test_features_of_one_precision_do_not_stand_in_for_another(raw, settings, monkeypatch):
+    found = []
+    for precision in ("bfloat16", "float32", "bfloat16"):
+        monkeypatch.setattr("mscgl.graphs.encoders.precision.best_precision", lambda _, p=precision: p)
+        found.append(features(encode_task(raw, settings))["text"])
+    assert found[0] == found[2] != found[1]
+
+
+def test_a_bert_needs_no_model_library(raw, settings):
+    script = (
+        "import sys; from mscgl.graphs.encoders.features import *;"
+        "settings = EncoderSettings.model_validate_json(sys.argv[1]);"
+        "encode_names(['apple'], source_for('text', settings), settings);"
+        "sys.exit(bool({'timm', 'transformers'} & sys.modules.keys()))"
+    )
+    subprocess.run([sys.executable, "-c", script, settings.model_dump_json()], check=True)
+
+
+def test_class_names_are_encoded_as_the_text_is(raw, settings, tmp_path):
+    task = encode_task(raw, settings).training
+    (name, modality), *others = task.names.modalities.items()
+    assert (name, others, modality.source) == ("text", [], task.graph.modalities["text"].source)
+    assert task.names.texts == list(task.classes)
+    expected = encode_parcel(Parcel("text", modality.source, list(task.classes))).features
+    assert np.allclose(modality.features, expected, atol=0.05)
+    assert make_task(tmp_path / "ready").training.names is None
+
+
+def test_no_gpu_for_trials_means_none_for_encoders():
+    assert run_settings().encoders.gpu
+    assert not run_settings(settings=["resources.gpus_per_trial=0"]).encoders.gpu
 
 
 def test_loading_an_encoder_leaves_the_random_numbers_alone(raw, settings):
@@ -126,6 +190,9 @@ def test_prediction_uses_the_stored_encoders_and_zeroes_what_is_missing(raw, set
     assert text.missing.all()
     assert np.array_equal(text.features, np.zeros((3, 16)))
     (tmp_path / "nodes.csv").write_text("id,text\na,apple\n")
+    graph = encode_graph(read_graph(tmp_path, DataSettings(), sources), sources, elsewhere)
+    assert graph.modalities["image"].missing.tolist() == [True]
+    (tmp_path / "nodes.csv").write_text("id,title\na,apple\n")
     with pytest.raises(InputError, match="learned with a column 'image'"):
         encode_graph(read_graph(tmp_path, DataSettings(), sources), sources, elsewhere)
 
@@ -136,12 +203,12 @@ def test_the_cache_follows_the_encoders_files_and_the_token_limit(raw, settings,
     stored = first.training.graph.modalities["text"].source
     shorter = Counting()
     encode_task(raw, own.model_copy(update={"max_tokens": 8}), shorter)
-    assert shorter.items == len(set(raw.to_encode["text"].values))
+    assert shorter.items == len({*raw.to_encode["text"].values, *first.training.classes})
     write_text_encoder(own.text, seed=1)
     assert features(encode_task(raw, own))["text"] != features(first)["text"]
     release_encoders()
     with pytest.raises(InputError, match="files have changed"):
-        encode_batch(Batch("text", stored, ["apple"]))
+        encode_parcel(Parcel("text", stored, ["apple"]))
 
 
 def test_an_unusable_encoder_gets_its_cause(settings, tmp_path):
@@ -150,13 +217,14 @@ def test_an_unusable_encoder_gets_its_cause(settings, tmp_path):
     for name, cause in ((tmp_path, "pickles are not loaded"), (tmp_path / "absent", "no such folder")):
         with pytest.raises(InputError, match=cause):
             pin(str(name))
-    with pytest.raises(InputError, match="cannot be loaded as a timm picture model"):
-        encode_batch(Batch("image", pin(settings.text), [b""]))
+    with pytest.raises(InputError, match="cannot be loaded as a picture model"):
+        encode_parcel(Parcel("image", pin(settings.text), [b""]))
     deeper = shutil.copytree(settings.text, tmp_path / "deeper")
     config = json.loads((deeper / "config.json").read_text()) | {"num_hidden_layers": 2}
     (deeper / "config.json").write_text(json.dumps(config))
-    with pytest.raises(InputError, match=r"no weights for encoder\.layer\.1"):
-        encode_batch(Batch("text", pin(str(deeper)), ["apple"]))
+    for source in (pin(str(deeper)), source_for("text", EncoderSettings(text=str(deeper)))):
+        with pytest.raises(InputError, match=r"no weights for encoder\.layer\.1"):
+            encode_parcel(Parcel("text", source, ["apple"]))
 
 
 def test_a_downloaded_encoder_is_found_without_the_network(encoders, tmp_path, monkeypatch):

@@ -1,0 +1,21 @@
+"""Whether this process has a GPU that works. Imports torch only when asked."""
+
+import functools
+import warnings
+
+
+def usable_device(gpu: bool = True) -> str:
+    """The name of the device to compute on: the GPU if it is wanted and works, else the CPU."""
+    return "cuda" if gpu and _cuda_works() else "cpu"
+
+
+@functools.cache
+def _cuda_works() -> bool:
+    """A card that torch lists may still be too old for its kernels, so one is run."""
+    import torch
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.cuda.is_available() and torch.ones(1, device="cuda").add(1).item() == 2
+    except RuntimeError:
+        return False
