@@ -1,4 +1,4 @@
-"""Print the accuracy tables of docs/multitask.md. Run again with the same --out, it resumes.
+"""Print the accuracy tables of docs/multitask-results.md. Run again with the same --out, it resumes.
 
 python benchmarks/multitask_tables.py DATA/tu --out runs/multitask
 """
@@ -6,12 +6,15 @@ python benchmarks/multitask_tables.py DATA/tu --out runs/multitask
 import argparse
 import itertools
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+import torch
 from sklearn.ensemble import ExtraTreesClassifier
 
 from mscgl import multitask
@@ -19,7 +22,10 @@ from mscgl.base.files import write_json
 from mscgl.graphs.collections.collection import Collection
 from mscgl.graphs.collections.folds import split
 from mscgl.graphs.collections.reading import read_dataset
+from mscgl.multitask.settings import settings_for
 from mscgl.runs.comparison import Spread, shown
+from mscgl.trainers.metrics import measure
+from mscgl.trainers.multitask.model import Model, train
 
 FOLDS = 10
 PUBLISHED = {"ENZYMES": (95.41, 68.14), "PROTEINS": (70.01, 78.24), "PROTEINS_full": (92.43, 76.39)}
@@ -71,6 +77,32 @@ def extra_trees(data: Path, path: Path) -> dict[str, list[float]]:
     return json.loads(path.read_text())
 
 
+def trained(graphs: Collection, classes: dict[str, int]) -> Model:
+    epochs = train(graphs, classes, settings_for(), torch.device("cpu"))
+    try:
+        while True:
+            next(epochs)
+    except StopIteration as end:
+        return end.value
+
+
+def calibration(data: Path) -> None:
+    """Print the default model's confidence on all folds' test graphs, without its temperatures and with."""
+    dataset = read_dataset(data)
+    sizes = {head: len(names) for head, names in dataset.classes.items()}
+    folds = [split(dataset.graphs, FOLDS, fold, seed=0) for fold in range(FOLDS)]
+    models = [(trained(training, sizes), test) for training, test in folds]
+    row("Labels of", "Calibrated", "Accuracy", "Mean confidence", "Calibration error")
+    row(*["---"] * 5)
+    for (head, names), calibrated in itertools.product(dataset.classes.items(), (False, True)):
+        chosen = [(model if calibrated else replace(model, powers={}), test) for model, test in models]
+        values = np.concatenate([model.probabilities(test)[head] for model, test in chosen])
+        labels = [names[label] for _, test in models for label in test.labels(head)]
+        found = measure(names, values.argmax(axis=1), values.max(axis=1), labels)
+        figures = found.accuracy, 100 * values.max(axis=1).mean(), found.calibration_error
+        row(f"{head}s", "yes" if calibrated else "no", *(f"{figure:.1f}" for figure in figures))
+
+
 def spread(values: list[float | None]) -> str:
     return shown(Spread.of(values))
 
@@ -83,39 +115,43 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder with ENZYMES.zip, PROTEINS.zip, PROTEINS_full.zip")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--paper-folds", type=int, default=FOLDS, help="of the 10, for the paper preset")
-    parser.add_argument("--ablation-folds", type=int, default=FOLDS, help="of the 10, for the second table")
-    parser.add_argument("--paper-epochs", type=int, default=10_000, help="the most, for the paper preset")
+    parser.add_argument("--only", choices=["accuracy", "calibration", "variants"], help="print one table")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
 
-    def run(name: str, preset: str, changes: dict[str, Any], folds: int) -> dict[str, Any]:
+    def run(name: str, preset: str, changes: dict[str, Any]) -> dict[str, Any]:
+        data = arguments.data / f"{name}.zip"
         out = arguments.out / name / "-".join([preset, *map(str, changes.values())])
-        cut = {"training.epochs": arguments.paper_epochs} if preset == "paper" else {}
-        options = {"settings": {"first_folds": folds} | cut | changes, "workers": arguments.workers}
-        multitask.cv(arguments.data / f"{name}.zip", out, preset=preset, quiet=True, **options)
+        multitask.cv(data, out, preset=preset, settings=changes, workers=arguments.workers, quiet=True)
         return json.loads((out / "results.json").read_text())
 
     def scores(results: dict[str, Any]) -> tuple[str, str]:
         return spread(results["node_accuracy"]), spread(results["graph_accuracy"])
 
-    defaults = {name: run(name, "default", {}, FOLDS) for name in PUBLISHED}
-    row("Data", "Model", "Folds", "Nodes", "Graphs", "CPU seconds a fold")
-    row(*["---"] * 6)
-    for name, default in defaults.items():
-        row(name, "Default", FOLDS, *scores(default), round(fmean(default["seconds"])))
-        row("", "Its networks alone", FOLDS, "", spread(default["graph_accuracy_without_kernel"]), "")
-        paper = run(name, "paper", {}, arguments.paper_folds)
-        row("", "`--preset paper`", len(paper["seconds"]), *scores(paper), round(fmean(paper["seconds"])))
-        trees = extra_trees(arguments.data / f"{name}.zip", arguments.out / name / "trees.json")
-        row("", "Extra trees", FOLDS, *scores(trees), "")
-        row("", "The paper's best", FOLDS, *PUBLISHED[name], "")
-    print()
-    row("Variant", "`--preset paper --set`", "Nodes", "The paper's", "Graphs", "The paper's")
-    row(*["---"] * 6)
-    for variant, (changes, paper_node, paper_graph) in VARIANTS.items():
-        node, graph = scores(run("ENZYMES", "paper", changes, arguments.ablation_folds))
-        row(variant, " ".join(f"`{k}={v}`" for k, v in changes.items()), node, paper_node, graph, paper_graph)
+    def accuracy() -> None:
+        row("Data", "Model", "Nodes", "Graphs", "CPU seconds a fold")
+        row(*["---"] * 5)
+        for name, published in PUBLISHED.items():
+            default = run(name, "default", {})
+            row(name, "Default", *scores(default), round(fmean(default["seconds"])))
+            row("", "Its networks alone", "", spread(default["graph_accuracy_without_kernel"]), "")
+            trees = extra_trees(arguments.data / f"{name}.zip", arguments.out / name / "trees.json")
+            row("", "Extra trees", *scores(trees), "")
+            row("", "The paper's best", *published, "")
+
+    def variants() -> None:
+        row("Variant", "`--preset paper --set`", "Nodes", "The paper's", "Graphs", "The paper's")
+        row(*["---"] * 6)
+        for variant, (changes, paper_node, paper_graph) in VARIANTS.items():
+            node, graph = scores(run("ENZYMES", "paper", changes))
+            typed = " ".join(f"`{key}={value}`" for key, value in changes.items())
+            row(variant, typed, node, paper_node, graph, paper_graph)
+
+    tables = {"accuracy": accuracy, "calibration": partial(calibration, arguments.data / "ENZYMES.zip")}
+    for name, table in (tables | {"variants": variants}).items():
+        if arguments.only in (None, name):
+            table()
+            print()
 
 
 if __name__ == "__main__":

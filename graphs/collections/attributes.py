@@ -8,6 +8,7 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
+from mscgl.graphs.labels import NOTHING
 from mscgl.graphs.numbers import Mark, decimal_mark, read_numbers
 from mscgl.graphs.tables.headers import header_key
 
@@ -84,4 +85,6 @@ def _numbers(cells: pd.Series, mark: Mark | None) -> tuple[np.ndarray, np.ndarra
     """The values, and where a cell is neither a number in range nor a way of saying that it is missing."""
     text = cells.str.lower().replace(_TRUTHS)
     numbers = read_numbers(text.tolist(), mark)
-    return numbers, ~(np.abs(numbers) <= LARGEST) & ~text.isin(_MISSING).to_numpy(bool)
+    unreadable = ~(np.abs(numbers) <= LARGEST) & ~text.isin(_MISSING).to_numpy(bool)
+    unreadable[unreadable] = [not NOTHING.fullmatch(cell) for cell in cells[unreadable].tolist()]
+    return numbers, unreadable

@@ -7,6 +7,9 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import scipy.sparse
 
+from mscgl.base.problems import listed, quoted
+from mscgl.graphs.labels import NOTHING
+
 UNLABELLED = -1
 HEADS = ("node", "graph")
 """The two things that carry labels."""
@@ -127,11 +130,13 @@ def assemble(
         node_codes[order],
         graph_codes,
     )
+    if marks := sorted({*node_labels, *graph_labels} - {"", *node_classes, *graph_classes}):
+        notes = [*notes, f"read as no label: {listed(map(quoted, marks))}"]
     classes = {"node": node_classes, "graph": graph_classes}
     return Dataset(graphs, tuple(attribute_names), classes, graph_ids, node_ids, numbers, tuple(notes))
 
 
 def _encode(labels: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
-    classes = tuple(sorted(set(labels) - {""}))
-    codes = {name: code for code, name in enumerate(classes)} | {"": UNLABELLED}
-    return classes, np.array([codes[label] for label in labels], dtype=np.int64)
+    classes = tuple(sorted(label for label in set(labels) if label and not NOTHING.fullmatch(label)))
+    codes = {name: code for code, name in enumerate(classes)}
+    return classes, np.array([codes.get(label, UNLABELLED) for label in labels], dtype=np.int64)

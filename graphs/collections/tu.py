@@ -1,12 +1,11 @@
 """The TU Dortmund format, from a folder or a zip archive: NAME_A.txt, NAME_graph_indicator.txt and so on."""
 
-import contextlib
 import io
 import itertools
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -62,22 +61,28 @@ class _File:
         if first is None:
             return np.empty((0, width or 0), kind)
         width = width or len(first[1].split())
-        with contextlib.suppress(ValueError):
-            values: np.ndarray = np.loadtxt(self.lines(), dtype=kind, comments=None, ndmin=2)
-            if values.shape[1] == width:
-                return values
+        if (values := _parsed(self.lines(), kind, width)) is not None:
+            return values
         expected = f"{width} {'whole ' * (kind is int)}number{'s' * (width > 1)}"
         for number, line in self.filled():
-            with contextlib.suppress(ValueError):
-                if np.loadtxt([line], dtype=kind, comments=None).size == width:
-                    continue
-            raise InputError(f"{self.path}, line {number}: expected {expected}, found {line[:80]!r}")
+            if _parsed([line], kind, width) is None:
+                raise InputError(f"{self.path}, line {number}: expected {expected}, found {line[:80]!r}")
         raise InputError(f"{self.path}: changed while it was being read")
 
     def check_length(self, found: int, expected: int, what: str) -> None:
         if found != expected:
             cause = f"has {found:,} entries, but the graph indicator has {expected:,} {what}"
             raise self.fault(min(found, expected), cause)
+
+
+def _parsed(lines: Iterable[str], kind: type, width: int) -> np.ndarray | None:
+    """A whole number may be written as `5.0`, or as `np.savetxt` writes it."""
+    try:
+        values = np.loadtxt(lines, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    fits = kind is float or ((np.abs(values) < 2**53) & (values == values.round())).all()
+    return values.astype(kind, copy=False) if fits and values.shape[1] == width else None
 
 
 def tu_files(folder: Path) -> list[Path]:

@@ -93,13 +93,12 @@ def predict(
     from mscgl.base.terminal import Terminal
 
     predictions = multitask.predict(model, data, out, decimal=decimal)
+    terminal = Terminal(False)
     for note in predictions.notes:
-        Terminal(False).say(note)
+        terminal.say(note)
     for name, table in (("nodes", predictions.nodes), ("graphs", predictions.graphs)):
-        blank = (
-            f", all blank: the model did not learn to label {name}" * (table["prediction"] == "").all().item()
-        )
-        print(f"Wrote {out / name}.csv: {len(table):,} {name}{blank}")
+        blank = f", all blank: the model did not learn to label {name}" * (not any(table["prediction"]))
+        terminal.say(f"Wrote {out / name}.csv: {len(table):,} {name}{blank}")
 
 
 @app.command("settings")

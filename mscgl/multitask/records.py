@@ -11,6 +11,7 @@ import numpy as np
 from mscgl.base.errors import InputError
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
 from mscgl.runs.events import EventFile
+from mscgl.trainers.metrics import confusion
 from mscgl.trainers.multitask.loop import Epoch
 
 MODEL_FILE = "model.safetensors"
@@ -33,8 +34,7 @@ def measure(test: Collection, predictions: Mapping[str, np.ndarray], classes: Ma
     measured: dict[str, Any] = {f"{head}_accuracy": None for head in HEADS} | {"confusion": {}}
     for head, predicted in predictions.items():
         labelled = test.labels(head) != UNLABELLED
-        counts = np.zeros((classes[head],) * 2, dtype=np.int64)
-        np.add.at(counts, (test.labels(head)[labelled], predicted[labelled]), 1)
+        counts = confusion(test.labels(head)[labelled], predicted[labelled], classes[head])
         measured["confusion"][head] = counts.tolist()
         if labelled.any():
             measured[f"{head}_accuracy"] = float(100 * counts.trace() / counts.sum())

@@ -132,8 +132,14 @@ def test_the_digest_sees_a_change_beside_a_large_offset():
     assert len({make_dataset(attributes=1.7e9 + x).graphs.digest() for x in (attributes, -attributes)}) == 2
 
 
-def test_an_empty_line_is_no_label(tmp_path):
-    graphs = read_dataset(write_tu(tmp_path, graph_labels=["", *"12" * 19, ""], node_labels=None)).graphs
+def test_tu_numbers_as_savetxt_writes_them(tmp_path):
+    np.savetxt(write_tu(tmp_path) / "SET_A.txt", make_parts()["edges"].T + 1)
+    assert read_dataset(tmp_path).graphs.digest() == CLEAN
+
+
+@pytest.mark.parametrize("nothing", ["", "#N/A", "nan"])
+def test_an_empty_line_or_a_marker_is_no_label(tmp_path, nothing):
+    graphs = read_dataset(write_tu(tmp_path, graph_labels=[nothing, *"12" * 19, ""], node_labels=None)).graphs
     assert np.flatnonzero(graphs.graph_labels == UNLABELLED).tolist() == [0, 39]
     assert (graphs.node_labels == UNLABELLED).all()
 
@@ -144,6 +150,7 @@ def test_an_empty_line_is_no_label(tmp_path):
         ("A", lambda rows: ["", rows[0], f"1, {NODES}"], "line 3: the edge joins two graphs"),
         ("A", lambda rows: [rows[0], "0, 1"], "line 2: no node 0"),
         ("A", lambda rows: [rows[0], "1, 2, 3"], "line 2: expected 2 whole numbers"),
+        ("A", lambda rows: [rows[0], "1, 2.5"], "line 2: expected 2 whole numbers"),
         ("A", lambda rows: ["source, target", *rows], "line 1: expected 2 whole numbers"),
         ("node_labels", lambda rows: rows[:-1], f"line {NODES}: has {NODES - 1} entries"),
         ("graph_labels", lambda rows: [*rows, "1"], "line 41: has 41 entries, but .* 40 graphs"),
@@ -205,7 +212,7 @@ def test_a_table_fault_names_the_file_and_row(tmp_path, table, column, value, me
 
 def test_text_columns_and_missing_numbers(tmp_path):
     (tmp_path / "nodes.csv").write_text(
-        "ID,Graph,Label,name,element,mass,ring\n1,a,x,p,C,12,true\n2,b,y,q,O,NA,false\n3,a,,r,c,,TRUE\n"
+        "ID,Graph,Label,name,element,mass,ring\n1,a,x,p,C,12,true\n2,b,y,q,O,NA,false\n3,a,,r,c,#DIV/0!,TRUE\n"
     )
     dataset = read_dataset(tmp_path)
     assert dataset.attribute_names == ("element=c", "element=o", "mass", "ring")
