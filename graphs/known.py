@@ -111,6 +111,19 @@ class Known:
         ]
         return Joined(graph, [""] * len(new.ids) + labels, old)
 
+    def rows(self, old: np.ndarray) -> RawGraph:
+        """Those old rows, with no links."""
+        task, rows = self.task, old.tolist()
+        ready = {name: features[old] for name, features in self._ready.items()}
+        to_encode = {
+            name: Items(items.kind, [items.values[row] for row in rows], [items.keys[row] for row in rows])
+            for name, items in task.to_encode.items()
+        }
+        columns = {name: _cells(cells, old) for name, cells in task.columns.items()}
+        return RawGraph(
+            task.folder, _cells(task.ids, old), task.edges[:, :0], ready, to_encode, [], columns=columns
+        )
+
     def _row(self, one: str) -> int:
         """The old row of that id, or -1. As in an edges table, `12.0` finds `12`."""
         return self._rows.get(one, self._rows.get(one.removesuffix(".0"), -1))

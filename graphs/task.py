@@ -43,6 +43,12 @@ class Modality:
         missing, keys = (None if part is None else part[rows] for part in (self.missing, self.keys))
         return Modality(self.features[rows], self.source, missing, keys)
 
+    def followed_by(self, other: "Modality") -> "Modality":
+        missing = [
+            np.zeros(len(one.features), bool) if one.missing is None else one.missing for one in (self, other)
+        ]
+        return Modality(np.concatenate([self.features, other.features]), self.source, np.concatenate(missing))
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -77,6 +83,24 @@ class Graph:
             {kind: among(edges) for kind, edges in self.links.items()},
             None if self.texts is None else [self.texts[row] for row in rows],
             {name: [cells[row] for row in rows] for name, cells in self.columns.items()},
+        )
+
+    def followed_by(self, other: "Graph") -> "Graph":
+        """With the other's nodes, which have the same modalities, but not its edges."""
+
+        def cells(graph: Graph, name: str) -> Sequence[str]:
+            return graph.columns.get(name, [""] * len(graph.ids))
+
+        return replace(
+            self,
+            ids=self.ids + other.ids,
+            modalities={
+                name: one.followed_by(other.modalities[name]) for name, one in self.modalities.items()
+            },
+            texts=None if self.texts is None else [*self.texts, *(other.texts or ())],
+            columns={
+                name: [*cells(self, name), *cells(other, name)] for name in {**self.columns, **other.columns}
+            },
         )
 
     def unlinked(self) -> "Graph":

@@ -1,5 +1,6 @@
 """Run a stored task on a graph: each member answers, a few thousand rows at a time, and the blend decides."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from mscgl.trainers.metrics import DENSE_CLASSES, Measurement, measure
 from mscgl.trainers.store.weights import Stored
 
 _ROWS, _CELLS = 2048, 2**22
+_ERRORS_TO_JUDGE = 10
 _FEWEST_EXAMPLES = 3
 """No row is accepted into a class that was trained on fewer."""
 
@@ -31,6 +33,8 @@ class Outputs:
     """[rows, top]: their probabilities."""
     has: np.ndarray
     """[rows]: the `Needs` that each met."""
+    unfamiliar: np.ndarray
+    """[rows] bool: those unlike all that the task was learned from."""
     probabilities: np.ndarray | None
     """[rows, classes], if they were asked for."""
 
@@ -41,6 +45,12 @@ class Outputs:
     @property
     def confidence(self) -> np.ndarray:
         return self.chances[:, 0]
+
+    def of(self, rows: np.ndarray) -> "Outputs":
+        """Those rows alone."""
+        return replace(
+            self, **{name: values[rows] for name, values in vars(self).items() if values is not None}
+        )
 
 
 class Predictor:
@@ -54,6 +64,11 @@ class Predictor:
             (np.ones(len(outputs), np.float32), (np.arange(len(outputs)), outputs))
         )
         self._lifts = np.exp(self.blend.offsets)
+
+    @property
+    def reach(self) -> int:
+        """How many links away it looks."""
+        return max(member.reach for member in self.members.values())
 
     def scene(self, graph: Graph, known: Labelled = NO_LABELS, memory: float | None = None) -> Scene:
         """The graph as this task reads it. A task that was learned without links looks at none."""
@@ -118,7 +133,11 @@ class Predictor:
             every += [probabilities] * whole
         has = scene.memoised("has", scene.has)[rows]
         return Outputs(
-            np.vstack(classes), np.vstack(chances).clip(max=1), has, np.vstack(every) if whole else None
+            np.vstack(classes),
+            np.vstack(chances).clip(max=1),
+            has,
+            has < 0,
+            np.vstack(every) if whole else None,
         )
 
     def accepted(self, outputs: Outputs, precision: float) -> np.ndarray:
@@ -128,6 +147,26 @@ class Predictor:
         return (outputs.confidence >= thresholds[outputs.has]) & (
             sizes[outputs.predicted] >= _FEWEST_EXAMPLES
         )
+
+    def drift(self, scene: Scene, rows: np.ndarray) -> list[str]:
+        """Notes on the inputs that have changed as a whole."""
+        return []
+
+    def doubt(self, precision: float) -> str | None:
+        """Why few rows or none may be accepted at that precision, if the cause is not the rows themselves."""
+        judged, needed = (
+            int((self.blend.record[0] == Needs.ROW).sum()),
+            math.ceil(_ERRORS_TO_JUDGE / (1 - precision)),
+        )
+        if not judged:
+            return "it keeps no held-out results, so no row is accepted; `learn --relearn` adds them"
+        if judged < needed:
+            return (
+                f"too few labels to judge that precision ({judged:,} of {needed:,}); fewer rows are accepted"
+            )
+        if all(self.blend.threshold(precision, level) > 1 for level in Needs):
+            return "its held-out rows did not reach that precision, so no row is accepted"
+        return None
 
     def embed(self, scene: Scene, width: int) -> np.ndarray:
         """[nodes, width]: what the network's head reads or, with no network, a projection of the logits."""

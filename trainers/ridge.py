@@ -18,7 +18,8 @@ Read = Callable[[np.ndarray], np.ndarray]
 
 _PART = 2**23
 _TUNING_ROWS = 1200
-STIFFNESS = 4.0
+_STIFFNESS = 12.0
+"""A diagonal holds the weights less than the correlated rows that it stands for did, so it counts more."""
 
 
 def fit(
@@ -118,7 +119,7 @@ def memory(read: Read, trained: Labelled, classes: int, penalty: float) -> Array
 def take_in(read: Read, weights: np.ndarray, held: Arrays, news: News) -> tuple[np.ndarray, Arrays]:
     """Recursive least squares, where the old rows' XᵀX is known only as class means and a diagonal.
 
-    The change Δ minimises ‖X_new (W + Δ) − Y‖² + Σ_c n_c ‖μ_c Δ‖² + Δᵀ diag(λ + spread) Δ.
+    The change Δ minimises ‖X_new (W + Δ) − Y‖² + Σ_c n_c ‖μ_c Δ‖² + Δᵀ diag(λ + κ · spread) Δ.
     """
     classes = len(news.classes)
     weights, counts = widened(weights, classes), widened(held["counts"], classes)
@@ -132,7 +133,7 @@ def take_in(read: Read, weights: np.ndarray, held: Arrays, news: News) -> tuple[
         counts = counts + sign * np.bincount(rows.labels, minlength=classes)
         sums += sign * class_sums(x, rows.labels, classes)
         squares += sign * np.square(x).sum(axis=0)
-    freedom = ((held["penalty"] + STIFFNESS * spread) ** -0.5).astype(np.float32)
+    freedom = ((held["penalty"] + _STIFFNESS * spread) ** -0.5).astype(np.float32)
     rows = news.added + news.reminders
     x = read(rows.nodes)
     errors = np.concatenate(

@@ -6,7 +6,7 @@ import typer
 
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.terminal import printable
-from mscgl.cli import comparing, continual, importing, multitask
+from mscgl.cli import answering, comparing, continual, importing, multitask
 
 app = typer.Typer(
     help="Continual learning on graphs whose nodes carry text and pictures.",
@@ -15,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(continual.app)
+app.add_typer(answering.app)
 app.add_typer(comparing.app)
 app.add_typer(importing.app, name="import")
 app.add_typer(multitask.app, name="multitask")

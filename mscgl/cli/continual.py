@@ -1,4 +1,4 @@
-"""The commands that make and use a run folder."""
+"""The commands that make a run folder and describe it."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +13,6 @@ app = typer.Typer()
 Stream = Annotated[
     Path, typer.Argument(metavar="STREAM", help="A folder of task folders, or one task's folder.")
 ]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 
 
 @app.command()
@@ -70,41 +69,6 @@ def learn(
         shrink=shrink,
         time_limit=time_limit,
     )
-
-
-@app.command()
-def predict(
-    run: RunFolder,
-    folder: Annotated[Path, typer.Argument(metavar="TASK_FOLDER", help="Nodes to label, and their edges.")],
-    out: Annotated[Path, typer.Option(help="The CSV file to write.")],
-    task: Annotated[str | None, typer.Option(help="The task to answer (default: the folder's name).")] = None,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column for each class.")
-    ] = False,
-    embeddings: Annotated[Path | None, typer.Option(help="A .npy file for the node embeddings.")] = None,
-    settings: Set = None,
-) -> None:
-    """Write each node's prediction and confidence."""
-    table = mscgl.load(run).predict(
-        folder,
-        task,
-        out=out,
-        probabilities=probabilities,
-        embeddings=embeddings,
-        settings=settings or (),
-        quiet=False,
-    )
-    print(f"Wrote {len(table):,} predictions to {out}")
-
-
-@app.command()
-def forget(
-    run: RunFolder, name: Annotated[str, typer.Argument(metavar="NAME", help="The task to drop.")]
-) -> None:
-    """Drop a task. Every other task answers as before."""
-    heirs = mscgl.forget(run, name)
-    stayed = f"Its blocks stay, for {', '.join(heirs)} to build on." if heirs else "Its blocks are deleted."
-    print(f"Dropped {name}. {stayed}\nThis is not unlearning: later tasks keep what they learned from it.")
 
 
 @app.command()

@@ -18,3 +18,5 @@ Address = Annotated[
         help="A Ray cluster, `local`, or `none` for no Ray (default: `ray up`'s cluster, else local)."
     ),
 ]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Known = Annotated[Path | None, typer.Option(metavar="STREAM", help="Old rows, for their links and labels.")]

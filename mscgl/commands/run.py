@@ -1,40 +1,37 @@
 """A run folder, as a model that answers every task it has learned. None of this needs Ray."""
 
+import contextlib
+import functools
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mscgl.base.configuration import Overrides
-from mscgl.base.errors import InputError
+from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.folders.streams import task_name
+from mscgl.commands.changing import forget, relabel, undo
+from mscgl.commands.update import update
+from mscgl.graphs.encoders.features import Mapper, silent
 from mscgl.graphs.tables import write_table
-from mscgl.reporting import report
-from mscgl.runs.folder import CONFIG_FILE, locked
+from mscgl.runs.answering import Answerer
+from mscgl.runs.folder import open_store, protect
+from mscgl.runs.inputs import Input, TableSource
 from mscgl.runs.results import Ledger, Results
-from mscgl.runs.settings import run_settings
-from mscgl.runs.sources import GraphSource, load_graph
-from mscgl.trainers.footprint import machine_memory
-from mscgl.trainers.store import ParameterStore
-
-if TYPE_CHECKING:
-    from mscgl.trainers.predictor import Outputs
-
-_DECIMALS = 6
+from mscgl.runs.snapshot import Encoding
+from mscgl.runs.updating import Updated
 
 
 class Run:
-    """Always reads the folder as it is now, so it may be used while `learn` adds to it."""
+    """Its models stay loaded, yet each call sees the folder as it is then, whatever has changed it."""
 
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser()
-        self.store = ParameterStore(self.folder / "store")
-        if not (self.store.folder.is_dir() or (self.folder / CONFIG_FILE).is_file()):
-            raise InputError(f"{self.folder} is not a run folder: `mscgl learn STREAM --out RUN` makes one")
+    def __init__(
+        self, folder: str | Path, *, known: str | Path | None = None, settings: Overrides = ()
+    ) -> None:
+        self.folder, self._known, self._settings = Path(folder).expanduser(), known, as_mapping(settings)
+        self.store = open_store(self.folder)
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -51,108 +48,104 @@ class Run:
 
     def predict(
         self,
-        graph: GraphSource,
+        graph: Input,
         task: str | None = None,
         *,
         out: str | Path | None = None,
+        any_task: bool = False,
+        known: str | Path | None = None,
+        edges: "TableSource | None" = None,
+        top: int = 1,
+        accept: float | None = None,
+        explain: bool = False,
         probabilities: bool = False,
         embeddings: str | Path | None = None,
         settings: Overrides = (),
+        address: str | None = None,
         quiet: bool = True,
     ) -> pd.DataFrame:
-        """`id`, `prediction` and `confidence` for each node of a task folder or a PyG `Data`, in its order.
+        """`id`, `prediction` and `confidence` for each row, in order. Notes are in `.attrs["notes"]`.
 
-        `task` defaults to the folder's name. `probabilities` adds a column `p(CLASS)` for each class. `out`
-        and `embeddings` name a CSV file for the table and a `.npy` file for the node embeddings.
+        The input is a table or a DataFrame, a task folder, a stream, or PyG `Data`. A row's task is `task`,
+        or the one that its folder or task column names, or with `any_task` or no such column the likeliest.
+        `known` is a stream of old rows to link to, `accept` a precision, and `top` a number of suggestions.
+        `out` names a file for the table, and `embeddings` a `.npy` file. `address` encodes on a Ray cluster.
         """
-        for path in filter(None, (out, embeddings)):
-            self._protect(Path(path), graph)
-        ids, classes, outputs, vectors = self._outputs(graph, task, settings, quiet)
-        numbers = {"confidence": outputs.confidence}
-        if probabilities and outputs.probabilities is not None:
-            numbers |= {
-                f"p({name})": column for name, column in zip(classes, outputs.probabilities.T, strict=True)
-            }
-        table = pd.DataFrame(
-            {"id": ids, "prediction": np.array(classes, object)[outputs.predicted]}
-            | {name: column.astype(float).round(_DECIMALS) for name, column in numbers.items()}
-        )
-        if out:
-            write_table(table, Path(out))
+        protect([out, embeddings], self.folder, [graph, edges])
+        answerer = self._answerer_for(known, settings)
+        with contextlib.ExitStack() as stack:
+            mapper, terminal = (
+                self._mapper(answerer, address, stack),
+                None if quiet else stack.enter_context(Terminal()),
+            )
+            answers = answerer.answer(
+                graph,
+                task,
+                any_task=any_task,
+                top=top,
+                accept=accept,
+                probabilities=probabilities,
+                explain=explain,
+                edges=edges,
+                encoding=Encoding(mapper, terminal.progress if terminal else silent),
+            )
+            if terminal and answers.notes:
+                terminal.say("\n".join(f"- {note}" for note in answers.notes))
         if embeddings:
-            np.save(buffer := io.BytesIO(), vectors)
-            write_atomically(Path(embeddings), buffer.getvalue())
-        return table
+            np.save(buffer := io.BytesIO(), answerer.embed(graph, task, edges))
+            write_atomically(Path(embeddings).expanduser(), buffer.getvalue())
+        if out:
+            write_table(answers.table, Path(out).expanduser())
+        answers.table.attrs["notes"] = answers.notes
+        return answers.table
 
-    def embed(self, graph: GraphSource, task: str | None = None, *, settings: Overrides = ()) -> np.ndarray:
-        """[nodes, model.fusion]: what the task's head reads."""
-        return self._outputs(graph, task, settings, quiet=True)[3]
+    def embed(self, graph: Input, task: str | None = None, *, settings: Overrides = ()) -> np.ndarray:
+        """[rows, model.fusion]: what the network's head reads or, with no network, the projected logits."""
+        return self._answerer_for(None, settings).embed(graph, task)
 
-    def forget(self, task: str) -> list[str]:
-        """Drop a task. Returns the tasks that build on its blocks, which therefore stay in the store."""
-        with locked(self.folder):
-            heirs = self.store.forget(task)
-            Ledger(self.folder).publish(self.store.manifest())
-            report(self.folder)
-        return heirs
+    def update(self, rows: Input, task: str | None = None, **options: Any) -> list[Updated]:
+        """`mscgl.update` on this run."""
+        return update(self.folder, rows, task, **{"known": self._known, "settings": self._settings} | options)
 
-    def _outputs(
-        self, source: GraphSource, task: str | None, overrides: Overrides, quiet: bool
-    ) -> tuple[list[str], tuple[str, ...], "Outputs", np.ndarray]:
-        config = self.folder / CONFIG_FILE
-        settings = run_settings(config=config if config.exists() else None, settings=overrides)
-        stored = self.store.load(task or self._default_task(source))
-        sources = {name: record.source for name, record in stored.card.inputs.items()}
-        with Terminal(quiet) as terminal:
-            graph = load_graph(source, sources, settings, terminal)
-        from mscgl.trainers.predictor import Predictor  # after the input's checks, as torch is slow to import
+    def relabel(self, task: str, old: str, new: str) -> bool:
+        """`mscgl.relabel` on this run."""
+        return relabel(self.folder, task, old, new)
 
-        predictor = Predictor(stored)
-        scene = predictor.scene(graph, memory=machine_memory(settings.scale))
-        return (
-            graph.ids,
-            stored.card.classes,
-            predictor(scene, whole=True),
-            predictor.embed(scene, settings.model.fusion),
+    def undo(self) -> str:
+        """`mscgl.undo` on this run."""
+        return undo(self.folder)
+
+    def forget(self, task: str, *, erase: bool = False) -> list[str]:
+        """`mscgl.forget` on this run."""
+        return forget(self.folder, task, erase=erase)
+
+    @functools.cached_property
+    def _answerer(self) -> Answerer:
+        return Answerer(self.folder, known=self._known, settings=self._settings)
+
+    def _answerer_for(self, known: str | Path | None, settings: Overrides) -> Answerer:
+        if not known and not settings:
+            return self._answerer
+        return Answerer(
+            self.folder, known=known or self._known, settings=self._settings | as_mapping(settings)
         )
 
-    def _default_task(self, source: GraphSource) -> str:
-        name = task_name(Path(source)) if isinstance(source, str | Path) else getattr(source, "name", None)
-        if name not in self.tasks:
-            known = ", ".join(self.tasks) or "none yet"
-            raise InputError(f"{self.folder} has no task {name!r}. Name one with --task; it has {known}")
-        return name
+    @staticmethod
+    def _mapper(answerer: Answerer, address: str | None, stack: contextlib.ExitStack) -> Mapper:
+        if address in (None, "none"):
+            return map
+        from mscgl.cluster.encoding import encoding_mapper
+        from mscgl.cluster.runtime import ray_session
 
-    def _protect(self, path: Path, source: GraphSource) -> None:
-        """Output must not land where it would replace an input, or be taken for one."""
-        path = path.resolve()
-        in_task = isinstance(source, str | Path) and path.parent == Path(source).resolve()
-        is_input = in_task and (path.stem.lower() in ("nodes", "edges") or path.suffix.lower() == ".npy")
-        if is_input or path.is_dir() or path.is_relative_to(self.store.folder.resolve()):
-            raise InputError(f"cannot write to {path}: choose a file outside the task's folder and the store")
+        stack.enter_context(ray_session(address))
+        return encoding_mapper(answerer.snapshot().settings.resources)
 
 
-def load(run: str | Path) -> Run:
-    """Open a run folder."""
-    return Run(run)
+def load(run: str | Path, *, known: str | Path | None = None, settings: Overrides = ()) -> Run:
+    """Open a run folder. `known` and `settings` then hold for every call."""
+    return Run(run, known=known, settings=settings)
 
 
-def predict(
-    run: str | Path,
-    graph: GraphSource,
-    task: str | None = None,
-    *,
-    out: str | Path | None = None,
-    probabilities: bool = False,
-    embeddings: str | Path | None = None,
-    settings: Overrides = (),
-) -> pd.DataFrame:
+def predict(run: str | Path, graph: Input, task: str | None = None, **options: Any) -> pd.DataFrame:
     """`load(run).predict(...)`."""
-    return Run(run).predict(
-        graph, task, out=out, probabilities=probabilities, embeddings=embeddings, settings=settings
-    )
-
-
-def forget(run: str | Path, task: str) -> list[str]:
-    """`load(run).forget(task)`."""
-    return Run(run).forget(task)
+    return Run(run).predict(graph, task, **options)

@@ -1,7 +1,7 @@
 """An output folder that one command writes at a time, and that resumes only under the same settings."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,51 @@ import yaml
 from mscgl.base.configuration import differences, flatten, read_yaml
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
+from mscgl.trainers.store import ParameterStore
 
 CONFIG_FILE = "config.yaml"
 _LOCK_FILE = ".lock"
+_RUNS_OWN = (
+    CONFIG_FILE,
+    _LOCK_FILE,
+    "store",
+    "tensorboard",
+    "trials.jsonl",
+    "measurements.json",
+    "results.json",
+    "report.html",
+)
+
+
+def open_store(folder: Path) -> ParameterStore:
+    """The store of a run folder that exists."""
+    if not ((folder / "store").is_dir() or (folder / CONFIG_FILE).is_file()):
+        raise InputError(f"{folder} is not a run folder: `mscgl learn STREAM --out RUN` makes one")
+    return ParameterStore(folder / "store")
+
+
+def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[object]) -> None:
+    """Output must not replace an input, another output, or a run's or a task's file, or pass for one."""
+    taken = [Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | Path)]
+    for path in (Path(one).expanduser().resolve() for one in outputs if one):
+        runs = [
+            parent
+            for parent in path.parents
+            if parent == run.resolve() or (parent / "store/manifest.json").is_file()
+        ]
+        stem, name = path.name.lower().partition(".")[0], path.name.lower()
+        in_task = any(path.parent.glob("[Nn][Oo][Dd][Ee][Ss].*"))
+        if any(path.relative_to(parent).parts[0].lower() in _RUNS_OWN for parent in runs):
+            raise InputError(f"cannot write to {path}: that belongs to the run; choose another name")
+        if (
+            path in taken
+            or path.is_dir()
+            or (in_task and (stem in ("nodes", "edges", "outside") or name.endswith(".npy")))
+        ):
+            raise InputError(
+                f"cannot write to {path}: it is an input or a folder, or would be read as part of a task"
+            )
+        taken.append(path)
 
 
 @contextlib.contextmanager

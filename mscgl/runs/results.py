@@ -1,6 +1,5 @@
 """What was measured after each commit, and the `results.json` that follows from it."""
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,7 +12,7 @@ from mscgl.base.settings import Settings
 from mscgl.graphs.task import Task
 from mscgl.trainers.metrics import Measurement, average_forgetting, average_performance
 from mscgl.trainers.store import ParameterStore
-from mscgl.trainers.store.manifest import Manifest, TaskRecord
+from mscgl.trainers.store.manifest import Manifest
 
 
 class Results(Settings):
@@ -70,7 +69,11 @@ class Ledger:
         """
         manifest, held, row = store.manifest(), self._held, {}
         for record in (record for record in manifest.tasks if record.card.name in at_hand):
-            name, generation, checksum = record.card.name, record.generation, _checksum(manifest, record)
+            name, generation, checksum = (
+                record.card.name,
+                record.generation,
+                manifest.checksum(record.card.name),
+            )
             if held.weights.get(generation) != checksum:
                 from mscgl.trainers.predictor import Predictor  # slow to import
 
@@ -115,11 +118,3 @@ class Ledger:
         )
         write_atomically(self._folder / "results.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         return results
-
-
-def _checksum(manifest: Manifest, task: TaskRecord) -> str:
-    blocks = [manifest.blocks[step].file for block in task.blocks for step in manifest.lineage(block)]
-    files = [task.blend, *(member.file for member in task.members.values()), *blocks]
-    return hashlib.sha256(
-        repr([task.card.output_names, [file.sha256 for file in files]]).encode()
-    ).hexdigest()

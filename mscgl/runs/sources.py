@@ -1,24 +1,20 @@
-"""Take a stream, or one graph, in either of its forms: folders, or PyG `Data` objects."""
+"""Take a stream in either of its forms: folders, or PyG `Data` objects."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from mscgl.base.terminal import Terminal
-from mscgl.graphs.encoders.features import encode_graph
-from mscgl.graphs.folders.reading import read_graph, read_stream
+from mscgl.graphs.folders.reading import read_stream
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.pyg import read_data, read_data_graph
+from mscgl.graphs.pyg import read_data
 from mscgl.graphs.raw import RawTask
-from mscgl.graphs.task import Graph, Source
 from mscgl.runs.settings import RunSettings
 from mscgl.trainers.store.card import TaskCard
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-GraphSource: TypeAlias = "str | Path | Data"
 StreamSource: TypeAlias = "str | Path | Iterable[Data]"
 
 
@@ -38,14 +34,3 @@ def read_tasks(
 
 def reading_of(card: TaskCard) -> DataSettings:
     return DataSettings.model_validate(card.reading)
-
-
-def load_graph(
-    graph: GraphSource, sources: Mapping[str, Source], settings: RunSettings, terminal: Terminal
-) -> Graph:
-    """A graph to predict for, encoded as the task's own data was."""
-    if isinstance(graph, str | os.PathLike):
-        raw = read_graph(Path(graph).expanduser(), settings.data, sources)
-    else:
-        raw = read_data_graph(graph)
-    return encode_graph(raw, sources, settings.encoders, progress=terminal.progress)

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.search.space import parse_cell
 from mscgl.trainers.batches import whole_graph
+from mscgl.trainers.checks import score
 from mscgl.trainers.growth import GrowingNetwork, dense_size
 from mscgl.trainers.inputs import Inputs
 from mscgl.trainers.loop import Training, outputs
 from mscgl.trainers.penalties import gram, overlap, row_norms
-from mscgl.trainers.checks import score
 from mscgl.trainers.settings import TrainingSettings
 from mscgl.trainers.store import StoreSettings
 from mscgl.trainers.store.weights import Block

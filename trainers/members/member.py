@@ -122,6 +122,11 @@ class Member(ABC):
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
         """[rows, outputs] logits, or several, [opinions, rows, outputs], for the blend to weigh apart."""
 
+    @property
+    def reach(self) -> int:
+        """How many links away it looks."""
+        return 2 if self.needs else 0
+
     def embed(self, scene: Scene) -> np.ndarray | None:
         """[nodes, width]: what its last layer reads, if it has layers."""
         return None

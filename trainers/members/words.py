@@ -21,7 +21,10 @@ _STYLES = ((0.3, 0.7), (1.0, 0.7))
 _FOLDS = 5
 _MOST_ENTRIES = 20_000_000
 """With more n-grams than this in all the rows, only the first style is tried."""
-STIFFNESS, ANCHORING = 0.5, 0.3
+_STIFFNESS = 0.2
+"""How much Σx² over the old rows holds a weight in an update."""
+_ANCHORING = 0.6
+"""The share of a class's rows that its mean counts for."""
 
 
 class Words(Member):
@@ -106,9 +109,9 @@ class Words(Member):
         lexicon = self.lexicon.grown(np.concatenate([part.keys for part in parts]), classes)
         x = lexicon.vocabulary.vectors(parts)
         lexicon = lexicon.counting(x, labels, removed, sign=-1)
-        costs = np.append(np.ones(len(labels)), ANCHORING * lexicon.counts) * self.weights.spec["cost"]
+        costs = np.append(np.ones(len(labels)), _ANCHORING * lexicon.counts) * self.weights.spec["cost"]
         costs[removed] = 0
-        freedom = (1 + STIFFNESS * lexicon.mass.clip(0)) ** np.float32(-0.5)
+        freedom = (1 + _STIFFNESS * lexicon.mass.clip(0)) ** np.float32(-0.5)
         z = sparse.vstack([x, lexicon.means.T], format="csr") @ sparse.diags_array(freedom)
         before = lexicon.matrix.T.tocsr()
 

@@ -71,8 +71,6 @@ class TaskRecord(Settings):
     card: TaskCard
     generation: int
     """The store's generation that the commit made."""
-    amended: int = 0
-    """The generation of its latest update or relabelling."""
     members: dict[str, MemberRecord]
     blend: FileRecord
     rows: FileRecord | None
@@ -165,6 +163,13 @@ class Manifest(Settings):
             if task.card.name == name:
                 return task
         raise InputError(f"the run has no task {name!r}; it has {', '.join(self.names) or 'none'}")
+
+    def checksum(self, name: str) -> str:
+        """Of all that a task's answers depend on."""
+        task = self.task(name)
+        blocks = [self.blocks[step].file for block in task.blocks for step in self.lineage(block)]
+        files = [task.blend, *(member.file for member in task.members.values()), *blocks]
+        return _checksum([task.card.output_names, [file.sha256 for file in files]])
 
     def lineage(self, block: str | None) -> list[str]:
         """A block and those it builds on, oldest first."""

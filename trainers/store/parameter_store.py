@@ -1,7 +1,7 @@
 """Commit, load, change and forget tasks. Each change is one rename of the manifest."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,7 @@ from mscgl.trainers.store.manifest import (
 )
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
-from mscgl.trainers.store.weights import Arrays, Block, Stored, Trained, Weights
+from mscgl.trainers.store.weights import Block, Stored, Trained, Weights
 
 
 class ParameterStore:
@@ -76,9 +76,9 @@ class ParameterStore:
         manifest = self.manifest()
         return self._weights(manifest, manifest.task(task).members[name])
 
-    def rows(self, task: str) -> Rows | None:
+    def rows(self, task: str, manifest: Manifest | None = None) -> Rows | None:
         """None if they were not recorded."""
-        file = self.manifest().task(task).rows
+        file = (manifest or self.manifest()).task(task).rows
         return Rows.stored(self._files.read(file.name)) if file else None
 
     def load(self, name: str, manifest: Manifest | None = None) -> Stored:
@@ -130,44 +130,28 @@ class ParameterStore:
             raise MscglError(f"{self.folder} changed while {name} was being learned; run the command again")
         self._change(lambda manifest: self._merged(manifest, trained, retention), change)
 
-    def amend(
-        self,
-        cards: Mapping[str, TaskCard],
-        change: Change,
-        parts: Mapping[str, tuple[Mapping[str, Weights], Arrays, Rows]] | None = None,
-    ) -> None:
-        """Give some tasks new cards and, for those in `parts`, some new members, a blend and rows."""
+    def amend(self, changed: Sequence[Trained | TaskCard], change: Change) -> None:
+        """Give some tasks a new card or, with that, a new blend, new rows and some new members."""
+        by_name = {(one.card if isinstance(one, Trained) else one).name: one for one in changed}
 
-        def amended(task: TaskRecord, generation: int) -> TaskRecord:
-            task = task.model_copy(update={"card": cards[task.card.name], "amended": generation})
-            if not parts or task.card.name not in parts:
-                return task
-            members, blend, rows = parts[task.card.name]
-            file = self._files.hold(rows.arrays())
-            taught = task.taught and (
-                *(name for name in task.taught if not task.rows or name != task.rows.name),
-                file.name,
-            )
-            records = {
-                name: MemberRecord(file=self._files.hold(one.arrays), spec=one.spec)
-                for name, one in members.items()
+        def amended(task: TaskRecord) -> TaskRecord:
+            new, hold = by_name.get(task.card.name, task.card), self._files.hold
+            if isinstance(new, TaskCard):
+                return task.model_copy(update={"card": new})
+            rows = hold(new.rows.arrays())
+            members = {
+                name: MemberRecord(file=hold(one.arrays), spec=one.spec) for name, one in new.members.items()
             }
+            inherited = [name for name in task.taught or () if task.rows and name != task.rows.name]
             update = {
-                "members": task.members | records,
-                "blend": self._files.hold(blend),
-                "rows": file,
-                "taught": taught,
+                "card": new.card,
+                "members": task.members | members,
+                "blend": hold(new.blend),
+                "rows": rows,
             }
-            return task.model_copy(update=update)
+            return task.model_copy(update=update | {"taught": (*inherited, rows.name)})
 
-        def apply(manifest: Manifest) -> Manifest:
-            generation = manifest.generation + 1
-            tasks = (
-                amended(task, generation) if task.card.name in cards else task for task in manifest.tasks
-            )
-            return manifest.changed(tasks=tuple(tasks))
-
-        self._change(apply, change)
+        self._change(lambda manifest: manifest.changed(tasks=tuple(map(amended, manifest.tasks))), change)
 
     def forget(self, name: str, erase: bool = False) -> list[str]:
         """Drop a task. Returns the tasks that still use blocks which it trained.

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -64,11 +64,14 @@ class Rows:
     def some(self, places: np.ndarray) -> "Rows":
         return Rows.stored({name: array[places] for name, array in self.arrays().items()})
 
+    def like(self, other: "Rows") -> "Rows":
+        """With just the other's inputs."""
+        none = np.zeros(len(self.ids), np.uint64)
+        return replace(self, contents={name: self.contents.get(name, none) for name in other.contents})
+
     def __add__(self, other: "Rows") -> "Rows":
-        theirs, none = other.arrays(), np.zeros(len(other.ids), np.uint64)
-        return Rows.stored(
-            {name: np.append(own, theirs.get(name, none)) for name, own in self.arrays().items()}
-        )
+        theirs = other.like(self).arrays()
+        return Rows.stored({name: np.append(own, theirs[name]) for name, own in self.arrays().items()})
 
     def content(self, inputs: set[str] | None = None) -> np.ndarray:
         """One hash for those inputs, or for all."""

@@ -1,0 +1,233 @@
+"""The predictor that stays loaded: from rows in any form to a table of answers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.configuration import Overrides
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count
+from mscgl.runs.folder import open_store
+from mscgl.runs.inputs import Input, Offer, TableSource
+from mscgl.runs.snapshot import Encoding, Snapshot
+from mscgl.trainers.members.member import Scene
+from mscgl.trainers.store.manifest import StoreError
+
+if TYPE_CHECKING:
+    from mscgl.trainers.predictor import Outputs, Predictor
+
+_DECIMALS = 6
+_LEAST_SHARE = 1e-4
+"""A task that is less likely than this for a row is not asked about it."""
+Columns = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What to say of each row, beside its prediction."""
+
+    top: int = 1
+    accept: float | None = None
+    probabilities: bool = False
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        if self.top < 1:
+            raise InputError(f"--top must be 1 or more, not {self.top}")
+        if self.accept is not None and not 0 < self.accept < 1:
+            raise InputError(f"--accept is a precision between 0 and 1, such as 0.95, not {self.accept}")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A row for each row of the input, in its order."""
+
+    table: pd.DataFrame
+    tasks: list[str]
+    """The task that answered each."""
+    notes: list[str]
+
+
+class Answerer:
+    """Each call answers from one whole commit, the latest. Threads may share it."""
+
+    def __init__(
+        self,
+        folder: str | Path,
+        *,
+        known: str | Path | None = None,
+        settings: Overrides = (),
+        serving: bool = False,
+    ) -> None:
+        self._store = open_store(Path(folder).expanduser())
+        self._options = Path(known).expanduser() if known else None, settings, serving
+        self._snapshot = Snapshot(self._store, *self._options)
+
+    def snapshot(self) -> Snapshot:
+        """Tasks that a commit left as they were stay loaded."""
+        if self._store.manifest() is not (snapshot := self._snapshot).manifest:
+            self._snapshot = snapshot = Snapshot(self._store, *self._options, earlier=snapshot)
+        return snapshot
+
+    def answer(
+        self,
+        source: Input,
+        task: str | None = None,
+        *,
+        any_task: bool = False,
+        top: int = 1,
+        accept: float | None = None,
+        probabilities: bool = False,
+        explain: bool = False,
+        edges: "TableSource | None" = None,
+        encoding: Encoding | None = None,
+    ) -> Answers:
+        """See `Run.predict`."""
+        wishes = Wishes(top, accept, probabilities, explain)
+        while True:
+            snapshot = self.snapshot()
+            try:
+                read = snapshot.reader.read(source, task, any_task, edges, bool(snapshot.known_folders))
+                call = _Call(snapshot, wishes, replace(encoding or Encoding(), done={}), read.notes)
+                return call.answers(read.ids, read.offers)
+            except StoreError:  # two commits later, a file of this one is gone
+                if self._store.manifest() is snapshot.manifest:
+                    raise
+
+    def embed(self, source: Input, task: str | None = None, edges: "TableSource | None" = None) -> np.ndarray:
+        """[rows, model.fusion]."""
+        snapshot = self.snapshot()
+        read = snapshot.reader.read(source, task, False, edges, bool(snapshot.known_folders))
+        if len(read.offers) > 1 or len(read.offers[0].graphs) > 1:
+            raise InputError("embeddings of different tasks cannot be compared; name one with --task")
+        ((name, raw),) = read.offers[0].graphs.items()
+        scene = snapshot.scene(name, raw, Encoding(), [])
+        return snapshot.predictor(name).embed(scene, snapshot.settings.model.fusion)[: len(raw.ids)]
+
+
+@dataclass(frozen=True)
+class _Call:
+    snapshot: Snapshot
+    wishes: Wishes
+    encoding: Encoding
+    notes: list[str]
+
+    def answers(self, ids: list[str], offers: list[Offer]) -> Answers:
+        columns: Columns = {"id": np.array(ids, object)}
+        for offer in offers:
+            for places, part in self._named(offer) if offer.named else self._chosen(offer):
+                for name, values in part.items():
+                    if name not in columns:
+                        columns[name] = np.full(len(ids), "" if values.dtype == object else 0, values.dtype)
+                    columns[name][places] = values
+        tasks, unfamiliar = columns["task"].tolist(), columns["unfamiliar"]
+        if unfamiliar.any():
+            self.notes.append(
+                f"unlike what was learned, so never confident: {count(int(unfamiliar.sum()), 'row')}"
+            )
+        if all(offer.named for offer in offers) and len(set(tasks)) == 1:
+            del columns["task"]
+        if self.wishes.accept is None and not self.wishes.explain:
+            del columns["unfamiliar"]
+        return Answers(pd.DataFrame(columns), tasks, list(dict.fromkeys(self.notes)))
+
+    def _named(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
+        ((name, raw),) = offer.graphs.items()
+        scene, predictor = (
+            self.snapshot.scene(name, raw, self.encoding, self.notes),
+            self.snapshot.predictor(name),
+        )
+        outputs = predictor(scene, offer.rows, self.wishes.top, self.wishes.probabilities)
+        self.notes.extend(f"{name}: {note}" for note in predictor.drift(scene, offer.rows))
+        yield (
+            offer.places,
+            self._columns(predictor, np.array(predictor.card.classes, object), outputs, outputs),
+        )
+
+    def _chosen(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
+        """P(class) = Σ P(task) · P(class | task), over the tasks that have a class of that name."""
+        snapshot, router = self.snapshot, self.snapshot.router
+        unable = [
+            f"{name} takes no part in choosing a task: {router.unable[name]}"
+            for name in offer.graphs
+            if name in router.unable
+        ]
+        if len(unable) == len(offer.graphs):
+            raise InputError("\n".join([*unable, "name the task with --task, or in the table's task column"]))
+        self.notes.extend(unable)
+        scenes = {
+            name: snapshot.scene(name, raw, self.encoding, self.notes)
+            for name, raw in offer.graphs.items()
+            if name not in router.unable
+        }
+        predictors = [snapshot.predictor(name) for name in scenes]
+        classes = pd.Index(
+            dict.fromkeys(one for predictor in predictors for one in predictor.card.classes), object
+        )
+        columns = [classes.get_indexer(predictor.card.classes) for predictor in predictors]
+        step = max(1, 2**22 // sum(map(len, columns)))
+        for start in range(0, len(offer.rows), step):
+            rows, places = offer.rows[start : start + step], offer.places[start : start + step]
+            for some, predictor, own, merged in self._merged(scenes, rows, len(classes), columns):
+                yield places[some], self._columns(predictor, classes.to_numpy(), merged, own)
+
+    def _merged(
+        self, scenes: Mapping[str, Scene], rows: np.ndarray, classes: int, columns: list[np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, "Predictor", "Outputs", "Outputs"]]:
+        """For each task, the rows that it wins, with their outputs among its own classes and among all."""
+        shares = self.snapshot.router.shares(scenes, rows)
+        shares[shares.sum(axis=1) == 0] = 1 / len(scenes)
+        total, asked = np.zeros((len(rows), classes), np.float32), {}
+        for place, (name, scene) in enumerate(scenes.items()):
+            if len(some := np.flatnonzero(shares[:, place] >= min(_LEAST_SHARE, 1 / len(scenes)))):
+                outputs = self.snapshot.predictor(name)(scene, rows[some], whole=True)
+                total[np.ix_(some, columns[place])] += shares[some, place, None] * outputs.probabilities
+                asked[name] = some, outputs, columns[place], shares[some, place]
+        best = np.argsort(-total, kind="stable")[:, : self.wishes.top]
+        chances, support = (
+            np.take_along_axis(total, best, axis=1).clip(max=1),
+            np.full((len(rows), len(asked)), -1.0),
+        )
+        inside = {}
+        for place, (name, (some, outputs, own, share)) in enumerate(asked.items()):
+            inside[name] = pd.Index(own).get_indexer(best[some, 0])
+            assert outputs.probabilities is not None
+            given = share * outputs.probabilities[np.arange(len(some)), inside[name]]
+            support[some, place] = np.where(inside[name] >= 0, given, -1)
+        winners = support.argmax(axis=1)
+        for place, (name, (some, outputs, _, _)) in enumerate(asked.items()):
+            if (won := winners[some] == place).any():
+                mine, common = some[won], outputs.of(won)
+                own = replace(common, classes=inside[name][won, None], chances=chances[mine, :1])
+                merged = replace(common, classes=best[mine], chances=chances[mine], probabilities=total[mine])
+                yield mine, self.snapshot.predictor(name), own, merged
+
+    def _columns(
+        self, predictor: "Predictor", classes: np.ndarray, outputs: "Outputs", own: "Outputs"
+    ) -> Columns:
+        """`outputs` count in `classes`, and `own` in the predictor's."""
+        wishes, name, chances = (
+            self.wishes,
+            predictor.card.name,
+            outputs.chances.astype(float).round(_DECIMALS),
+        )
+        columns = {"prediction": classes[outputs.predicted], "confidence": chances[:, 0]}
+        columns["task"] = np.full(len(chances), name, object)
+        if wishes.accept is not None:
+            columns["accepted"] = predictor.accepted(own, wishes.accept)
+            if doubt := predictor.doubt(wishes.accept):
+                self.notes.append(f"{name}: {doubt}")
+        columns["unfamiliar"] = own.unfamiliar
+        for rank in range(1, chances.shape[1]):
+            columns |= {
+                f"prediction_{rank + 1}": classes[outputs.classes[:, rank]],
+                f"confidence_{rank + 1}": chances[:, rank],
+            }
+        if wishes.probabilities and outputs.probabilities is not None:
+            every = outputs.probabilities.astype(float).round(_DECIMALS)
+            columns |= {f"p({one})": column for one, column in zip(classes, every.T, strict=True)}
+        return columns

@@ -1,0 +1,208 @@
+"""Rows to answer or to take in, in any of their forms, as each of a run's tasks reads them."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.configuration import flatten, nest
+from mscgl.base.errors import InputError
+from mscgl.base.problems import listed, quoted
+from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.folders.reading import read_graph
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.folders.streams import task_folders, task_name, visible
+from mscgl.graphs.importers.recipe import Recipe
+from mscgl.graphs.importers.rows import read_rows
+from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.pyg import read_data_graph
+from mscgl.graphs.raw import RawGraph
+from mscgl.graphs.tables import find_table
+from mscgl.trainers.store.card import TaskCard
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+TableSource: TypeAlias = "str | Path | pd.DataFrame"
+Input: TypeAlias = "TableSource | Data | Iterable[Data]"
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Some rows, as each task that they may belong to reads them."""
+
+    graphs: Mapping[str, RawGraph]
+    rows: np.ndarray
+    """The rows of those graphs that are meant. The others only lend their links."""
+    places: np.ndarray
+    """Their places in the input."""
+    named: bool
+    """Whether the user said which task they belong to."""
+
+
+@dataclass
+class Offers:
+    """A whole input."""
+
+    ids: list[str] = field(default_factory=list)
+    offers: list[Offer] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+class Reader:
+    """Reads by the tasks' own recipes and settings, over which `data` holds any that the user gave."""
+
+    def __init__(
+        self,
+        cards: Mapping[str, TaskCard],
+        data: Mapping[str, object],
+        encoders: EncoderSettings,
+        open_paths: bool,
+    ) -> None:
+        self._cards, self._data, self._encoders, self._open_paths = cards, data, encoders, open_paths
+        self._recipes = {name: _recipe(card) for name, card in cards.items() if _recipe(card)}
+        self._settings = {name: self._settings_of(card) for name, card in cards.items()}
+
+    def settings(self, task: str) -> DataSettings:
+        return self._settings[task]
+
+    def read(
+        self, source: Input, task: str | None, any_task: bool, edges: "TableSource | None", loose: bool
+    ) -> Offers:
+        """With `loose`, links may lead to rows that are not in the input."""
+        if task is not None and any_task:
+            raise InputError("give --task or --any-task, not both")
+        if not self._cards or (task is not None and task not in self._cards):
+            raise InputError(
+                f"the run has no task {quoted(task or '')}; it has {listed(self._cards) or 'none yet'}"
+            )
+        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+        if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
+            return self._table(
+                source, task, any_task, Path(edges).expanduser() if isinstance(edges, str) else edges
+            )
+        if edges is not None:
+            raise InputError("--edges goes with a table; a task folder has its own edges.csv")
+        offers = Offers()
+        if isinstance(source, Path):
+            folders = task_folders(source)
+            for folder in [one for one in folders if task_name(one) == task] or folders:
+
+                def read(name: str, folder: Path = folder) -> RawGraph:
+                    return read_graph(folder, self._settings[name], self._cards[name].sources, loose=loose)
+
+                self._add(offers, read, None if any_task else task or task_name(folder), str(folder))
+        else:
+            for data in [source] if hasattr(source, "to_dict") else source:
+                graph, name = read_data_graph(data), task or str(getattr(data, "name", ""))
+                self._add(offers, lambda _: graph, None if any_task else name, "Data")  # noqa: B023
+        if not offers.ids:
+            raise InputError("the list of Data objects is empty")
+        return offers
+
+    def _add(self, offers: Offers, read: Callable[[str], RawGraph], task: str | None, where: str) -> None:
+        """One graph, for that task or for every one whose inputs it has."""
+        if task is not None and task not in self._cards:
+            known = listed(self._cards)
+            raise InputError(
+                f"the run has no task {quoted(task)}. Name one with --task; it has {known}.\n"
+                "Or give --any-task."
+            )
+        by_reading: dict[str, RawGraph] = {}
+        graphs = {}
+        for name in [task] if task else self._cards:
+            card = self._cards[name]
+            key = repr(
+                (self._settings[name], [(kind, bool(one.encoder)) for kind, one in card.sources.items()])
+            )
+            graph = by_reading[key] = by_reading.get(key) or read(name)
+            if task or _has_inputs(graph, card):
+                graphs[name] = graph
+                offers.notes += graph.notes
+                absent = (one.name for one in card.columns if one.name not in graph.columns)
+                offers.notes += [
+                    f"no column {quoted(column)}, so its cells count as empty" for column in absent
+                ]
+        if not graphs:
+            raise InputError(f"{where}: has the inputs of none of the tasks {listed(self._cards)}")
+        if not task and (others := [name for name in self._cards if name not in graphs]):
+            offers.notes.append(f"{where} lacks the inputs of {listed(others)}, which take no part")
+        rows = np.arange(len(graph.ids))
+        offers.offers.append(Offer(graphs, rows, len(offers.ids) + rows, named=bool(task)))
+        offers.ids += graph.ids
+
+    def _table(
+        self, table: Path | pd.DataFrame, task: str | None, any_task: bool, edges: Path | pd.DataFrame | None
+    ) -> Offers:
+        recipes = {name: recipe for name, recipe in self._recipes.items() if recipe}
+        settings = ImportSettings(data=self._settings[task or list(self._cards)[-1]], encoders=self._encoders)
+
+        def read(any_task: bool) -> tuple[dict[str, tuple[np.ndarray, RawGraph]], Offers, bool]:
+            rows = read_rows(
+                table,
+                recipes,
+                settings,
+                task=task,
+                any_task=any_task,
+                edges=edges,
+                open_paths=self._open_paths,
+            )
+            return rows.graphs, Offers(rows.ids, [], rows.notes), rows.named
+
+        graphs, offers, named = read(any_task)
+        claims = np.bincount(np.concatenate([places for places, _ in graphs.values()]))
+        if named or (len(self._cards) == 1 and not any_task):
+            for name, (places, graph) in graphs.items():
+                if len(rows := np.flatnonzero(claims[places] == 1)):
+                    offers.offers.append(Offer({name: graph}, rows, places[rows], named=True))
+            if not len(free := np.flatnonzero(claims > 1)):
+                return offers
+            graphs = read(any_task=True)[0]
+        else:
+            free = np.arange(len(claims))
+        offers.offers.append(
+            Offer({name: graph for name, (_, graph) in graphs.items()}, free, free, named=False)
+        )
+        if others := [name for name in self._cards if name not in recipes]:
+            offers.notes.append(f"{listed(others)} cannot read a table, and take no part")
+        return offers
+
+    def _settings_of(self, card: TaskCard) -> DataSettings:
+        inputs = {"columns.inputs": [column.name for column in card.columns]}
+        return DataSettings.model_validate(nest(flatten(card.reading) | inputs | dict(self._data)))
+
+
+def _recipe(card: TaskCard) -> Recipe | None:
+    """A task that came as a folder reads a table that has the columns of its nodes table."""
+    if card.recipe:
+        return Recipe.model_validate(card.recipe)
+    if not all(source.encoder for source in card.sources.values()):
+        return None
+    names = DataSettings.model_validate(card.reading).columns
+    return Recipe(
+        id=names.id,
+        task="task",
+        task_values=(card.name,),
+        label=names.label,
+        split=names.split,
+        text=(names.text,) * ("text" in card.inputs),
+        image=names.image if "image" in card.inputs else None,
+        columns=tuple(column.name for column in card.columns),
+    )
+
+
+def _is_table(path: Path) -> bool:
+    """A file, or a folder of Parquet parts."""
+    if not path.is_dir():
+        return path.exists() or bool(path.suffix)
+    return not find_table(path, "nodes") and any(entry.suffix == ".parquet" for entry in visible(path))
+
+
+def _has_inputs(graph: RawGraph, card: TaskCard) -> bool:
+    widths = {name: summary.width for name, summary in graph.modalities.items()}
+    ready = all(widths.get(name) == one.width for name, one in card.inputs.items() if not one.source.encoder)
+    return ready and bool(widths.keys() & card.inputs.keys() if card.inputs else graph.columns)

@@ -1,0 +1,145 @@
+"""A run as one commit left it: its tasks, loaded when first needed, and the scenes that they answer."""
+
+import functools
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from mscgl.base.configuration import Overrides, as_mapping
+from mscgl.base.problems import count
+from mscgl.graphs.encoders.features import Mapper, Progress, encode_graph, silent
+from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.folders.streams import task_folders, task_name
+from mscgl.graphs.known import Known
+from mscgl.graphs.raw import RawGraph
+from mscgl.graphs.splits import TEST, TRAIN, VAL
+from mscgl.graphs.task import Graph
+from mscgl.runs.inputs import Reader
+from mscgl.runs.recorded import hashed_rows, places_of, with_recorded_splits
+from mscgl.runs.settings import run_settings
+from mscgl.trainers.footprint import machine_memory
+from mscgl.trainers.members.member import Scene
+from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.manifest import Manifest
+from mscgl.trainers.store.rows import Rows
+
+if TYPE_CHECKING:
+    from mscgl.trainers.predictor import Predictor
+    from mscgl.trainers.routing import Router
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """How one call encodes, and what it has encoded, which tasks with the same encoders share."""
+
+    mapper: Mapper = map
+    progress: Progress = silent
+    done: dict[Hashable, Graph] = field(default_factory=dict)
+
+
+class Snapshot:
+    """With `serving`, no path is opened, no URL fetched and no row cached."""
+
+    def __init__(
+        self,
+        store: ParameterStore,
+        known: Path | None,
+        overrides: Overrides,
+        serving: bool,
+        earlier: "Snapshot | None" = None,
+    ) -> None:
+        self.store, self.manifest, self.serving = store, store.manifest(), serving
+        self.settings = run_settings(settings=overrides, run=store.folder.parent)
+        self.cards = {task.card.name: task.card for task in self.manifest.tasks}
+        data = {key[5:]: value for key, value in as_mapping(overrides).items() if key.startswith("data.")}
+        self.reader = Reader(self.cards, data, self.settings.encoders, open_paths=not serving)
+        self.known_folders = {task_name(folder): folder for folder in task_folders(known)} if known else {}
+        if len(self.known_folders) == len(self.cards) == 1:
+            self.known_folders = dict(zip(self.cards, self.known_folders.values(), strict=True))
+        self._memory = machine_memory(self.settings.scale)
+        held = earlier._held if earlier else {}
+        self._held: dict[tuple[str, str], Any] = {
+            key: value
+            for key, value in list(held.items())
+            if earlier and _same(key[1], earlier.manifest, self.manifest)
+        }
+
+    def predictor(self, task: str) -> "Predictor":
+        from mscgl.trainers.predictor import Predictor  # after the input's checks, as torch is slow to import
+
+        return self._once("predictor", task, lambda: Predictor(self.store.load(task, self.manifest)))
+
+    def recorded(self, task: str) -> Rows | None:
+        return self._once("rows", task, lambda: self.store.rows(task, self.manifest))
+
+    def known(self, task: str) -> Known | None:
+        """The task's old rows, if they were given."""
+
+        def read() -> Known:
+            raw = read_task(self.known_folders[task], self.reader.settings(task), self.settings.seed)
+            return Known(with_recorded_splits(replace(raw, name=task), self.store, self.settings.seed))
+
+        return self._once("known", task, read) if task in self.known_folders else None
+
+    @functools.cached_property
+    def router(self) -> "Router":
+        from mscgl.trainers.routing import Router
+
+        return Router({name: self.predictor(name) for name in self.cards})
+
+    def encode(self, task: str, raw: RawGraph, encoding: Encoding, cache: bool = True) -> Graph:
+        """As the task's own rows were."""
+        sources, encoders = self.cards[task].sources, self.settings.encoders
+        return encode_graph(raw, sources, encoders, encoding.mapper, encoding.progress, cache)
+
+    def scene(self, task: str, raw: RawGraph, encoding: Encoding, notes: list[str]) -> Scene:
+        """The rows, followed by the known ones that they need, with the labels that may be looked at."""
+        card, key = self.cards[task], (id(raw), *self.cards[task].sources.items())
+        if key not in encoding.done:
+            encoding.done[key] = self.encode(task, raw, encoding, cache=not self.serving)
+        graph, predictor = encoding.done[key], self.predictor(task)
+        if not card.linked:
+            return predictor.scene(graph, memory=self._memory)
+        labels = self._usable_labels(task, raw)
+        if known := self.known(task):
+            joined = known.join(raw, predictor.reach)
+            old = self.encode(task, known.rows(joined.old), Encoding(encoding.mapper))
+            graph = replace(graph.followed_by(old), edges=joined.graph.edges, links=joined.graph.links)
+            labels += joined.labels[len(raw.ids) :]
+            notes += [note for note in joined.graph.notes if note not in raw.notes]
+        elif raw.loose:
+            notes.append(
+                f"{count(len(raw.loose), 'link')} to other rows, left out; --known STREAM would follow them"
+            )
+        return predictor.scene(graph, predictor.labelled(labels), self._memory)
+
+    def _usable_labels(self, task: str, raw: RawGraph) -> list[str]:
+        """Not those of test rows, by the input's split or by the run's record."""
+        if raw.labels is None or not (raw.edges.size or task in self.known_folders):
+            return [""] * len(raw.ids)
+        labels = np.array(raw.labels, object)
+        if raw.parts is not None and raw.parts.any():
+            labels[~np.isin(raw.parts, (TRAIN, VAL))] = ""
+        if (recorded := self.recorded(task)) is not None:
+            nodes = np.flatnonzero(labels != "")
+            places = places_of(hashed_rows(raw, nodes, self.manifest.salt), recorded)
+            labels[nodes[(places >= 0) & (recorded.parts[places] == TEST)]] = ""
+        return labels.tolist()
+
+    def _once(self, kind: str, task: str, make: Callable[[], Value]) -> Value:
+        if (kind, task) not in self._held:
+            self._held[kind, task] = make()
+        return self._held[kind, task]
+
+
+def _same(task: str, one: Manifest, other: Manifest) -> bool:
+    return (
+        task in other.names
+        and one.task(task) == other.task(task)
+        and one.checksum(task) == other.checksum(task)
+    )

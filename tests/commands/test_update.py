@@ -1,0 +1,142 @@
+"""`update`, `relabel`, `undo` and `forget`, with the old rows gone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mscgl
+from tests.commands.cli import command
+from tests.shops import learn_shop, products, store_bytes
+
+OLD, NEW = products(without=["Kettles"]), products(10, seed=1)
+KITCHEN, GARDEN = (NEW[NEW["department"] == name] for name in ("Kitchen", "Garden"))
+
+
+def answers(run, table):
+    return run.predict(table, probabilities=True)
+
+
+def trained_mugs(run, learned_shop):
+    nodes = pd.read_csv(learned_shop / "shop/Kitchen/nodes.csv")
+    trained = nodes["id"][run.store.rows("Kitchen").labels >= 0]
+    return OLD[OLD["sku"].isin(trained) & (OLD["kind"] == "Mugs")]
+
+
+def test_a_new_class_is_learned_and_nothing_else_is_lost(run, tmp_path, capfd):
+    garden = answers(run, GARDEN)
+    products(8, seed=2, only=["Kettles", "Mugs"]).to_csv(tmp_path / "week.csv", index=False)
+    assert command("update", run.folder, tmp_path / "week.csv") == 0
+    shown = capfd.readouterr().out
+    assert "Kitchen: 16 rows added, 0 corrected, 0 unchanged; new classes: 'Kettles'" in shown
+    assert "before they were taken in: 100.0" in shown
+    assert run.predict(KITCHEN)["prediction"].tolist() == KITCHEN["kind"].tolist()
+    pd.testing.assert_frame_equal(answers(run, GARDEN), garden, check_exact=True)
+    assert (run.predict(NEW, any_task=True)["prediction"] == NEW["kind"]).all()
+
+
+@pytest.mark.parametrize("dropped", [[], ["sku"]])
+def test_the_same_file_twice_and_the_learned_file_again_change_nothing(run, dropped):
+    before = store_bytes(run)
+    assert [(one.added, one.corrected) for one in run.update(OLD.drop(columns=dropped))] == [(0, 0)] * 2
+    assert store_bytes(run) == before
+    assert sum(one.added for one in run.update(NEW.drop(columns=dropped))) == len(NEW)
+    before = store_bytes(run)
+    run.update(NEW.drop(columns=dropped)[::-1])
+    assert store_bytes(run) == before
+
+
+def test_a_correction_moves_a_row_from_its_old_class(run, learned_shop):
+    mugs = trained_mugs(run, learned_shop)
+    lattes = mugs[mugs["title"].str.contains("latte")].assign(kind="Glasses")
+    sizes = run.store.manifest().task("Kitchen").card.sizes
+    (done,) = run.update(lattes)
+    assert (done.added, done.corrected, done.accuracy) == (0, len(lattes), None)
+    assert run.store.manifest().task("Kitchen").card.sizes == (
+        sizes[0],
+        sizes[1] - len(lattes),
+        sizes[2],
+        len(lattes),
+    )
+    assert (run.predict(lattes)["prediction"] == "Glasses").mean() > 0.8
+    assert (run.predict(mugs.drop(lattes.index))["prediction"] == "Mugs").mean() > 0.8
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_a_row_whose_content_changed_is_only_added_unless_the_old_one_is_known(run, learned_shop, known):
+    row = trained_mugs(run, learned_shop)[:1].assign(title="cast iron skillet", kind="Pans")
+    before = run.store.manifest().task("Kitchen").card.sizes
+    run.update(row, known=learned_shop / "shop" if known else None)
+    assert np.subtract(run.store.manifest().task("Kitchen").card.sizes, before).tolist() == [0, -known, 1]
+    assert run.update(row)[0].unchanged == 1
+
+
+def test_test_rows_are_never_taken_in(run):
+    with pytest.raises(mscgl.InputError, match="no labelled row"):
+        run.update(NEW.drop(columns="kind"))
+    (done,) = run.update(OLD[OLD["kind"] == "Mugs"].assign(kind="Pans"))
+    assert (done.corrected, done.unchanged) == (23, 7)
+    assert "kept for measuring" in done.notes[0]
+
+
+def test_rows_with_no_task_go_by_their_label(run):
+    nameless = NEW.drop(columns="department")
+    with pytest.raises(mscgl.InputError, match="such as 'Kettles'; give --task"):
+        run.update(nameless)
+    assert [one.added for one in run.update(nameless[nameless["kind"] != "Kettles"])] == [30, 30]
+
+
+def test_it_says_when_a_relearn_would_pay(run):
+    swapped = products(20, seed=3, only=["Mugs", "Pans"]).replace({"Mugs": "Pans", "Pans": "Mugs"})
+    assert (
+        "relearn on all the rows would probably pay: new rows have been 0.0% right"
+        in run.update(swapped)[0].notes[0]
+    )
+
+
+def test_a_rename_changes_only_the_name_and_a_merge_adds_the_probabilities(run):
+    before = answers(run, KITCHEN)
+    assert command("relabel", run.folder, "Kitchen", "Mugs", "Cups") == 0
+    pd.testing.assert_frame_equal(
+        answers(run, KITCHEN), before.replace("Mugs", "Cups").rename(columns={"p(Mugs)": "p(Cups)"})
+    )
+    assert run.relabel("Kitchen", "Cups", "Pans")
+    np.testing.assert_allclose(
+        answers(run, KITCHEN)["p(Pans)"], before["p(Mugs)"] + before["p(Pans)"], atol=1e-5
+    )
+    assert run.update(KITCHEN)[0].new_classes == ["Kettles"]
+    assert run.predict(KITCHEN)["prediction"].tolist() == KITCHEN["kind"].replace("Mugs", "Pans").tolist()
+    with pytest.raises(mscgl.InputError, match="no class 'Knifes'; it has 'Knives'"):
+        run.relabel("Kitchen", "Knifes", "Blades")
+
+
+@pytest.mark.parametrize("change", ["update", "relabel", "forget", "learn"])
+def test_undo_restores_every_answer(run, tmp_path, change):
+    before = answers(run, NEW)
+    if change == "learn":
+        learn_shop(tmp_path, products(8, seed=4).replace({"Kitchen": "Cooking", "Garden": "Yard"}))
+    else:
+        getattr(run, change)(
+            *{"update": [NEW], "relabel": ["Garden", "Hoses", "Seeds"], "forget": ["Garden"]}[change]
+        )
+    assert run.undo().startswith(change)
+    assert run.tasks == run.results.tasks == ["Garden", "Kitchen"]
+    pd.testing.assert_frame_equal(answers(run, NEW), before, check_exact=True)
+    assert command("undo", run.folder) == 2
+
+
+def test_erasing_leaves_no_file_of_the_task(run, capfd):
+    own = {member.file.name for member in run.store.manifest().task("Kitchen").members.values()}
+    assert command("forget", run.folder, "Kitchen") == 0
+    assert "stay for `undo`" in capfd.readouterr().out
+    assert own < store_bytes(run).keys()
+    assert command("forget", run.folder, "Kitchen", "--erase") == 0
+    assert not own & store_bytes(run).keys()
+    assert b"Knives" not in store_bytes(run)["manifest.json"]
+
+
+def test_the_run_folder_holds_no_text_or_id_of_a_row(run):
+    run.update(NEW)
+    content = b"".join(path.read_bytes() for path in run.folder.rglob("*") if path.is_file())
+    assert not [
+        cell for cell in [*OLD["title"], *OLD["sku"], *NEW["title"], *NEW["sku"]] if cell.encode() in content
+    ]

@@ -1,0 +1,243 @@
+"""One contract for every member, and what is particular to some."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import mscgl
+from mscgl.graphs.columns import Column
+from mscgl.graphs.edges import undirected
+from mscgl.graphs.task import Graph, Labelled, Modality, Source, Task, TrainingTask
+from mscgl.trainers import ridge
+from mscgl.trainers.blend import opinions
+from mscgl.trainers.members.member import NO_LABELS, Fit, Lesson, Member, Needs, News, Scene, judged, one_hot
+from mscgl.trainers.members.table import MEMBERS
+from mscgl.trainers.store.weights import Weights
+from tests.learning import learn_inline
+from tests.shops import products
+from tests.streams import write_task
+
+NO_EDGES = np.empty((2, 0), np.int64)
+FITTED = [name for name, member in MEMBERS.items() if not member.searched]
+
+
+def shop(rows=30, seed=0, signal=3):
+    """A task in which text, features, columns and two kinds of link each tell the class."""
+    table, random = (
+        products(rows, seed, only=["Mugs", "Pans", "Knives", "Seeds"]),
+        np.random.default_rng(seed),
+    )
+    classes, labels = np.unique(table["kind"].tolist(), return_inverse=True)
+    centres, count = np.random.default_rng(99).normal(size=(4, 40)) * signal / 40**0.5, len(table)
+    pairs = random.integers(count, size=(2, 12 * count))
+    alike = labels[pairs[0]] == labels[pairs[1]]
+    links = {"alike": undirected(pairs[:, alike], count), "any": undirected(pairs[:, :40], count)}
+    graph = Graph(
+        table["sku"].tolist(),
+        {"text": Modality((centres[labels] + random.normal(size=(count, 40))).astype(np.float32), Source())},
+        undirected(np.hstack(list(links.values())), count),
+        links,
+        table["title"].tolist(),
+        {name: table[name].tolist() for name in ("brand", "price")},
+    )
+    names = Graph(list(classes), {"text": Modality(centres, Source())}, NO_EDGES, texts=list(classes))
+    train, val = (Labelled(nodes, labels[nodes]) for nodes in np.split(np.arange(count), [2 * count // 3]))
+    return TrainingTask("shop", graph, tuple(classes), train, val, names)
+
+
+def fit(name, task, lessons=()):
+    return MEMBERS[name].fit(task, lessons, task.train + task.val)
+
+
+def accuracy(logits, labels):
+    return max((one.argmax(axis=1) == labels).mean() for one in opinions(logits))
+
+
+@pytest.fixture(scope="module", params=MEMBERS)
+def member(request, tmp_path_factory):
+    """Learned, stored and loaded again."""
+    settings = {"members": list(dict.fromkeys([request.param, "linear"])), "training.epochs": 30}
+    store = learn_inline(tmp_path_factory.mktemp("run"), [Task(shop(), NO_EDGES[0], ())], settings)
+    return MEMBERS[request.param](store.member("shop", request.param))
+
+
+def test_it_answers_unseen_rows_from_its_arrays_alone(member):
+    new = shop(seed=1)
+    assert accuracy(member.answer(Scene(new.graph, new.train), new.val.nodes), new.val.labels) > 0.7
+
+
+def test_its_answer_depends_on_neither_order_nor_strangers_nor_the_rows_own_label(member):
+    new = shop(seed=1)
+    known, count = new.train + new.val, len(new.graph.ids)
+    whole = opinions(member.answer(Scene(new.graph, known), np.arange(count)))
+    order = np.arange(count)[::-1] if member.needs else np.array([7, 0, 3])
+    graph = new.graph.of(order).followed_by(shop(seed=2).graph)
+    labels = np.where(order == 0, (known.labels[0] + 1) % 4, known.labels[order])
+    row = np.flatnonzero(order == 0)
+    again = opinions(member.answer(Scene(graph, Labelled(np.arange(len(order)), labels)), row))
+    np.testing.assert_allclose(again, whole[:, :1], atol=1e-3)
+
+
+def test_it_answers_a_row_that_lacks_everything(member):
+    missing = Modality(np.zeros((1, 40), np.float32), Source(), np.ones(1, bool))
+    assert np.isfinite(
+        member.answer(Scene(Graph(["a"], {"text": missing}, NO_EDGES, texts=[""])), np.arange(1))
+    ).all()
+
+
+def test_it_keeps_no_array_with_an_entry_for_each_row(member):
+    assert not [name for name, array in member.arrays.items() if {120, 80, 124} & set(array.shape)]
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_its_held_out_logits_know_nothing_of_labels_that_are_noise(name):
+    task, random = shop(50), np.random.default_rng(0)
+    train, val = (Labelled(part.nodes, random.permutation(part.labels)) for part in (task.train, task.val))
+    task = replace(task, train=train, val=val)
+    assert accuracy(fit(name, task).held_out, judged(task).labels) < 0.36
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_it_takes_in_a_new_class_and_keeps_the_old_or_says_that_it_cannot(name):
+    task, new = shop(), shop(seed=1)
+    train, val = (part.of(part.labels < 3) for part in (task.train, task.val))
+    old = replace(task, classes=task.classes[:3], train=train, val=val, names=task.names.of(np.arange(3)))
+    news = News(
+        task.graph.unlinked(),
+        task.train.of(task.train.labels == 3),
+        NO_LABELS,
+        NO_LABELS,
+        task.classes,
+        task.names,
+    )
+    weights = MEMBERS[name](fit(name, old).weights).take_in(news)
+    assert (weights is None) == (name == "links")
+    if weights:
+        arrays = safetensors.numpy.load(
+            safetensors.numpy.save({key: one.copy(order="C") for key, one in weights.arrays.items()})
+        )
+        logits = MEMBERS[name](replace(weights, arrays=arrays)).answer(
+            Scene(new.graph, new.train), new.val.nodes
+        )
+        assert accuracy(logits, new.val.labels) > 0.8
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize("name", ["words", "linear"])
+def test_a_related_earlier_task_makes_up_for_few_labels(name, renamed):
+    earlier, task, new = (
+        shop(150, signal=2),
+        shop(2 if name == "words" else 6, seed=1, signal=2),
+        shop(100, seed=2, signal=2),
+    )
+    earlier, task, new = (
+        replace(one, graph=replace(one.graph, columns={}), names=None) for one in (earlier, task, new)
+    )
+    lesson = Lesson(
+        tuple(f"old {one}" * renamed or one for one in earlier.classes), fit(name, earlier).weights
+    )
+    alone, taught = (
+        accuracy(
+            MEMBERS[name](fit(name, task, lessons).weights).answer(Scene(new.graph), new.train.nodes),
+            new.train.labels,
+        )
+        for lessons in ([], [lesson])
+    )
+    assert taught > alone + 0.08
+
+
+@pytest.mark.parametrize("width", [5, 50])
+def test_ridge_leaves_each_row_out_exactly(width):
+    random = np.random.default_rng(0)
+    x, rows = random.normal(size=(20, width)).astype(np.float32), Labelled(np.arange(20), np.arange(20) % 3)
+    others = rows.of(rows.nodes != 4)
+    expected = np.linalg.solve(
+        x[others.nodes].T @ x[others.nodes] + 2 * np.eye(width), x[others.nodes].T @ one_hot(others.labels, 3)
+    )
+    for trained in (rows, others):
+        np.testing.assert_allclose(
+            ridge.fit(x.__getitem__, trained, rows, 3, 2.0)[1][4], x[4] @ expected, atol=1e-4
+        )
+
+
+def test_neighbours_that_all_disagree_help():
+    random, labels = np.random.default_rng(0), np.arange(400) % 2
+    features = random.normal(size=(400, 8)) + 0.3 * labels[:, None]
+    edges = undirected(2 * random.integers(200, size=(2, 2000)) + [[0], [1]], 400)
+    train, val = (Labelled(nodes, labels[nodes]) for nodes in np.split(np.arange(400), 2))
+    task = TrainingTask(
+        "task",
+        Graph(list(map(str, range(400))), {"x": Modality(features, Source())}, edges),
+        ("a", "b"),
+        train,
+        val,
+    )
+    own, links, votes = (accuracy(fit(name, task).held_out, labels) for name in ("linear", "links", "labels"))
+    assert min(links, votes) > 0.9 > 0.75 > own
+
+
+def test_words_need_no_spaces():
+    kinds = [
+        ["不锈钢保温杯", "陶瓷马克杯", "玻璃水杯"],
+        ["男士运动鞋", "儿童跑步鞋", "真皮凉鞋"],
+        ["หม้อหุงข้าว", "หม้อทอด", "หม้อต้มน้ำ"],
+    ]
+    texts = [f"{start}{name}" for start in ("新款", "特价", "ใหม่") for names in kinds for name in names] + [
+        "茶杯",
+        "拖鞋",
+        "หม้อนึ่ง",
+    ]
+    rows = Labelled(np.arange(27), np.arange(27) // 3 % 3)
+    task = TrainingTask(
+        "task",
+        Graph(list(map(str, range(30))), {}, NO_EDGES, texts=texts),
+        ("a", "b", "c"),
+        rows.of(rows.nodes < 18),
+        rows.of(rows.nodes >= 18),
+    )
+    assert MEMBERS["words"](fit("words", task).weights).answer(Scene(task.graph), np.arange(27, 30)).argmax(
+        axis=1
+    ).tolist() == [0, 1, 2]
+
+
+def test_a_column_is_read_as_shops_write_it():
+    price, brand = (
+        Column.fit("price", ["1,50 €", "2,00 €", "", "1.299,00 €", "n/a"]),
+        Column.fit("brand", ["3M", "Acme", "7"]),
+    )
+    assert (price.mark, brand.knots) == (",", ())
+    np.testing.assert_array_equal(price.ranks(["0,10", "99999999", "", "on request"]), [0, 1, np.nan, np.nan])
+    assert len({*price.hashes(["2,00 €", "EUR 2"])}) == len({*brand.hashes(["ACME ", "acme"])}) == 1
+
+
+class Centres(Member):
+    """A whole new member: the distance to each class's mean."""
+
+    needs = Needs.ROW
+
+    @classmethod
+    def reads(cls, graph):
+        return "x" in graph.modalities
+
+    @classmethod
+    def fit(cls, task, lessons, trained):
+        x, held = task.graph.modalities["x"].features, judged(task)
+        sums, counts = one_hot(trained.labels, 2).T @ x[trained.nodes], np.bincount(trained.labels)[:, None]
+        own = one_hot(held.labels, 2)[..., None]
+        others = (sums - own * x[held.nodes, None]) / (counts - own)
+        return Fit(Weights({"means": sums / counts}), -np.square(x[held.nodes, None] - others).sum(axis=2))
+
+    def answer(self, scene, rows):
+        return -np.square(scene.graph.modalities["x"].features[rows, None] - self.arrays["means"]).sum(axis=2)
+
+
+def test_a_new_member_is_one_class_and_one_entry(tmp_path, monkeypatch):
+    monkeypatch.setitem(MEMBERS, "centres", Centres)
+    task = write_task(tmp_path / "task", widths={"x": 5}, signal=3)
+    run = mscgl.learn(
+        task, tmp_path / "run", settings={"members": ["centres", "labels"]}, address="none", quiet=True
+    )
+    assert run.store.load("task").blend["weights.centres"].min() > 0
+    assert run.predict(task)["prediction"].tolist() == ["c0", "c1"] * 40
