@@ -12,7 +12,10 @@ from mscgl.base.hashing import gaussians
 from mscgl.graphs.edges import as_kinds
 from mscgl.graphs.task import Graph, Labelled, Task
 from mscgl.trainers.blend import Blend, log_softmax, opinions
+from mscgl.trainers.drift import drift
+from mscgl.trainers.familiarity import flattened
 from mscgl.trainers.members.member import NO_LABELS, Needs, Scene
+from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.members.table import member_named
 from mscgl.trainers.metrics import DENSE_CLASSES, Measurement, measure
 from mscgl.trainers.store.weights import Stored
@@ -64,6 +67,8 @@ class Predictor:
             (np.ones(len(outputs), np.float32), (np.arange(len(outputs)), outputs))
         )
         self._lifts = np.exp(self.blend.offsets)
+        summary = self.members.get("summary")
+        self.summary = summary if isinstance(summary, Summary) else None
 
     @property
     def reach(self) -> int:
@@ -119,7 +124,7 @@ class Predictor:
     ) -> Outputs:
         """For those rows, or all. `whole` asks for the probability of every class."""
         rows = np.arange(len(scene.graph.ids)) if rows is None else rows
-        classes, chances, every = [], [], []
+        classes, chances, every, unfamiliar = [], [], [], []
         for part in self.parts(rows):
             outputs = np.exp(log_softmax(self.logits(scene, part)))
             probabilities, standing = outputs @ self._merging, (outputs * self._lifts) @ self._merging
@@ -129,6 +134,9 @@ class Predictor:
                 else np.argsort(-standing, kind="stable")[:, :top]
             )
             classes.append(best.copy())
+            strangeness = self.summary.strangeness(scene, part) if self.summary else np.zeros(len(part))
+            probabilities = flattened(probabilities, strangeness)
+            unfamiliar.append(strangeness >= 1)
             chances.append(np.take_along_axis(probabilities, best, axis=1))
             every += [probabilities] * whole
         has = scene.memoised("has", scene.has)[rows]
@@ -136,7 +144,7 @@ class Predictor:
             np.vstack(classes),
             np.vstack(chances).clip(max=1),
             has,
-            has < 0,
+            np.concatenate(unfamiliar),
             np.vstack(every) if whole else None,
         )
 
@@ -144,13 +152,12 @@ class Predictor:
         """[rows]: those whose confidence held-out rows have shown to be enough for that precision."""
         thresholds = np.array([self.blend.threshold(precision, level) for level in Needs])
         sizes = np.bincount(self.card.outputs, self.card.sizes or None)
-        return (outputs.confidence >= thresholds[outputs.has]) & (
-            sizes[outputs.predicted] >= _FEWEST_EXAMPLES
-        )
+        sure, trained = outputs.confidence >= thresholds[outputs.has], sizes[outputs.predicted]
+        return sure & (trained >= _FEWEST_EXAMPLES) & ~outputs.unfamiliar
 
     def drift(self, scene: Scene, rows: np.ndarray) -> list[str]:
-        """Notes on the inputs that have changed as a whole."""
-        return []
+        """Notes on each column or modality that, in those rows as a whole, is not as it was learned."""
+        return drift(self.summary, scene, rows) if self.summary else []
 
     def doubt(self, precision: float) -> str | None:
         """Why few rows or none may be accepted at that precision, if the cause is not the rows themselves."""

@@ -7,6 +7,7 @@ from mscgl.trainers.members.linear import Linear, Links
 from mscgl.trainers.members.member import Member
 from mscgl.trainers.members.names import Names
 from mscgl.trainers.members.network import Network
+from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.members.words import Words
 
 MEMBERS: dict[str, type[Member]] = {
@@ -16,6 +17,7 @@ MEMBERS: dict[str, type[Member]] = {
     "linear": Linear,
     "links": Links,
     "labels": Labels,
+    "summary": Summary,
     "network": Network,
 }
 

@@ -1,0 +1,181 @@
+"""Choose among tasks by their summaries, which are comparable where their confidences are not.
+
+Each space that tasks share (an encoder's features, the text's n-grams, a column) gives logits for the classes
+of all those tasks. They are averaged, and a task's share is the sum of its classes' probabilities.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+from scipy import sparse
+
+from mscgl.trainers.blend import log_softmax
+from mscgl.trainers.members.member import Scene
+from mscgl.trainers.members.summary import TEXT, Summary
+from mscgl.trainers.moments import discriminants
+from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.tallies import Bayes
+
+_ROWS, _CELLS = 2048, 2**22
+_SIZE_WEIGHT = 0.25
+"""Of the logarithm of a class's size, part of which the tallies have in them already."""
+_COLUMN_WEIGHT = 0.3
+NEAR, FAR, STRAY = 1.0, 0.5, 0.05
+_NEVER = np.float32(-1e30)
+
+Opinions = dict[str, tuple[np.ndarray, np.ndarray]]
+"""By task: whether each row has the input, and [rows, classes] logits."""
+
+
+class _Features:
+    """One modality, of the tasks that encode it alike."""
+
+    column = False
+
+    def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
+        self._name, self.summaries = name, summaries
+        found = discriminants([one.moments(name) for one in summaries.values()])
+        self._gaussians = dict(zip(summaries, found, strict=True))
+        sharpness = [one.weights.spec["sharpness"][name] for one in summaries.values()]
+        self._sharpness = float(np.average(sharpness, 0, [one.sizes.sum() + 1 for one in summaries.values()]))
+
+    def opinions(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> Opinions:
+        found = {}
+        for task in self.summaries.keys() & scenes.keys():
+            summary, scene, gaussians = self.summaries[task], scenes[task], self._gaussians[task]
+            points = summary.frames[self._name].points(scene.graph.modalities[self._name], rows, tamed=False)
+            logs = -gaussians.distances(points) / 2 - gaussians.log_volume
+            found[task] = summary.has(scene, self._name, rows), self._sharpness * logs
+        return found
+
+
+class _Keys:
+    """The text's n-grams, or one column."""
+
+    def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
+        self._name, self.summaries, self.column = name, summaries, name != TEXT
+        classes = [len(one.sizes) for one in summaries.values()]
+        self._bayes = Bayes([one.tallies[name] for one in summaries.values()], classes)
+        self._ends = np.cumsum(classes)
+
+    def opinions(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> Opinions:
+        """Tasks may read a row's text from different columns, but mostly do not."""
+        found, read = {}, {}
+        for (task, summary), end in zip(self.summaries.items(), self._ends, strict=True):
+            if task in scenes:
+                if (content := summary.content(scenes[task], self._name, rows)) not in read:
+                    keys = summary.keys(scenes[task], self._name, rows)
+                    read[content] = (
+                        np.bincount(keys.rows, minlength=len(rows)) > 0,
+                        self._bayes.logits(keys, len(rows)),
+                    )
+                has, logits = read[content]
+                found[task] = has, logits[:, end - len(summary.sizes) : end]
+        return found
+
+
+class Router:
+    """Built once for all the tasks of a commit. Threads may share it."""
+
+    def __init__(self, tasks: Mapping[str, Predictor]) -> None:
+        self._summaries = {name: task.summary for name, task in tasks.items() if task.summary}
+        self.unable = {
+            name: "it has no summary, as with release 0.1 or --preset paper; --relearn gives it one"
+            for name in tasks
+            if name not in self._summaries
+        }
+        """The tasks that cannot take part, and why."""
+        features: dict[tuple[str, Hashable], dict[str, Summary]] = defaultdict(dict)
+        keys: dict[str, dict[str, Summary]] = defaultdict(dict)
+        for task, summary in self._summaries.items():
+            for name in summary.frames:
+                record = tasks[task].card.inputs[name]
+                features[name, (record.source.encoder, record.source.revision, record.width)][task] = summary
+            for name in summary.tallies:
+                keys[name][task] = summary
+        spaces: list[_Features | _Keys] = [_Features(name, some) for (name, _), some in features.items()]
+        spaces += [_Keys(name, some) for name, some in keys.items()]
+        self._spaces = sorted(spaces, key=lambda space: -len(space.summaries))
+
+    def shares(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
+        """[rows, scenes]: the probability that each row belongs to each task, from itself and its links.
+
+        Each task has its own scene of the same rows, which old rows of that task may follow. A task gets 0
+        for a row that has none of its inputs, unless the row has no task's.
+        """
+        if len(scenes) == 1:
+            return np.ones((len(rows), 1))
+        if not any(scene.graph.edges.size for scene in scenes.values()):
+            return np.exp(self._own(scenes, rows))
+        first = next(iter(scenes.values()))
+        links, old, known, logs = first.memoised((self, *scenes), lambda: _surroundings(scenes))
+        near = np.union1d(rows, links[rows].indices)
+        needed = np.union1d(near, links[near].indices)
+        if len(needed := needed[np.isnan(logs[needed, 0])]):
+            logs[needed] = self._own(scenes, needed)
+
+        def around(nodes: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
+            """The mean of what the neighbours say, of which none can rule a task out."""
+            total = links[nodes] @ np.log(beliefs + STRAY) + old[nodes] * np.log1p(1 / STRAY)
+            return total / (np.diff(links.indptr)[nodes] + old[nodes].sum(axis=1)).clip(1)[:, None]
+
+        beliefs = np.exp(np.nan_to_num(logs))
+        beliefs[near] = np.exp(log_softmax(logs[near] + FAR * around(near, beliefs)))
+        labelled = known.any(axis=1)
+        beliefs[labelled] = known[labelled] / known[labelled].sum(axis=1, keepdims=True)
+        return np.exp(log_softmax(logs[rows] + NEAR * around(rows, beliefs)))
+
+    def _own(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
+        """The logarithms of the shares, from the rows' own inputs."""
+        step = max(1, min(_ROWS, _CELLS // sum(len(self._summaries[task].sizes) for task in scenes)))
+        parts = (self._part(scenes, rows[start : start + step]) for start in range(0, len(rows), step))
+        return np.vstack([np.empty((0, len(scenes))), *parts])
+
+    def _part(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
+        """A space that only some tasks have divides among those what the wider spaces leave them."""
+        sizes = [self._summaries[task].sizes for task in scenes]
+        owners = np.repeat(np.arange(len(scenes)), list(map(len, sizes)))
+        starts, found = np.searchsorted(owners, np.arange(len(scenes))), []
+        for space in self._spaces:
+            has, logits = np.zeros((len(rows), len(scenes)), bool), np.zeros((len(rows), len(owners)))
+            opinions = space.opinions(scenes, rows)
+            for place, task in enumerate(scenes):
+                if task in opinions:
+                    has[:, place], logits[:, owners == place] = opinions[task]
+            found.append((space.column, has, logits))
+        voices = sum(has.sum(axis=1, keepdims=True) > 1 for column, has, _ in found if not column)
+        offered = np.any([has for _, has, _ in found], axis=0)
+        offered |= ~offered.any(axis=1, keepdims=True)
+        total = np.where(offered[:, owners], _SIZE_WEIGHT * np.log(np.concatenate(sizes) + 0.5), _NEVER)
+        for column, has, logits in found:
+            logits *= _COLUMN_WEIGHT if column else 1 / np.maximum(voices, 1)
+            inside = has[:, owners]
+            before, after = (_log_sum(np.where(inside, one, _NEVER)) for one in (total, total + logits))
+            total += np.where(inside, logits - after + before, 0)
+        return log_softmax(np.logaddexp.reduceat(total, starts, axis=1))
+
+
+def _log_sum(logits: np.ndarray) -> np.ndarray:
+    highest = logits.max(axis=1, keepdims=True)
+    return highest + np.log(np.exp(logits - highest).sum(axis=1, keepdims=True))
+
+
+def _surroundings(scenes: Mapping[str, Scene]) -> tuple[sparse.csr_array, np.ndarray, np.ndarray, np.ndarray]:
+    """For the rows that all the scenes begin with: their links, and three [rows, scenes] arrays.
+
+    They hold the number of links to each task's old rows, whether a task knows the row's label, and room for
+    what each row says of itself.
+    """
+    ids = [scene.graph.ids for scene in scenes.values()]
+    common = next(
+        (at for at, one in enumerate(zip(*ids, strict=False)) if len(set(one)) > 1), min(map(len, ids))
+    )
+    links = sparse.csr_array((common, common), dtype=np.float32)
+    old, known = np.zeros((2, common, len(scenes)), np.float32)
+    for place, scene in enumerate(scenes.values()):
+        own = scene.adjacency()[:common]
+        links = links.maximum(own[:, :common])
+        old[:, place] = own[:, common:].sum(axis=1)
+        known[scene.known.nodes[scene.known.nodes < common], place] = 1
+    return links, old, known, np.full((common, len(scenes)), np.nan)
