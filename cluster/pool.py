@@ -11,12 +11,10 @@ from ray.tune.experiment import Trial
 
 from mscgl.base.errors import MscglError
 from mscgl.base.problems import count
-from mscgl.cluster.resources import concurrency, request_for, waited_in_vain
+from mscgl.cluster.resources import CAPACITY_SECONDS, concurrency, request_for, waited_in_vain
 from mscgl.cluster.worker import Envelope, ready
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Schedule, deliver
-
-_CAPACITY_REFRESH_SECONDS = 2
 
 
 @dataclass
@@ -55,15 +53,21 @@ class Pool:
     def over(self) -> bool:
         return self.error is not None or self.schedule.finished
 
+    def take_jobs(self) -> int:
+        """Ask the schedule for as many as there is room for, and say how many that is."""
+        room, asked = self._concurrency() - len(self._active), time.monotonic()
+        with self._catching():
+            while len(self._waiting) < room and (job := self.schedule.next_job()) is not None:
+                self._waiting.append(_Attempt(job))
+                self._last_work = asked
+        self._last_work += time.monotonic() - asked  # the schedule's own work is no waiting
+        return room
+
     def new_trial(self, trial_id: str) -> Envelope | None:
         """A job for an idle worker, or the start of one more worker if jobs are waiting, or nothing."""
         if self.heir is not None:
             return None
-        room = self._concurrency() - len(self._active)
-        with self._catching():
-            while len(self._waiting) < room and (job := self.schedule.next_job()) is not None:
-                self._waiting.append(_Attempt(job))
-                self._last_work = time.monotonic()
+        room = self.take_jobs()
         if self._waiting and self.idle and self.error is None:
             attempt, self.heir = self._waiting.popleft(), trial_id
             self._active[trial_id] = attempt, Envelope(attempt.job)
@@ -122,7 +126,7 @@ class Pool:
         return attempt
 
     def _concurrency(self) -> int:
-        if time.monotonic() - self._limit_time > _CAPACITY_REFRESH_SECONDS:
+        if time.monotonic() - self._limit_time > CAPACITY_SECONDS:
             self._limit, self._limit_time = concurrency(self.settings, self.request), time.monotonic()
         return self._limit
 

@@ -5,10 +5,17 @@ from dataclasses import dataclass
 import ray
 import yaml
 
+from mscgl.base.devices import gpu_memory
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.problems import count
 from mscgl.cluster.runtime import is_local, launcher_file
 from mscgl.search.resources import ResourceSettings
+
+CAPACITY_SECONDS = 2
+"""How long a count of the workers is taken to hold."""
+_GPU_SHARES = (0.25, 0.5, 1)
+"""A trial's kernels are small, so by default several trials share a GPU."""
+_ASKING_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -37,11 +44,32 @@ def request_for(settings: ResourceSettings) -> Request:
     """The request that the settings make of this cluster. One that a private Ray cannot meet is refused."""
     gpus = settings.gpus_per_trial
     if gpus is None:
-        gpus = 1 if any(machine.get("GPU") for machine in [*_machines(), *_launchable()]) else 0
+        gpus = _GPU_SHARES[0] if any(machine.get("GPU") for machine in [*_machines(), *_launchable()]) else 0
     request = Request(settings.cpus_per_trial, gpus)
     if is_local() and not request.capacity():
         raise InputError(_unmet(request))
     return request
+
+
+def fitted_to_gpus(settings: ResourceSettings, need: float) -> ResourceSettings:
+    """Unless the user chose, the least share of a GPU that holds `need` bytes, and none if no GPU can."""
+    if settings.gpus_per_trial is not None or not any(machine.get("GPU") for machine in _machines()):
+        return settings
+    cards = gpu_memory() if is_local() else _ask_a_worker()
+    if cards is None:
+        return settings
+    share = next((share for share in _GPU_SHARES if share * min(cards, default=0) >= need), 0)
+    return settings.model_copy(update={"gpus_per_trial": share})
+
+
+def _ask_a_worker() -> list[int] | None:
+    """The GPUs that torch can use there, or None if no worker answers."""
+    answer = ray.remote(num_cpus=0, num_gpus=_GPU_SHARES[0])(gpu_memory).remote()
+    try:
+        return ray.get(answer, timeout=_ASKING_SECONDS)
+    except ray.exceptions.RayError:
+        ray.cancel(answer)
+        return None
 
 
 def concurrency(settings: ResourceSettings, request: Request) -> int:
@@ -52,8 +80,9 @@ def concurrency(settings: ResourceSettings, request: Request) -> int:
     return settings.workers or capacity + 1
 
 
-def describe(settings: ResourceSettings, request: Request) -> str:
+def describe(settings: ResourceSettings) -> str:
     """Where trials will run, in words."""
+    request = request_for(settings)
     where = "this machine" if is_local() else f"a cluster of {count(len(_machines()), 'machine')} so far"
     workers = min(settings.workers or request.capacity(), request.capacity())
     return f"{where}: {count(workers, 'worker')}, with {request} each"

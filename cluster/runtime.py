@@ -3,14 +3,19 @@
 import contextlib
 import logging
 import os
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants, utils, worker
+from ray._common.utils import get_default_system_temp_dir
+from ray._private import node, ray_constants, utils, worker
 from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 
+from mscgl.base.devices import gpu_memory
 from mscgl.base.errors import InputError, MscglError
 
 # Even with usage statistics off, a new Ray head asks three cloud metadata addresses which cloud it is on.
@@ -23,8 +28,19 @@ _SEALED = {
     "no_proxy": "",
     "NO_PROXY": None,
 }
-# Ray would start a process for each core in advance, of no use to workers with an environment of their own.
-_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+# Ray would start a process for each core in advance, and gather figures that nothing here reads.
+_LEAN = {
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+    "RAY_enable_metrics_collection": "0",
+    "RAY_task_events_report_interval_ms": "0",
+}
+_UNNEEDED = ("start_api_server", "start_monitor", "start_log_monitor")
+"""The dashboard's, the autoscaler's and the log's processes, which `ray.init` has no option to leave out."""
+_NICENESS = "RAY_worker_niceness"
+"""At Ray's default of 15, a search nearly stops beside any busy program."""
+_LONGEST_TEMP = 30
+"""Ray's sockets lie 70 bytes below the temporary folder, and a socket's path may have about 100."""
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
 _WORKER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
@@ -45,19 +61,20 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         return
     head = utils.read_ray_address() if launcher_file().exists() else None
     address = address or os.environ.get("RAY_ADDRESS") or head or "local"
-    printing = worker._worker_logs_enabled
-    try:
-        worker._worker_logs_enabled = False  # `log_to_driver` leaves the raylet's reports of dead workers on
+    with contextlib.ExitStack() as stack:
+        # `log_to_driver` leaves the raylet's reports of dead workers on.
+        stack.enter_context(patch.object(worker, "_worker_logs_enabled", False))
         _own_ray = address == "local"
-        if _own_ray:
-            _start()
-        else:
-            _join(address)
-        yield
-    finally:
-        _own_ray = False
-        ray.shutdown(wait_for_processes=True)
-        worker._worker_logs_enabled = printing
+        try:
+            with _keeping_to_itself():
+                if _own_ray:
+                    _start(stack.enter_context(_short_temp()))
+                else:
+                    _join(address)
+            yield
+        finally:
+            _own_ray = False
+            ray.shutdown(wait_for_processes=True)
 
 
 def launcher_file() -> Path:
@@ -89,23 +106,44 @@ def environment(values: Mapping[str, str | None]) -> Iterator[None]:
         apply(before)
 
 
-def _start() -> None:
-    # Workers inherit the sealed environment, and need the user's proxy back to reach the model hub.
-    proxies = {
-        name: os.environ.get(name, os.environ.get(name.swapcase(), ""))
-        for name in ("http_proxy", "no_proxy", "NO_PROXY")
-    }
+@contextlib.contextmanager
+def _keeping_to_itself() -> Iterator[None]:
+    """Ray would take SIGTERM for a crash and dump the stack, and under `uv run` upload the working folder."""
+    with (
+        patch.object(utils, "set_sigterm_handler"),
+        patch.multiple(
+            ray_constants, RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False
+        ),
+        environment({"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _short_temp() -> Iterator[str]:
+    """The user's temporary folder, by way of a link if its path is too long."""
+    folder = Path(get_default_system_temp_dir() or "/tmp").absolute()
+    if sys.platform == "win32" or len(bytes(folder)) <= _LONGEST_TEMP:
+        yield str(folder)
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        Path(short, "t").symlink_to(folder)
+        yield f"{short}/t"
+
+
+def _start(temp: str) -> None:
     with _no_stderr():  # on first use Ray makes a token, and logs that from C++
         ensure_token_if_auth_enabled()
-    clusters_allowed = ray_constants.ENABLE_RAY_CLUSTER
-    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable once, when it was imported
-    try:
-        with environment(_SEALED | _NO_SPARE_WORKERS):
-            ray.init(
-                "local", include_dashboard=False, runtime_env={"env_vars": proxies | _WORKER_HEAP}, **_QUIET
-            )
-    finally:
-        ray_constants.ENABLE_RAY_CLUSTER = clusters_allowed
+    own = {"RAY_TMPDIR": temp, _NICENESS: os.environ.get(_NICENESS, "0")}
+    with (
+        environment(_SEALED | _LEAN | _WORKER_HEAP | own),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Ray read the variable on import
+        patch.multiple(node.Node, **dict.fromkeys(_UNNEEDED, lambda *_, **__: None)),
+        patch.object(utils, "get_dashboard_dependency_error", ImportError),  # as in Ray's minimal install
+    ):
+        # Ray would also count GPUs that torch cannot use.
+        ray.init("local", num_gpus=len(gpu_memory()), include_dashboard=False, **_QUIET)
 
 
 @contextlib.contextmanager

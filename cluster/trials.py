@@ -1,16 +1,17 @@
 """Run a schedule on Ray Tune: its jobs come from a Tune searcher, and a Tune scheduler stops them."""
 
-import contextlib
 import tempfile
 import textwrap
 import warnings
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from ray import tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
@@ -42,12 +43,22 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
     if schedule.finished:
         return
     pool = Pool(schedule, settings)
+    with threads(1):  # the cores are the workers'
+        pool.take_jobs()  # a schedule may finish without any
+        if not pool.over:
+            _tune(pool)
+    if pool.error:
+        raise pool.error
+
+
+def _tune(pool: Pool) -> None:
     with (
         tempfile.TemporaryDirectory() as scratch,
         environment(TUNE_ENVIRONMENT),
-        threads(1),  # the cores are the workers'
         warnings.catch_warnings(),
         _surviving_any_death(),
+        # At the end Tune would write every trial as JSON, which takes a quarter of the driver's time.
+        patch.object(TuneController, "_get_trial_checkpoints", lambda _: {}),
     ):
         warnings.filterwarnings("ignore", module="ray")
         tune.Tuner(
@@ -61,8 +72,6 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
             ),
             run_config=tune.RunConfig(name="mscgl", storage_path=scratch, verbose=0, callbacks=[_Silence()]),
         ).fit()
-    if pool.error:
-        raise pool.error
 
 
 class ScheduleSearcher(Searcher):
@@ -125,8 +134,7 @@ class _Silence(TrialProgressCallback):
         pass
 
 
-@contextlib.contextmanager
-def _surviving_any_death() -> Iterator[None]:
+def _surviving_any_death() -> AbstractContextManager:
     """Make each error that Tune does not expect the death of one actor, and not the end of the experiment.
 
     Ray's memory monitor gives such an error when it kills an actor.
@@ -139,8 +147,4 @@ def _surviving_any_death() -> Iterator[None]:
             exception = RayActorError(error_msg=cause)
         original(self, tracked_actor_task, exception)
 
-    RayActorManager._actor_task_failed = task_failed  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        RayActorManager._actor_task_failed = original  # type: ignore[method-assign]
+    return patch.object(RayActorManager, "_actor_task_failed", task_failed)

@@ -8,7 +8,9 @@ import ray
 import torch
 from ray import tune
 
-from mscgl.search.schedule import advance
+from mscgl.base.devices import usable_device
+from mscgl.search.schedule import Failure, advance
+from mscgl.trainers.threads import pin_threads
 
 
 class Envelope:
@@ -38,11 +40,16 @@ class Worker(tune.Trainable):
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        torch.set_num_threads(new_config["threads"])
-        device = torch.device("cuda" if ray.get_gpu_ids() else "cpu")
+        pin_threads(new_config["threads"])
+        self._device = torch.device(usable_device(bool(ray.get_gpu_ids())))
         # Called lazily, so that an error in starting the job is a report like any other.
-        self._reports = itertools.chain.from_iterable(map(new_config["job"].take(), [device]))
+        self._reports = itertools.chain.from_iterable(map(new_config["job"].take(), [self._device]))
+        torch.cuda.empty_cache()  # what the last job held, for the other trials on this GPU
         return True
 
     def step(self) -> dict[str, Any]:
-        return {"report": Envelope(advance(self._reports))}
+        report = advance(self._reports)
+        if isinstance(report, Failure) and self._device.type == "cuda":
+            # After some errors every later CUDA call fails. Then so does this, and Tune replaces the process.
+            torch.cuda.synchronize()
+        return {"report": Envelope(report)}

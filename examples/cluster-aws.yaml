@@ -60,6 +60,11 @@ rsync_filter: [.head-only]
 setup_commands:
   - python3 -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mscgl needs Python 3.11 or later")'
   - python3 -c 'import ensurepip' || (sudo -n apt-get update && sudo -n apt-get install -y python3-venv)
+  # On a GPU, Triton compiles its launcher as it runs. Without these, torch's slower operations are used.
+  - >-
+    ! command -v nvidia-smi || { command -v gcc && command -v python3-config; } ||
+    { sudo -n apt-get update && sudo -n apt-get install -y gcc libc6-dev python3-dev; } ||
+    echo 'Install gcc and python3-dev for the quickest GPU kernels'
   - test -x ~/mscgl-venv/bin/pip || python3 -m venv ~/mscgl-venv
   - ~/mscgl-venv/bin/pip install --constraint ~/mscgl-source/constraints.txt --editable ~/mscgl-source
   # `ray submit` runs the login shell's `python`.
@@ -74,9 +79,9 @@ head_setup_commands:
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n 65536 2>/dev/null; ray start --head --port=6379
+    ulimit -n 65536 2>/dev/null; RAY_worker_niceness=0 ray start --head --port=6379
     --dashboard-host=127.0.0.1 --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
 
 worker_start_ray_commands:
   - ray stop
-  - ulimit -n 65536 2>/dev/null; ray start --address="$RAY_HEAD_IP:6379" --disable-usage-stats
+  - ulimit -n 65536 2>/dev/null; RAY_worker_niceness=0 ray start --address="$RAY_HEAD_IP:6379" --disable-usage-stats

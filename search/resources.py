@@ -9,11 +9,11 @@ class ResourceSettings(Settings):
     """Workers and devices."""
 
     workers: int | None = Field(None, ge=1)
-    """Trials at once. Empty: as many as fit. With 1, a seed gives the same predictions each time."""
+    """Trials at once. Empty: as many as fit. With 1, on a CPU, a seed repeats its predictions."""
     cpus_per_trial: int = Field(1, ge=1)
     """Cores, and so threads, for each trial."""
     gpus_per_trial: float | None = Field(None, ge=0)
-    """A whole number, or a fraction to put several trials on a GPU. Empty: 1 if Ray has GPUs, else 0."""
+    """A whole number, or a fraction to put several trials on a GPU. Empty: up to four, as they fit."""
     wait_seconds: float = Field(600, gt=0)
     """How long to wait for a machine that can run a trial, before giving up."""
     retries: int = Field(3, ge=0)

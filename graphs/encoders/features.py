@@ -18,7 +18,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, content_key
 from mscgl.graphs.arrays import as_floats, zeros
 from mscgl.graphs.encoders.cache import FeatureCache, feature_space
-from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.encoders.sources import source_for
 from mscgl.graphs.pictures import PictureError, read_picture
 from mscgl.graphs.raw import KINDS, Items, Kind, RawGraph, RawTask, text_items
@@ -163,6 +163,9 @@ def encode_items(
 
     Without `cache`, the feature cache is neither read nor written.
     """
+    missing = items.missing if b"" in items.keys else None
+    if source.encoder == NO_ENCODER:
+        return Modality(np.zeros((len(items.keys), 0), np.float16), source, missing, items.hashes)
     rows = defaultdict(list)
     for row, key in enumerate(items.keys):
         rows[key].append(row)
@@ -177,9 +180,7 @@ def encode_items(
     for keys, block in chain([first] if first else [], blocks):
         places = [rows[key] for key in keys]
         features[list(chain(*places))] = block.repeat([len(some) for some in places], axis=0)
-    hashes = np.frombuffer(b"".join(key[:8] or bytes(8) for key in items.keys), "<u8")
-    missing = items.missing
-    return Modality(features, source, missing if missing.any() else None, hashes)
+    return Modality(features, source, missing, items.hashes)
 
 
 def _blocks(

@@ -14,6 +14,8 @@ NORMALIZE = "normalize"
 """Among `Source.layers`, scaling to length 1. The others are the folders of dense layers."""
 _WANTED = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 """Configuration, vocabulary and weights. Neither code nor pickles are ever fetched."""
+COPIES: dict[Source, Source] = {}
+"""On a cluster's worker, the encoders that were sent to it."""
 
 
 def pin(name: str, owner: str | None = None) -> Source:
@@ -39,6 +41,7 @@ def in_folder(source: Source, folder: Path) -> Source:
 
 def encoder_folder(source: Source) -> Path:
     """The files of exactly this version."""
+    source = COPIES.get(source, source)
     assert source.encoder is not None
     folder = Path(source.encoder)
     if not folder.is_absolute():

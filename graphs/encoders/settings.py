@@ -8,6 +8,7 @@ from pydantic import Field
 from mscgl.base.settings import Settings
 
 NO_ENCODER = "none"
+"""In place of an encoder's name: the column gets no features, though a text's words are still read."""
 
 
 class EncoderSettings(Settings):

@@ -7,7 +7,7 @@ from typing import Any
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.encoders.files import NORMALIZE, encoder_file, in_folder, pin
-from mscgl.graphs.encoders.settings import EncoderSettings
+from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.task import Source
 
 OWN_POOLING = "model"
@@ -28,6 +28,8 @@ _E5 = re.compile(r"\be5-(small|base|large)(?!.*instruct)", re.IGNORECASE)
 
 def source_for(kind: str, settings: EncoderSettings) -> Source:
     """The configured encoder, pinned to its present version."""
+    if getattr(settings, kind) == NO_ENCODER:
+        return Source(encoder=NO_ENCODER)
     if kind != "text":
         return pin(settings.image, owner="timm")
     pinned = pin(settings.text)

@@ -19,3 +19,11 @@ def _cuda_works() -> bool:
             return torch.cuda.is_available() and torch.ones(1, device="cuda").add(1).item() == 2
     except RuntimeError:
         return False
+
+
+def gpu_memory() -> list[int]:
+    """The bytes of each GPU that this process can use."""
+    import torch
+
+    cards = range(torch.cuda.device_count() if _cuda_works() else 0)
+    return [torch.cuda.get_device_properties(card).total_memory for card in cards]

@@ -1,6 +1,8 @@
 """The command line. Commands import what they need when they run, so `--help` answers at once."""
 
+import signal
 import sys
+import threading
 
 import typer
 
@@ -23,8 +25,24 @@ app.add_typer(multitask.app, name="multitask")
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A fault in the input ends it with status 2, any other known failure with 1."""
+    terminated = False
+
+    def terminate(*_: object) -> None:
+        """SIGTERM ends a command as Ctrl-C does, but for the status."""
+        nonlocal terminated
+        if not terminated:
+            terminated = True
+            raise KeyboardInterrupt
+
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, terminate) if in_main_thread else None
     try:
         app(arguments, prog_name="mscgl")
     except (MscglError, OSError) as error:
         print(printable(str(error)), file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)
+        if terminated:
+            sys.exit(128 + signal.SIGTERM)

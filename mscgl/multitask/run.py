@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.problems import count
@@ -136,8 +137,7 @@ class Run:
             else:
                 stack.callback(torch.set_num_threads, torch.get_num_threads())
                 torch.set_num_threads(resources.cpus_per_trial)
-                on_gpu = resources.gpus_per_trial != 0 and torch.cuda.is_available()
-                run_inline(queue, torch.device("cuda" if on_gpu else "cpu"))
+                run_inline(queue, torch.device(usable_device(resources.gpus_per_trial != 0)))
         queue.raise_failures()
 
     def _description(self, parameters: Mapping[str, Any]) -> Description:

@@ -115,16 +115,13 @@ class Experiment:
     ) -> Iterator[tuple[Callable[[], Splits], ResourceSettings]]:
         """Ray, the tasks within its workers' reach, and as many workers as the memory holds."""
         from mscgl.cluster.encoding import encoding_mapper
-        from mscgl.cluster.resources import describe, request_for
-        from mscgl.cluster.runtime import is_local, ray_session
+        from mscgl.cluster.resources import describe
+        from mscgl.cluster.runtime import ray_session
         from mscgl.cluster.sharing import share
 
         with ray_session(address):
-            resources = self.settings.resources
-            request = request_for(resources)
-            if is_local():
-                resources = Plan.of(self.tasks, self.settings).resources(request.capacity())
-            terminal.say(f"Running on {describe(resources, request)}.")
+            resources = Plan.of(self.tasks, self.settings).resources()
+            terminal.say(f"Running on {describe(resources)}.")
             for task in self.tasks:
                 for note in task.notes:
                     terminal.say(f"  {task.name}: {note}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mscgl.base.configuration import flatten
+from mscgl.base.devices import usable_device
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_task, release_encoders
@@ -122,28 +123,23 @@ class Learning:
         from mscgl.trainers.threads import all_threads
 
         resources = self.settings.resources
-        device = torch.device(
-            "cuda" if resources.gpus_per_trial != 0 and torch.cuda.is_available() else "cpu"
-        )
+        device = torch.device(usable_device(resources.gpus_per_trial != 0))
         search = self._search("this process", self.store, map)
         with all_threads(resources.cpus_per_trial):
             run_inline(search, device)
 
     def _learn_on_ray(self, address: str | None) -> None:
         from mscgl.cluster.encoding import encoding_mapper
-        from mscgl.cluster.resources import describe, request_for
-        from mscgl.cluster.runtime import is_local, ray_session
+        from mscgl.cluster.resources import describe
+        from mscgl.cluster.runtime import ray_session
         from mscgl.cluster.sharing import share
         from mscgl.cluster.store_actor import store_actor
         from mscgl.cluster.trials import run_on_tune
         from mscgl.trainers.threads import all_threads
 
         with ray_session(address), store_actor(self.store.folder) as store:
-            request = request_for(self.settings.resources)
-            resources = self.plan.resources(request.capacity()) if is_local() else self.settings.resources
-            search = self._search(
-                describe(resources, request), store, encoding_mapper(resources), share=share
-            )
+            resources = self.plan.resources()
+            search = self._search(describe(resources), store, encoding_mapper(resources), share=share)
             with all_threads(1):
                 run_on_tune(search, resources)
 

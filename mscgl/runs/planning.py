@@ -56,12 +56,18 @@ class Plan:
             task = replace(task, graph=replace(task.graph, modalities=modalities))
         return Assignment(task, raw.fingerprint, sampled, raw.own_ids, origin)
 
-    def resources(self, capacity: int) -> ResourceSettings:
-        """For one machine with the cores for `capacity` trials: no more workers than its memory holds."""
+    def resources(self) -> ResourceSettings:
+        """For the Ray that is up: no more workers than a GPU's memory holds, or a private Ray's machine's."""
+        from mscgl.cluster.resources import fitted_to_gpus, request_for
+        from mscgl.cluster.runtime import is_local
+
         largest = max(footprint.bytes for footprint in self.footprints.values())
+        resources = fitted_to_gpus(self.settings.resources, largest)
+        if not is_local():
+            return resources
+        capacity = request_for(resources).capacity()
         fitting = max(1, int(_WORKERS_SHARE * machine_memory(self.settings.scale) // largest))
-        workers = min(self.settings.resources.workers or capacity, capacity, fitting)
-        return self.settings.resources.model_copy(update={"workers": workers})
+        return resources.model_copy(update={"workers": min(resources.workers or capacity, capacity, fitting)})
 
     def lines(self, devices: str) -> list[str]:
         """The plan in words."""

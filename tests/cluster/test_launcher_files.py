@@ -35,7 +35,7 @@ def test_the_cloud_example_installs_and_guards_as_the_tested_file_does():
     assert "--dashboard-host=127.0.0.1 --disable-usage-stats" in cloud["head_start_ray_commands"][-1]
 
 
-@pytest.mark.parametrize(("name", "gpus"), [(BY_SSH, 0), (CLOUD, 1)])
+@pytest.mark.parametrize(("name", "gpus"), [(BY_SSH, 0), (CLOUD, 0.25)])
 def test_trials_ask_for_gpus_that_the_autoscaler_has_yet_to_start(name, gpus, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(runtime, "_own_ray", False)

@@ -81,6 +81,7 @@ class Learn(Command):
             arguments += ["--set", value]
         places = {"MSCGL_CACHE": str(cache or setting.cache), "HOME": str(setting.home), "RAY_ADDRESS": ""}
         variables = os.environ | places | traps.environment | (environment or {})
+        variables.pop("RAY_worker_niceness", None)
         command = [*enter, sys.executable, "-m", "mscgl", *arguments, *more]
         super().__init__(command, traps.folder / "output", variables)
 
@@ -98,6 +99,10 @@ class Learn(Command):
     def kill(self):
         self.process.kill()
         self.ends_with(-signal.SIGKILL)
+
+    def terminate(self):
+        os.killpg(self.process.pid, signal.SIGTERM)  # as systemd and `timeout` do
+        assert "SIGTERM" not in self.ends_with(128 + signal.SIGTERM)
 
     def press_ctrl_c(self):
         os.killpg(self.process.pid, signal.SIGINT)  # a terminal signals the whole foreground group

@@ -56,20 +56,21 @@ def unbroken(setting, tmp_path_factory):
     Where namespaces can be made it runs in one, behind a proxy.
     """
     folder = tmp_path_factory.mktemp("unbroken")
-    seen = SimpleNamespace(run=folder / "run", proxies=PROXIES, folder=folder)
+    seen = SimpleNamespace(run=folder / "run", folder=folder, temporary=folder / ("long" * 20))
+    seen.temporary.mkdir()
     traps = Traps(folder / "traps", trial=[TRIALS + 1], retrain=[1])
     (traps.folder / "contacts").touch()
-    dump = "import json, os; json.dump(dict(os.environ), open({!r}, 'w'))"
-    traps.release("retrain", 1, dump.format(str(folder / "worker.json")))
+    traps.release("retrain", 1, f"import os; print(os.nice(0), file=open({str(folder / 'niceness')!r}, 'w'))")
+    environment = {"TMPDIR": str(seen.temporary)}
     with contextlib.ExitStack() as stack:
-        options = {}
-        if can_make_namespaces():
-            machine = stack.enter_context(Namespace())
+        machine = stack.enter_context(Namespace()) if can_make_namespaces() else None
+        options = {"environment": environment}
+        if machine:
             machine.shell(OFFICE_NETWORK)
-            options = {"enter": machine.enter, "environment": PROXIES}
+            options = {"enter": machine.enter, "environment": environment | PROXIES}
         learn = stack.enter_context(Learn(setting, seen.run, traps, **options))
         learn.reaches("trial", TRIALS + 1)
-        seen.ports = machine.listening() if options else None
+        seen.ports = machine.listening() if machine else None
         seen.predictions = predictions(setting, seen.run)
         second = [sys.executable, "-m", "mscgl", "learn", setting.stream, "--out", seen.run]
         seen.second_learn = subprocess.run(second, capture_output=True, text=True)

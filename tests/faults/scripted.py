@@ -1,10 +1,15 @@
 """Jobs that say where they ran, and a schedule of them. Workers import this."""
 
+import gc
 import importlib
 import os
 import signal
 from collections import deque
 
+import torch
+
+from mscgl.base.errors import InputError
+from mscgl.cluster.worker import Worker
 from tests.faults.traps import wait_for
 
 
@@ -20,6 +25,29 @@ def die(log, device):
     with log.open("a") as file:
         file.write("attempt\n")
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def spoil_the_gpu(log, device):
+    """Leaves its process as a device-side assertion does, where every later CUDA call fails."""
+
+    def fail():
+        raise RuntimeError("CUDA error: device-side assert triggered")
+
+    with log.open("a") as file:
+        file.write(f"{os.getpid()}\n")
+    worker = next(one for one in gc.get_objects() if type(one) is Worker)
+    worker._device, torch.cuda.synchronize = torch.device("cuda"), fail
+    fail()
+
+
+def die_once(folder, item):
+    """Item 3 kills its process the first time, and item 50 is refused."""
+    if item == 3 and not (folder / "died").exists():
+        (folder / "died").touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    if item == 50:
+        raise InputError("item 50 is bad")
+    return item * item
 
 
 class NotInstalled:

@@ -1,11 +1,12 @@
 """What a private Ray promises. That it leaves no process and shows no log is checked at every run's end."""
 
 import ipaddress
-import json
 import os
 
 import pytest
 import ray
+from ray._private.runtime_env import uv_runtime_env_hook
+from ray._private.worker import _maybe_modify_runtime_env
 
 from mscgl.base.errors import InputError
 from mscgl.cluster import runtime
@@ -52,10 +53,12 @@ def test_no_metadata_address_is_asked_directly_or_through_the_proxy(unbroken):
     ] == []
 
 
-def test_workers_get_the_users_proxy_back(unbroken):
-    skip_without_namespaces()
-    variables = json.loads((unbroken.folder / "worker.json").read_text())
-    assert {name: variables.get(name) for name in unbroken.proxies} == unbroken.proxies
+def test_workers_are_no_nicer_than_the_command(unbroken):
+    assert int((unbroken.folder / "niceness").read_text()) == os.nice(0)
+
+
+def test_ray_keeps_its_files_in_a_long_temporary_folder(unbroken):
+    assert list(unbroken.temporary.glob("ray/session_*/logs/raylet.out"))
 
 
 @pytest.fixture
@@ -94,6 +97,18 @@ def test_only_a_running_head_of_ray_up_is_joined_unasked(inits, tmp_path, launch
         (tmp_path / "ray" / "ray_current_cluster").write_text("head:6379")
     with runtime.ray_session():
         assert [call[0] for call in inits] == [address]
+
+
+def test_under_uv_run_the_working_folder_is_not_uploaded(inits, monkeypatch):
+    monkeypatch.setattr(uv_runtime_env_hook, "_get_uv_run_cmdline", lambda: ["uv", "run", "mscgl", "learn"])
+    monkeypatch.setattr(uv_runtime_env_hook, "hook", lambda _: {"working_dir": "."})
+    found = []
+    monkeypatch.setattr(ray, "init", lambda *_, **__: found.append(_maybe_modify_runtime_env({}, False)))
+    ray.init()
+    for address in ("local", "head:6379"):
+        with runtime.ray_session(address):
+            pass
+    assert found == [{"working_dir": "."}, {}, {}]
 
 
 def test_ray_client_is_refused(inits):

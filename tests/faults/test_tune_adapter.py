@@ -1,5 +1,6 @@
 """How jobs are put on workers. Machines that join and leave are in tests/cluster."""
 
+import itertools
 import time
 from functools import partial
 
@@ -9,9 +10,10 @@ import ray
 
 from mscgl.base.errors import InputError, MscglError
 from mscgl.cluster.jobs import run_jobs
+from mscgl.cluster.tasks import spread
 from mscgl.cluster.trials import run_on_tune
 from mscgl.search.resources import ResourceSettings
-from tests.faults.scripted import NotInstalled, Rounds, die, meet
+from tests.faults.scripted import NotInstalled, Rounds, die, die_once, meet, spoil_the_gpu
 from tests.faults.traps import wait_for
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("local_ray")]
@@ -62,6 +64,29 @@ def test_a_job_that_keeps_killing_its_process_is_given_up_with_the_cause(tmp_pat
     with pytest.raises(MscglError, match=r"^fold 1: crashed: .*process.* \(tried 2 times\)$"):
         run_jobs({"fold 1": partial(die, tmp_path / "log")}, ResourceSettings(retries=1, **ON_CPUS), print)
     assert (tmp_path / "log").read_text().split() == ["attempt"] * 2
+
+
+def test_a_process_whose_gpu_is_spoilt_gets_no_further_job(tmp_path):
+    schedule = Rounds([[partial(spoil_the_gpu, tmp_path / "log")], [partial(meet, tmp_path, "next", 0)], []])
+    run_on_tune(schedule, ResourceSettings(workers=1, retries=0, **ON_CPUS))
+    [failure], [process], _ = schedule.reports  # the last round ends the schedule inside `next_job`
+    assert "device-side assert" in failure.cause
+    assert process != int((tmp_path / "log").read_text())
+
+
+def test_a_schedule_with_no_job_starts_no_worker(monkeypatch):
+    monkeypatch.setattr("ray.tune.Tuner", None)
+    run_on_tune(schedule := Rounds([[]]), ResourceSettings(**ON_CPUS))
+    assert schedule.finished
+
+
+def test_spread_keeps_the_order_takes_few_items_ahead_and_outlives_a_death(tmp_path):
+    items = itertools.count()
+    results = spread(partial(die_once, tmp_path), items, ResourceSettings(workers=2, **ON_CPUS))
+    assert list(itertools.islice(results, 50)) == [item * item for item in range(50)]
+    assert (tmp_path / "died").exists() and next(items) == 51
+    with pytest.raises(InputError, match=r"^item 50 is bad$"):
+        next(results)
 
 
 def test_a_job_that_no_worker_can_load_ends_in_an_error_with_the_cause():

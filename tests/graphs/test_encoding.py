@@ -124,7 +124,7 @@ def test_erased_features_are_gone_from_the_file(raw, settings):
 
 def test_a_cache_that_cannot_be_written_is_named(tmp_path):
     (tmp_path / "features").touch()
-    with pytest.raises(MscglError, match="cannot use the feature cache.*MSCGL_CACHE"):
+    with pytest.raises(MscglError, match=r"cannot use the feature cache.*MSCGL_CACHE"):
         FeatureCache(tmp_path).add(b"s", [content_key(b"")], np.zeros((1, 2)))
 
 
@@ -161,6 +161,13 @@ def test_class_names_are_encoded_as_the_text_is(raw, settings, tmp_path):
     expected = encode_parcel(Parcel("text", modality.source, list(task.classes))).features
     assert np.allclose(modality.features, expected, atol=0.05)
     assert make_task(tmp_path / "ready").training.names is None
+
+
+def test_with_no_encoder_the_texts_and_their_keys_are_still_there(raw, settings):
+    task = encode_task(raw, settings.model_copy(update={"text": "none", "image": "none"})).training
+    assert [one.features.shape for one in task.graph.modalities.values()] == [(32, 0)] * 2
+    assert task.graph.texts == raw.to_encode["text"].values and task.names.texts == list(task.classes)
+    assert task.graph.modalities["image"].keys.all() and not settings.cache_folder.exists()
 
 
 def test_no_gpu_for_trials_means_none_for_encoders():
