@@ -16,7 +16,7 @@ class EncoderSettings(Settings):
 
     text: str = Field("intfloat/e5-small-v2", min_length=1)
     """A transformers or sentence-transformers model: a hub name, `name@revision`, or a folder."""
-    image: str = Field("timm/vit_small_patch16_224.augreg_in21k_ft_in1k", min_length=1)
+    image: str = Field("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", min_length=1)
     """A timm or transformers model: a hub name, `name@revision`, or a folder."""
     prompt: str | None = None
     """What is put before each text. By default, what the model was trained with."""

@@ -35,7 +35,7 @@ def spoil_the_gpu(log, device):
 
     with log.open("a") as file:
         file.write(f"{os.getpid()}\n")
-    worker = next(one for one in gc.get_objects() if type(one) is Worker)
+    worker = next(one for one in gc.get_objects() if issubclass(type(one), Worker))
     worker._device, torch.cuda.synchronize = torch.device("cuda"), fail
     fail()
 
