@@ -40,7 +40,8 @@ def read(folder: Path, number: int) -> TrainingTask:
 
 
 def learn(run: Path, task: TrainingTask, seed: int = 0) -> None:
-    settings, store = run_settings("quick", seed=seed), ParameterStore(run / "store")
+    settings, store = run_settings(settings={"search.trials": 4}, seed=seed), ParameterStore(run / "store")
+    store.prepare()
     run_inline(
         StreamSearch([Assignment(task, "")], settings, store, Journal(run), Observer()), torch.device("cpu")
     )

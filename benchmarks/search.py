@@ -26,9 +26,9 @@ from mscgl.models.architecture import Architecture
 from mscgl.runs.settings import run_settings
 from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
+from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import RandomSearch
-from mscgl.search.space import SearchSpace
 from mscgl.search.stream import Observer, StreamSearch
 from mscgl.trainers.batches import whole_graph
 from mscgl.trainers.footprint import machine_memory
@@ -46,6 +46,7 @@ def default_search(task: Task) -> float:
     settings = run_settings()
     with tempfile.TemporaryDirectory() as scratch:
         store, started = ParameterStore(Path(scratch) / "store"), time.process_time()
+        store.prepare()
         search = StreamSearch(
             [Assignment(task.training, "")], settings, store, Journal(Path(scratch)), Observer()
         )
@@ -76,7 +77,9 @@ def paper_training(task: TrainingTask, inputs: Inputs, architecture: Architectur
         model.network.layers, model.shared, architecture.slots(), strict=True
     ):
         if stock:
-            twin = StockCell(choice, matrix.change.shape[2], literal=True)
+            twin = StockCell(
+                choice.model_copy(update={"activation": "identity"}), matrix.change.shape[2], literal=True
+            )
             twin.load_state_dict(layer.get_submodule("cell").state_dict())
             layer.cell = twin
     return Training(model, whole_graph(inputs, task.train), whole_graph(inputs, task.val), PAPER.training)
@@ -101,8 +104,9 @@ def main() -> None:
     torch.set_num_threads(1)
     task = encode_task(read_task(options.task, PAPER.data, PAPER.seed), PAPER.encoders)
     training, inputs = task.training, Inputs(task.training.graph)
-    space = SearchSpace(list(inputs.widths), PAPER.search.space, literal=True)
-    sample = list(itertools.islice(RandomSearch().ask(space, np.random.default_rng(0)), options.sample))
+    space = ArchitectureSpace(list(inputs.widths), PAPER)
+    points = RandomSearch(space.distributions).ask(np.random.default_rng(0))
+    sample = list(map(space.decode, itertools.islice(points, options.sample)))
     epoch = fmean(stock_epoch(training, inputs, architecture) for architecture in sample)
     ours = default_search(task)
     whole = [

@@ -16,8 +16,8 @@ ACTIVATIONS: tuple[Activation, ...] = get_args(Activation)
 class CellChoice(Settings):
     """One cell: h_u = activation(W · aggregation{e_uv · h_v : v in N(u)} + W_self · h_u)."""
 
-    correlation: Correlation
-    """How a neighbour's weight e_uv is found."""
+    correlation: Correlation | Literal["none"]
+    """How a neighbour's weight e_uv is found. With `none`, it reads none: h_u = activation(W · h_u)."""
     aggregation: Aggregation
     """How the weighted neighbours are combined."""
     activation: Activation
@@ -26,12 +26,19 @@ class CellChoice(Settings):
     """Whether a node's own features have a matrix of their own, W_self."""
 
     def __str__(self) -> str:
+        if self.correlation == "none":
+            return f"dense/{self.activation}"
         return f"{self.correlation}/{self.aggregation}/{self.activation}{'+self' if self.self_path else ''}"
+
+    @classmethod
+    def dense(cls, activation: Activation) -> "CellChoice":
+        """The cell that reads no neighbour."""
+        return cls(correlation="none", aggregation="sum", activation=activation, self_path=False)
 
     @property
     def learned(self) -> bool:
         """Whether the weights are a softmax of learned scores, rather than fixed by the graph."""
-        return self.correlation not in ("const", "gcn")
+        return self.correlation not in ("none", "const", "gcn")
 
     def canonical(self, literal: bool) -> "CellChoice":
         """The one choice that stands for all that compute this function.

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mscgl.models.choices import Correlation
 from mscgl.models.constant import Constant, features_of, leading
 from mscgl.models.sparse import Adjacency, edge_add, edge_dot, softmax
 
@@ -91,8 +90,8 @@ class Learned(NamedTuple):
     probes: int
 
 
-FIXED: dict[Correlation, Callable[[Adjacency], Tensor]] = {"const": const, "gcn": gcn}
-LEARNED: dict[Correlation, Learned] = {
+FIXED: dict[str, Callable[[Adjacency], Tensor]] = {"const": const, "gcn": gcn}
+LEARNED: dict[str, Learned] = {
     "gat": Learned(gat, 2),
     "sym-gat": Learned(sym_gat, 2),
     "mgat": Learned(mgat, 2),
@@ -101,13 +100,13 @@ LEARNED: dict[Correlation, Learned] = {
 }
 
 
-def fixed_weights(name: Correlation, graph: Adjacency) -> Tensor:
+def fixed_weights(name: str, graph: Adjacency) -> Tensor:
     """e_uv, times the number of neighbours that the entry stands for in a sampled block."""
     weights = FIXED[name](graph)
     return weights if graph.multiplicity is None else weights * graph.multiplicity
 
 
-def learned_weights(name: Correlation, inputs: Inputs) -> Tensor:
+def learned_weights(name: str, inputs: Inputs) -> Tensor:
     """The softmax of the scores, in which a sampled entry counts once for each neighbour it stands for."""
     graph, scores = inputs.graph, LEARNED[name].score(inputs)
     return softmax(graph, scores if graph.multiplicity is None else scores + graph.multiplicity.log())

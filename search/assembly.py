@@ -51,6 +51,8 @@ class Searched:
     weights: Weights
     validation: np.ndarray
     """Its logits, from before any refit, for `Assembly.validation`'s rows."""
+    unaided: np.ndarray | None
+    """The same with no label shown, if it reads labels."""
     architecture: str
     dense_parameters: int
 
@@ -119,19 +121,17 @@ class Assembly:
         """The same on validation rows alone, which are all that a network can hold out."""
         return self.evidence.on(self.task.val.nodes)
 
-    def joined(self, *logits: np.ndarray) -> Evidence:
-        """`validation` with some networks' logits for its rows."""
-        evidence = self.validation
-        for place, one in enumerate(logits):
-            evidence = evidence.joined(
-                _network(place), Needs.LINKS if self.task.graph.edges.size else Needs.ROW, one
-            )
+    def joined(self, *networks: Searched) -> Evidence:
+        """`validation` with some networks."""
+        evidence, needs = self.validation, Needs.LINKS if self.task.graph.edges.size else Needs.ROW
+        for place, one in enumerate(networks):
+            evidence = evidence.joined(_network(place), needs, one.validation, one.unaided)
         return evidence
 
     def trained(self, networks: list[Searched], trials: int) -> Trained:
         """The task, with any number of networks."""
         task, graph, classes = self.task, self.task.graph, len(self.task.classes)
-        final = self.joined(*(network.validation for network in networks))
+        final = self.joined(*networks)
         blend = final.blend() if networks else self.evidence.blend()
         members = {name: self.fits[name].weights for name in self._cheap}
         numbers = sum(array.size for weights in members.values() for array in weights.arrays.values())
@@ -176,7 +176,7 @@ class Assembly:
                 alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
             )
         for place, network in enumerate(networks):
-            others = self.joined(*(other.validation for other in networks if other is not network))
+            others = self.joined(*(other for other in networks if other is not network))
             alone = 100 * np.mean(network.validation.argmax(axis=1) == final.rows.labels)
             found[_network(place)] = Contribution(alone=alone, gain=final.accuracy() - others.accuracy())
         return found

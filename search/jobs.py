@@ -1,10 +1,9 @@
-"""The work that a worker does for a task's network: a trial, and a finalist."""
+"""The two kinds of work that a worker does on a network: a trial, and a finalist."""
 
-import platform
-import time
+import math
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -13,16 +12,22 @@ import torch
 from mscgl.graphs.task import Graph, Labelled, TrainingTask
 from mscgl.models.architecture import Architecture
 from mscgl.search.settings import LearnerSettings
-from mscgl.trainers.batches import Batches, Neighbourhoods, whole_graph
-from mscgl.trainers.checks import Check
+from mscgl.search.trial import Report
+from mscgl.trainers.batches import Batches, batches_for, classes_of
+from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.growth import GrowingNetwork
 from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.loop import Training, outputs
-from mscgl.trainers.members.member import judged
+from mscgl.trainers.judging import Judge
+from mscgl.trainers.layerwise import embeddings
+from mscgl.trainers.loop import Training
+from mscgl.trainers.members.member import NO_LABELS
 from mscgl.trainers.store.manifest import Change, Manifest
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
 from mscgl.trainers.store.weights import Arrays, Block, Trained, Weights
+
+_REFIT_SHARE = 0.25
+"""A long training is refitted by going on for this share of its epochs, or of its time."""
 
 
 class Store(Protocol):
@@ -51,19 +56,9 @@ class Context:
     first: bool
     """Whether there is no block that it may start from."""
     sampled: bool
-
-
-@dataclass(frozen=True)
-class Progress:
-    """A trial's report at a rung, or at its end."""
-
-    rung: int
-    curve: tuple[Check, ...]
-    best: Check | None
-    last: bool
-    seconds: float
-    divergence: str | None = None
-    host: str = field(default_factory=platform.node)
+    val: Labelled
+    """The validation rows that are looked at."""
+    judge: Judge
 
 
 @dataclass(frozen=True)
@@ -73,17 +68,24 @@ class Finalist:
     own: Arrays
     deltas: list[Block]
     validation: np.ndarray
+    unaided: np.ndarray | None
 
 
 @dataclass(frozen=True, eq=False)
 class _NetworkJob:
     context: Context
-    number: int
     architecture: Architecture
     references: tuple[str | None, ...]
+    epochs: int
+    """The most that it may be stretched to."""
+    seconds: float
 
-    def _training(self, inputs: Inputs, train: Labelled, val: Labelled | None, purpose: str) -> Training:
+    def _training(
+        self, inputs: Inputs, train: Labelled, val: Labelled | None, purpose: str, seconds: float
+    ) -> tuple[Training, GrowingNetwork]:
         context, task, settings = self.context, self.context.data(), self.context.settings
+        rates = self.architecture.model_dump(include={"dropout", "learning_rate"}, exclude_none=True)
+        training = settings.training.model_copy(update=rates)
         blocks = [None if name is None else context.store.block(name) for name in self.references]
         torch.manual_seed(random_for(settings, task.name, purpose).integers(2**63))
         network = GrowingNetwork(
@@ -94,55 +96,77 @@ class _NetworkJob:
             settings.model,
             settings.store,
             context.first,
-            settings.training.dropout,
+            training.dropout,
         ).to(inputs.device)
-        checks = None if val is None else self._batches(inputs, val, training=False)
-        return Training(network, self._batches(inputs, train, training=True), checks, settings.training)
+        steps = self._batches(inputs, train)
+        checks = None if val is None else self._batches(inputs, val, shown=train)
+        return Training(network, steps, checks, training, context.judge, self.epochs, seconds), network
 
-    def _batches(self, inputs: Inputs, labelled: Labelled, training: bool) -> Batches:
-        if self.context.sampled:
-            return Neighbourhoods(inputs, labelled, self.context.settings.scale, training)
-        return whole_graph(inputs, labelled)
+    def _batches(self, inputs: Inputs, labelled: Labelled, shown: Labelled | None = None) -> Batches:
+        sampling = self.context.settings.scale if self.context.sampled else None
+        return batches_for(self.architecture, inputs, labelled, shown, sampling)
 
 
 class TrialJob(_NetworkJob):
     """Train a proposed architecture, reporting at each rung."""
 
-    def __call__(self, device: torch.device) -> Iterator[Progress]:
-        task, settings = self.context.data(), self.context.settings
-        training = self._training(_inputs(task.graph, device), task.train, task.val, "trial")
-        seconds, divergence = 0.0, None
-        for rung, epoch in enumerate(sorted({*settings.search.rungs, settings.training.epochs})):
-            started = time.perf_counter()
-            try:
-                training.run(epoch)
-            except FloatingPointError as error:
-                divergence = str(error)
-            seconds += time.perf_counter() - started
-            last = epoch >= settings.training.epochs
-            yield Progress(rung, tuple(training.curve), training.best, last, seconds, divergence)
+    def __call__(self, device: torch.device) -> Iterator[Report]:
+        context, task = self.context, self.context.data()
+        training, _ = self._training(
+            _inputs(task.graph, device), task.train, context.val, "trial", self.seconds
+        )
+        for epoch in sorted({*context.settings.search.rungs, math.inf}):
+            best = training.run(epoch).best
+            assert best is not None
+            yield Report(
+                best.merit, {"curve": tuple(training.curve), "accuracy": best.accuracy}, training.over
+            )
 
 
+@dataclass(frozen=True, eq=False)
 class FinalistJob(_NetworkJob):
-    """Retrain one of the best architectures from a new seed, then refit it for the epochs that were best."""
+    """Retrain one of the best architectures from a new seed, then refit it with the validation labels too.
+
+    A short training is refitted from the start, for the epochs that were best, and a long one goes on.
+    """
+
+    rows: np.ndarray
+    """The validation rows whose logits are wanted."""
 
     def __call__(self, device: torch.device) -> Iterator[Finalist]:
-        task = self.context.data()
-        inputs = _inputs(task.graph, device)
-        held = judged(task)
-        val = held.of(np.isin(held.nodes, task.val.nodes))
-        training = self._training(inputs, task.train, val, "final").run()
-        training.keep_best()
-        validation, _ = outputs(training.learner, self._batches(inputs, val, training=False))
-        if self.context.settings.training.refit and training.best is not None:
-            epochs = training.best.epoch
-            training = self._training(inputs, task.train + task.val, None, "final").run(epochs)
+        task, settings = self.context.data(), self.context.settings
+        inputs, seconds = (
+            _inputs(task.graph, device),
+            self.seconds / (1 + _REFIT_SHARE * settings.training.refit),
+        )
+        training, learner = self._training(inputs, task.train, self.context.val, "final", seconds)
+        training.run().keep_best()
+        validation = self._logits(learner, inputs, task.train)
+        unaided = self._logits(learner, inputs, NO_LABELS) if self.architecture.labels else None
+        if settings.training.refit and training.best is not None:
+            both, epochs = task.train + task.val, training.best.epoch
+            if epochs > settings.training.epochs or math.isfinite(seconds):
+                training.settle(
+                    self._batches(inputs, both), math.ceil(_REFIT_SHARE * epochs), _REFIT_SHARE * seconds
+                )
+            else:
+                training, learner = self._training(inputs, both, None, "final", seconds)
+                training.run(epochs)
             training.keep_best()
-        assert isinstance(training.learner, GrowingNetwork)
-        own, deltas = training.learner.export()
+        own, deltas = learner.export()
         for name, scaling in inputs.scalings.items():
             own |= scaling.arrays(name)
-        yield Finalist(own, deltas, validation.numpy())
+        yield Finalist(own, deltas, validation, unaided)
+
+    @torch.no_grad()
+    def _logits(self, learner: GrowingNetwork, inputs: Inputs, shown: Labelled) -> np.ndarray:
+        """As prediction would give them. Other workers need memory too."""
+        known, rows = (
+            part.to(inputs.device) for part in (classes_of(shown, inputs.nodes), torch.tensor(self.rows))
+        )
+        memory = machine_memory(self.context.settings.scale) / 2
+        found = embeddings(learner.network, learner.matrices(), inputs, known, rows, memory)
+        return learner.network.classify(found).cpu().numpy()
 
 
 _latest: list[Inputs] = []

@@ -1,57 +1,75 @@
-"""What proposes architectures: the interface, and random search."""
+"""What proposes a study's points: the interface, random search and Optuna's TPE."""
 
-from collections.abc import Container, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
+import optuna
 
-from mscgl.models.architecture import Architecture
-from mscgl.search.space import SearchSpace
-from mscgl.trainers.store.weights import Arrays
+from mscgl.search.nas.controller import Controller, Lesson
+from mscgl.search.nas.ranking import Reward
+from mscgl.search.settings import Method, SearcherSettings
+from mscgl.search.space import Space, inside, value_at
+from mscgl.search.trial import Point
 
+_RANDOM_TRIALS = 6
+"""Trials drawn at random before TPE takes over. Optuna's 10 would use up half of a usual budget."""
 
-class Reward(NamedTuple):
-    """How well an architecture did, from 0 to 1."""
-
-    architecture: Architecture
-    value: float
+optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Searcher(Protocol):
     """Its state follows from what it was told alone, so replaying a journal restores it."""
 
-    def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
-        """Draw architectures without end. Each one in the space comes sooner or later."""
+    space: Space
 
-    def tell(self, space: SearchSpace, rewards: Sequence[Reward]) -> dict[str, float]:
-        """Learn from this task's rewards so far, of which the last is new. Returns figures to log."""
+    def ask(self, random: np.random.Generator) -> Iterator[Point]:
+        """Draw points without end."""
 
-    def state(self) -> Arrays:
-        """All that it has learned."""
-
-    def restore(self, state: Arrays) -> None:
-        """The inverse of `state`."""
+    def tell(self, rewards: Sequence[Reward]) -> dict[str, float]:
+        """Learn from the study's rewards so far, of which the last is new. Returns figures to log."""
 
 
 class RandomSearch:
-    """Every token uniformly."""
+    """Every value from its own distribution."""
 
-    def ask(self, space: SearchSpace, random: np.random.Generator) -> Iterator[Architecture]:
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._rewards: Sequence[Reward] = ()
+
+    def ask(self, random: np.random.Generator) -> Iterator[Point]:
         while True:
-            yield space.decode([random.choice(options) for options in space.allowed])
+            yield {name: value_at(each, random.random()) for name, each in self.space.items()}
 
-    def tell(self, space: SearchSpace, rewards: Sequence[Reward]) -> dict[str, float]:
+    def tell(self, rewards: Sequence[Reward]) -> dict[str, float]:
+        self._rewards = rewards
         return {"reward": rewards[-1].value}
 
-    def state(self) -> Arrays:
-        return {}
 
-    def restore(self, state: Arrays) -> None:
-        """There is nothing to restore."""
+class Tpe(RandomSearch):
+    """The tree-structured Parzen estimator (Bergstra et al., 2011). Rewards change, so it starts anew."""
+
+    def ask(self, random: np.random.Generator) -> Iterator[Point]:
+        sampler = optuna.samplers.TPESampler(
+            seed=int(random.integers(2**32)), n_startup_trials=_RANDOM_TRIALS
+        )
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        for point, value in self._rewards:
+            study.add_trial(as_optuna_trial(self.space, point, value=value))
+        while True:
+            yield study.ask(dict(self.space)).params
 
 
-def ask_for_new(
-    searcher: Searcher, space: SearchSpace, seen: Container[Architecture], random: np.random.Generator
-) -> Architecture:
-    """The first that is not in `seen`, which must leave some."""
-    return next(architecture for architecture in searcher.ask(space, random) if architecture not in seen)
+def as_optuna_trial(space: Space, point: Point, **rest: object) -> optuna.trial.FrozenTrial:
+    """`rest` is for `optuna.create_trial`."""
+    known = inside(space, point)
+    return optuna.create_trial(params=known, distributions={name: space[name] for name in known}, **rest)  # type: ignore[arg-type]
+
+
+def searcher_for(
+    space: Space, settings: SearcherSettings, usual: Method, seed: int, prior: Sequence[Lesson] = ()
+) -> Searcher:
+    """The one that the settings name, or else the usual one for this kind of study."""
+    if (method := settings.method or usual) == "controller":
+        return Controller(space, settings.controller, seed, prior)
+    return Tpe(space) if method == "tpe" else RandomSearch(space)

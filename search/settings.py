@@ -1,14 +1,18 @@
 """The settings of a search, and of all that learning a stream depends on. Importing this needs no torch."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
+from mscgl.base.configuration import flatten, nest
 from mscgl.base.settings import Settings
 from mscgl.models.architecture import ModelSettings
-from mscgl.search.space import SpaceSettings
-from mscgl.trainers.settings import ScaleSettings, TrainingSettings
+from mscgl.search.nas.settings import PAPER_FRAME, SpaceSettings
+from mscgl.trainers.settings import Metric, ScaleSettings, TrainingSettings
 from mscgl.trainers.store import StoreSettings
+
+Method = Literal["controller", "random", "tpe"]
 
 
 class ControllerSettings(Settings):
@@ -22,24 +26,39 @@ class ControllerSettings(Settings):
     """The latest trials that a step learns from."""
     every: int = Field(1, ge=1)
     """Trials between steps."""
+    changes: int | None = Field(5, ge=1)
+    """About this many of a proposal's choices are drawn, and the rest are the best trial's. Empty: all."""
 
 
-class SearchSettings(Settings):
+class SearcherSettings(Settings):
+    """What proposes a study's trials."""
+
+    method: Method | None = None
+    """The LSTM controller, random search, or TPE. Empty: the controller for architectures, else TPE."""
+    controller: ControllerSettings = ControllerSettings()
+
+
+class SearchSettings(SearcherSettings):
     """The search for one task's architecture."""
 
-    method: Literal["controller", "random"] = "controller"
-    """What proposes architectures."""
-    trials: int = Field(24, ge=1)
-    """Architectures trained for each task."""
-    rungs: tuple[PositiveInt, ...] = (10, 20)
+    trials: int | None = Field(None, ge=1)
+    """Architectures trained for each task, whose best is stored. Empty: only as many as add something."""
+    most_trials: int = Field(24, ge=1)
+    """Where `trials` is empty: the most that a task gets."""
+    patience: int = Field(6, ge=1)
+    """Where `trials` is empty: stop after this many in a row that are no better than the best."""
+    effort: float = Field(320, gt=0)
+    """About the most CPU seconds for a task's networks. It is counted from their sizes, so runs repeat."""
+    metric: Metric | None = "loss"
+    """What ranks epochs, trials and finalists, on validation nodes. Empty: `training.choose_by`."""
+    rungs: tuple[PositiveInt, ...] = (10, 20, 40, 80, 160)
     """The epochs at which weak trials are stopped."""
     keep: float = Field(0.34, gt=0, le=1)
     """The share of trials that go on at each rung."""
     finalists: int = Field(2, ge=1)
     """The best architectures that are retrained from a new seed. The best of those wins."""
     carry: bool = True
-    """Keep the controller from task to task, and first try the latest winners, or a plain cell."""
-    controller: ControllerSettings = ControllerSettings()
+    """First try usual architectures and the latest winners, and give the controller the earlier tasks."""
     space: SpaceSettings = SpaceSettings()
 
 
@@ -59,3 +78,37 @@ class LearnerSettings(Settings):
     store: StoreSettings = StoreSettings()
     search: SearchSettings = SearchSettings()
     scale: ScaleSettings = ScaleSettings()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _what_is_given_is_not_searched(cls, values: Any, validate: Any) -> Any:
+        """A file that lists every setting says nothing by those that it leaves at their defaults."""
+        settings = validate(values)
+        if not isinstance(values, Mapping) or not values:
+            return settings
+        now, usual = flatten(settings.model_dump()), flatten(cls().model_dump())
+        changed, given = {key for key in now if now[key] != usual.get(key)}, flatten(values)
+        fixed = {
+            key: value
+            for source, implied in _implied(settings).items()
+            for key, value in implied.items()
+            if key not in changed and (source in changed or (source in given and key not in given))
+        }
+        return validate(nest(now | fixed)) if fixed else settings
+
+
+def _implied(settings: LearnerSettings) -> dict[str, dict[str, Any]]:
+    """For a setting, the values that make the search keep to it."""
+    space = settings.search.space
+    frame = {f"search.space.{name}": (value,) for name, value in PAPER_FRAME.items()}
+    rows = {key: frame[key] for key in ("search.space.width", "search.space.growth")}
+    whole = [f"search.space.cells.{name}" for name in space.cells] or ["search.space.activation"]
+    whole = whole * space.fixes_cells + ["model.literal"] * settings.model.literal
+    return {
+        "training.epochs": {"training.stretch": 1},
+        "training.choose_by": {"search.metric": None},
+        "training.dropout": {"search.space.dropout": (None,)},
+        "training.learning_rate": {"search.space.learning_rate": (None,)},
+        **dict.fromkeys(("store.rows", "store.first_rows", "model.width"), rows),
+        **dict.fromkeys(whole, frame),
+    }

@@ -1,32 +1,23 @@
 """Learn tasks one after another (Cai et al., WWW 2022, Algorithm 1): search, retrain, commit."""
 
 import math
+import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Store
-from mscgl.search.nas.controller import Controller
-from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import Failure, Job
-from mscgl.search.searchers import RandomSearch, Searcher
 from mscgl.search.settings import LearnerSettings
-from mscgl.search.task_search import Share, TaskSearch
+from mscgl.search.task_search import Observer, Share, TaskSearch
 from mscgl.trainers.store.manifest import Change
 
+__all__ = ["Observer", "StreamSearch"]
 
-class Observer:
-    """Hears how a stream's learning goes. This one ignores it all."""
-
-    def on_search(self, search: SearchId, done: int, budget: int) -> None:
-        """A task's search starts, or goes on with `done` trials from the journal."""
-
-    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
-        """A trial has ended. The figures are the searcher's."""
-
-    def on_commit(self, name: str) -> None:
-        """The store holds a new task."""
+_EDGES_A_NODE = 10
+"""About how many edges cost as much as a node."""
 
 
 class StreamSearch:
@@ -48,14 +39,17 @@ class StreamSearch:
         self._assignments = deque(assignments)
         self._settings, self._store, self._journal = settings, store, journal
         self._observer, self._share = observer, share
-        self._current: tuple[TaskSearch, Searcher] | None = None
+        self._current: TaskSearch | None = None
 
     @property
     def finished(self) -> bool:
         return not self._assignments
 
     def next_job(self) -> Job | None:
-        return None if self.finished else self._search().next_job()
+        while not self.finished:
+            if (job := self._search().next_job()) is not None or not self._commit_if_ready():
+                return job
+        return None
 
     def on_report(self, job: Any, report: Any) -> bool:
         goes_on = self._search().on_report(job, report)
@@ -68,37 +62,29 @@ class StreamSearch:
 
     def _search(self) -> TaskSearch:
         if self._current is None:
-            searcher = self._searcher()
-            search = TaskSearch(
+            self._current = TaskSearch(
                 self._assignments[0],
                 self._settings,
                 self._store,
-                searcher,
                 self._journal,
+                self._observer,
                 self._share,
-                self._observer.on_trial,
+                self._share_of_time(),
             )
-            self._current = search, searcher
-            self._observer.on_search(search.id, len(search.trials.ended), search.trials.budget)
-        return self._current[0]
+        return self._current
 
-    def _searcher(self) -> Searcher:
-        """Always from the journal, so that a new process goes on exactly as this one would."""
-        search = self._settings.search
-        if search.method == "random":
-            return RandomSearch()
-        controller = Controller(search.controller, self._settings.seed)
-        if search.carry and (state := self._journal.state(self._store.manifest().generation + 1)):
-            controller.restore(state)
-        return controller
+    def _share_of_time(self) -> float:
+        """The next task's deadline. The tasks share what is left by their sizes."""
+        graphs, now = [each.task.graph for each in self._assignments], time.monotonic()
+        sizes = [len(graph.ids) + graph.edges.shape[1] / _EDGES_A_NODE for graph in graphs]
+        return now + (self._deadline - now) * sizes[0] / sum(sizes)
 
-    def _commit_if_ready(self) -> None:
-        if self._current is None or not self._current[0].finished:
-            return
-        search, searcher = self._current
+    def _commit_if_ready(self) -> bool:
+        if (search := self._current) is None or not search.finished:
+            return False
         trained = search.result()
-        self._journal.keep_state(search.id.generation, searcher.state())
         self._store.commit(trained, self._settings.store.retention, search.id.generation, self._change)
         self._assignments.popleft()
         self._current = None
         self._observer.on_commit(search.id.task)
+        return True

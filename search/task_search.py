@@ -1,9 +1,14 @@
 """All the work for one task, in order: the cheap members, the trials, then the finalists."""
 
+import math
+import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from mscgl.base.errors import MscglError
 from mscgl.graphs.task import TrainingTask
@@ -12,146 +17,209 @@ from mscgl.search.assembly import Assembly, MemberJob, Searched
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Context, Finalist, FinalistJob, Store, TrialJob, random_for
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
-from mscgl.search.nas.ranking import leaders
-from mscgl.search.nas.trials import Trials
+from mscgl.search.nas.statistics import statistics
+from mscgl.search.nas.study import TRIALS_SHARE, WORTHWHILE, ArchitectureStudy
 from mscgl.search.schedule import Failure, Job
-from mscgl.search.searchers import Searcher
 from mscgl.search.settings import LearnerSettings
-from mscgl.search.space import SearchSpace, parse_cell
 from mscgl.trainers.blend import loss
-from mscgl.trainers.footprint import subgraph
+from mscgl.trainers.footprint import thin
 from mscgl.trainers.growth import dense_size
-from mscgl.trainers.members.member import dense_modalities
+from mscgl.trainers.judging import METRICS, Judge, gain
+from mscgl.trainers.regions import sample
 from mscgl.trainers.store.sharing import block_keys, find_reference
 from mscgl.trainers.store.weights import Delta, Trained, Weights
 
 Share = Callable[[TrainingTask], Callable[[], TrainingTask]]
 """Makes a task reachable from the workers."""
 
-_PLAIN_CELL = parse_cell("const/mean/elu+self")
 _WINNERS_TRIED = 2
+_RETRAINING_SHARE = 0.85
+"""Of the time that is left when the trials end. The rest is for storing and measuring."""
+
+
+class Observer:
+    """Hears how a stream's learning goes. This one ignores it all."""
+
+    def on_search(self, search: SearchId, done: int, budget: int) -> None:
+        """A task's search starts, or goes on with `done` trials from the journal."""
+
+    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
+        """A trial has ended. The figures are the searcher's."""
+
+    def on_commit(self, name: str) -> None:
+        """The store holds a new task."""
 
 
 class TaskSearch:
-    """A schedule whose result is a task that is ready to commit."""
+    """A schedule whose result is a task that is ready to commit, by the `deadline` if it can be."""
 
     def __init__(
         self,
         assignment: Assignment,
         settings: LearnerSettings,
         store: Store,
-        searcher: Searcher,
         journal: Journal,
+        observer: Observer,
         share: Share,
-        on_trial: Callable[[TrialRecord, dict[str, float]], None],
+        deadline: float,
     ) -> None:
         self._assembly = assembly = Assembly(assignment, settings, store)
-        task, self._manifest = assembly.task, assembly.manifest
+        self._settings, self._store, self._journal, self._observer = settings, store, journal, observer
+        self._share, self._deadline, self._sampled = share, deadline, assignment.sampled
         self.id = SearchId(
-            task=task.name, fingerprint=assembly.search, generation=store.manifest().generation + 1
+            task=assembly.task.name, fingerprint=assembly.search, generation=store.manifest().generation + 1
         )
-        self._settings = settings
-        self._inputs = {name: assembly.inputs[name] for name in dense_modalities(task.graph)}
-        self._final = self._trial = Context(
-            share(task), store, settings, not self._manifest.blocks, assignment.sampled
+        self._data = share(assembly.task)
+        self._waiting: deque[Job] = deque(assembly.jobs(self._data))
+        self._alone = not self._waiting
+        self._required = self._alone or bool(settings.search.trials) or settings.search.space.fixes_cells
+        self._finalists: dict[FinalistJob, Finalist | Failure | None] | None = (
+            None if assembly.searches else {}
         )
-        if assignment.sampled and assembly.searches:
-            sample = subgraph(task, settings.scale.search_nodes, random_for(settings, task.name, "sample"))
-            self._trial = replace(self._final, data=share(sample), sampled=False)
-
-        space = SearchSpace(list(self._inputs), settings.search.space, settings.model.literal)
-        winners = [
-            Architecture.model_validate(record.members["network"].spec["architecture"])
-            for record in store.manifest().without(task.name).tasks[::-1]
-            if "network" in record.members
-        ]
-        favourites = [*winners[:_WINNERS_TRIED], space.uniform(_PLAIN_CELL)] if settings.search.carry else []
-        self.trials = Trials(self.id, space, searcher, favourites, settings, journal, on_trial)
-        self._waiting: deque[Job] = deque(assembly.jobs(self._final.data))
-        self._finalists: dict[FinalistJob, Finalist | Failure | None] = {}
 
     @property
     def finished(self) -> bool:
-        retrained = bool(self._finalists) and all(self._finalists.values())
-        return self._assembly.fitted and (retrained or not self._assembly.searches)
+        return self._assembly.fitted and self._finalists is not None and all(self._finalists.values())
 
     def next_job(self) -> Job | None:
-        if self._assembly.searches and self.trials.finished and not self._finalists:
-            self._call_finalists()
-        if self._waiting:
-            return self._waiting.popleft()
-        if self._assembly.searches and (proposal := self.trials.propose()):
-            number, architecture = proposal
-            return TrialJob(self._trial, number, architecture, self._references(architecture))
-        return None
+        if self._finalists is None and self._assembly.fitted:
+            if (job := self._study.next_job()) is not None or not self._study.finished:
+                return job
+            self._finalists = dict.fromkeys(self._finalist_jobs())
+            self._waiting.extend(self._finalists)
+        return self._waiting.popleft() if self._waiting else None
 
     def on_report(self, job: Any, report: Any) -> bool:
-        if isinstance(job, TrialJob):
-            return self.trials.report(job.number, report)
         if isinstance(job, MemberJob):
             self._assembly.fits[job.name] = report
+        elif self._finalists is None:
+            return self._study.on_report(job, report)
         else:
             self._finalists[job] = report
         return False
 
     def on_failure(self, job: Any, failure: Failure) -> None:
-        if isinstance(job, TrialJob):
-            self.trials.end(job.number, failure.kind, failure.cause)
-        elif isinstance(job, MemberJob):
+        if isinstance(job, MemberJob):
             raise MscglError(f"{self.id.task}: the member {job.name} failed: {failure}")
+        if self._finalists is None:
+            self._study.on_failure(job, failure)
         else:
             self._finalists[job] = failure
 
     def result(self) -> Trained:
-        """With the finalist whose blend has the lowest validation loss, once the schedule has finished."""
-        assembly = self._assembly
-        if not assembly.searches:
-            return assembly.trained([], 0)
-        done = {job: result for job, result in self._finalists.items() if isinstance(result, Finalist)}
-        if not done:
-            raise MscglError(f"{self.id.task}: retraining failed: {next(iter(self._finalists.values()))}")
-        rows = assembly.validation.rows
-        networks = [self._searched(job, finalist) for job, finalist in done.items()]
-        winner = min(networks, key=lambda one: loss(assembly.joined(one.validation).blended, rows.labels))
-        return assembly.trained([winner], len(self.trials.ended))
+        """The best finalist joins the blend, and then each of the others, if it adds something."""
+        assembly, ends = self._assembly, self._finalists or {}
+        networks = [self._searched(job, end) for job, end in ends.items() if isinstance(end, Finalist)]
+        if ends and not networks:
+            raise MscglError(f"{self.id.task}: retraining failed: {next(iter(ends.values()))}")
+        labels = assembly.validation.rows.labels
+        kept: list[Searched] = []
+
+        def blended(*some: Searched) -> np.ndarray:
+            return assembly.joined(*some).blended
+
+        networks.sort(key=lambda one: -METRICS[self._judge.metric](blended(one), labels))
+        for network in networks:
+            gained = gain(loss(blended(*kept), labels), loss(blended(*kept, network), labels), len(labels))
+            if self._required or gained > WORTHWHILE / 2:
+                kept.append(network)
+                if self._required or self._settings.store.retention == "overwrite":
+                    break
+        return assembly.trained(kept, len(self._study.ended) if assembly.searches else 0)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        evidence, settings = self._assembly.validation, self._settings
+        metric, others = settings.search.metric or settings.training.choose_by, evidence.blended
+        return Judge(metric, None if self._alone else others, loss(others, evidence.rows.labels))
+
+    @cached_property
+    def _whole(self) -> Context:
+        first, rows = not self._assembly.manifest.blocks, self._assembly.validation.rows
+        return Context(self._data, self._store, self._settings, first, False, rows, self._judge)
+
+    def _for_trials(self) -> Context:
+        """A region has few rows that the other members have held out, so there a network is judged alone."""
+        if not self._sampled:
+            return self._whole
+        held, random = self._whole.val, random_for(self._settings, self.id.task, "sample")
+        task, rows = sample(self._assembly.task, held, self._settings.scale.search_nodes, random)
+        inside, others = np.isin(held.nodes, rows[task.val.nodes]), self._judge.others
+        judge = replace(self._judge, others=None)
+        if others is not None and inside.sum() == len(task.val.nodes):
+            judge = Judge(judge.metric, others[inside], loss(others[inside], task.val.labels))
+        return replace(self._whole, data=self._share(task), val=task.val, judge=judge)
+
+    @cached_property
+    def _study(self) -> ArchitectureStudy:
+        assembly, context, now = self._assembly, self._for_trials(), time.monotonic()
+        winners = [
+            Architecture.model_validate(record.members["network"].spec["architecture"])
+            for record in self._store.manifest().without(self.id.task).tasks[::-1]
+            if "network" in record.members
+        ]
+        study = ArchitectureStudy(
+            self.id,
+            context.data().graph if self._sampled else assembly.task.graph,
+            statistics(assembly.task, assembly.validation.accuracy()),
+            winners[:_WINNERS_TRIED],
+            self._settings,
+            self._journal,
+            lambda architecture, *most: TrialJob(
+                context, architecture, self._references(architecture), *most
+            ),
+            self._observer.on_trial,
+            first=context.first,
+            required=self._required,
+            deadline=now + TRIALS_SHARE * (self._deadline - now),
+        )
+        self._observer.on_search(self.id, len(study.ended), study.budget)
+        return study
+
+    def _finalist_jobs(self) -> list[FinalistJob]:
+        study, context = self._study, self._whole
+        if (study.ended or self._required) and not any(trial.scored for trial in study.ended):
+            causes = Counter(f"{trial.status}: {trial.cause}" for trial in study.ended)
+            lines = [f"{count} × {cause}" for cause, count in causes.most_common(3)]
+            raise MscglError("\n".join([f"{self.id.task}: every trial failed", *lines]))
+        best, seconds = study.finalists(), _RETRAINING_SHARE * (self._deadline - time.monotonic())
+        if math.isfinite(seconds):
+            best = best[: int(seconds > 0 or self._required)]
+        if self._sampled:
+            random = random_for(self._settings, self.id.task, "checks")
+            val = thin(self._assembly.task.val, self._settings.scale.labels // 5, random)
+            context = replace(context, sampled=True, val=val, judge=Judge(self._judge.metric))
+        return [
+            FinalistJob(
+                context,
+                one,
+                self._references(one),
+                study.final_epochs(one, self._sampled),
+                seconds,
+                self._whole.val.nodes,
+            )
+            for one in (trial.architecture for trial in best)
+        ]
+
+    def _references(self, architecture: Architecture) -> tuple[str | None, ...]:
+        keys = block_keys(architecture, self._assembly.inputs, self._settings.model)
+        return tuple(
+            find_reference(self._assembly.manifest, key, slot.choice, self._settings.store)
+            for key, slot in zip(keys, architecture.slots(), strict=True)
+        )
 
     def _searched(self, job: FinalistJob, finalist: Finalist) -> Searched:
-        task, model, architecture = self._assembly.task, self._settings.model, job.architecture
-        keys, choices = (
-            block_keys(architecture, self._inputs, model),
-            [one for *_, one in architecture.slots()],
-        )
+        inputs, model, architecture = self._assembly.inputs, self._settings.model, job.architecture
+        classes, widths = len(self._assembly.task.classes), {name: one.width for name, one in inputs.items()}
         spec = {
             "architecture": architecture.model_dump(mode="json"),
             "model": model.model_dump(mode="json"),
-            "classes": len(task.classes),
+            "classes": classes,
         }
-        widths = {name: record.width for name, record in self._inputs.items()}
-        return Searched(
-            Weights(
-                finalist.own, spec, deltas=tuple(map(Delta, keys, choices, job.references, finalist.deltas))
-            ),
-            finalist.validation,
-            str(architecture),
-            dense_size(architecture, widths, len(task.classes), model),
+        keys, choices = block_keys(architecture, inputs, model), [one.choice for one in architecture.slots()]
+        deltas = tuple(map(Delta, keys, choices, job.references, finalist.deltas))
+        weights, size = (
+            Weights(finalist.own, spec, deltas=deltas),
+            dense_size(architecture, widths, classes, model),
         )
-
-    def _call_finalists(self) -> None:
-        best = leaders(self.trials.ended)[: self._settings.search.finalists]
-        if not best:
-            causes = Counter(f"{trial.status}: {trial.cause}" for trial in self.trials.ended)
-            lines = [f"{count} × {cause}" for cause, count in causes.most_common(3)]
-            raise MscglError("\n".join([f"{self.id.task}: every trial failed", *lines]))
-        for trial in best:
-            job = FinalistJob(
-                self._final, trial.number, trial.architecture, self._references(trial.architecture)
-            )
-            self._finalists[job] = None
-            self._waiting.append(job)
-
-    def _references(self, architecture: Architecture) -> tuple[str | None, ...]:
-        keys = block_keys(architecture, self._inputs, self._settings.model)
-        return tuple(
-            find_reference(self._manifest, key, choice, self._settings.store)
-            for key, (*_, choice) in zip(keys, architecture.slots(), strict=True)
-        )
+        return Searched(weights, finalist.validation, finalist.unaided, str(architecture), size)

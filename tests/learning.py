@@ -1,5 +1,7 @@
 """Learn small streams in this process, without Ray, through the same search and store as `learn`."""
 
+import math
+
 import torch
 
 from mscgl.runs.settings import run_settings
@@ -25,18 +27,37 @@ TINY = {
     "search.rungs": [5],
     "search.finalists": 1,
 }
+DEEP = {
+    "search.space": {"depth": 4, "fusion": "early", "width": 16, "residual": True, "norm": "batch"},
+    "search.space.labels": True,
+    "search.space.degree": True,
+    "search.space.cells.x": ["const/mean/relu+self"] * 2,
+    "training": {"epochs": 60, "learning_rate": 0.03, "dropout": 0.05},
+}
 TINY_ARGUMENTS = [part for key, value in TINY.items() for part in ("--set", f"{key}={value}")]
 
 
-def learn_inline(folder, tasks, settings=None, *, observer=None, sampled=False, preset="default"):
+def learn_inline(
+    folder,
+    tasks,
+    settings=None,
+    *,
+    observer=None,
+    sampled=False,
+    preset="default",
+    base=TINY,
+    deadline=math.inf,
+):
     """Learn the `Task`s into the run folder, and return its store."""
     folder.mkdir(parents=True, exist_ok=True)
     store = ParameterStore(folder / "store")
     store.prepare()
     assignments = [Assignment(task.training, "fingerprint", sampled) for task in tasks]
-    resolved = run_settings(preset, settings=TINY | (settings or {}))
+    resolved = run_settings(preset, settings=base | (settings or {}))
     with threads(1):
-        search = StreamSearch(assignments, resolved, store, Journal(folder), observer or Observer())
+        search = StreamSearch(
+            assignments, resolved, store, Journal(folder), observer or Observer(), deadline=deadline
+        )
         run_inline(search, torch.device("cpu"))
     return store
 

@@ -1,18 +1,23 @@
-"""What a training step reads: the whole graph, or sampled neighbourhoods of some labelled nodes."""
+"""What a training step reads: the whole graph, sampled neighbourhoods of some labelled nodes, or a region."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mscgl.graphs.task import Labelled
-from mscgl.models.architecture import LAYERS
+from mscgl.models.architecture import LAYERS, Architecture
 from mscgl.models.cell import Constant
 from mscgl.models.sparse import Adjacency
 from mscgl.trainers.inputs import Inputs
+from mscgl.trainers.regions import region
 from mscgl.trainers.settings import ScaleSettings
+
+_SHOWN = (-0.3, 0.9)
+"""The range that a step's share of shown labels is drawn from. Below 0, a quarter of the time, none is."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,11 @@ class Batch:
     adjacencies: Sequence[Adjacency]
     rows: Tensor
     labels: Tensor
+    _: KW_ONLY
+    nodes: Tensor | slice = field(default_factory=lambda: slice(None))
+    """Which of the graph's nodes the features are of."""
+    known: Tensor | None = None
+    """The class that the network is shown for each of those, or −1."""
 
 
 class Batches(Protocol):
@@ -31,10 +41,10 @@ class Batches(Protocol):
     def __iter__(self) -> Iterator[Batch]: ...
 
 
-def whole_graph(inputs: Inputs, labelled: Labelled) -> list[Batch]:
+def whole_graph(inputs: Inputs, labelled: Labelled, depth: int = LAYERS) -> list[Batch]:
     """One batch that computes every node."""
     rows, labels = (torch.tensor(part, device=inputs.device) for part in (labelled.nodes, labelled.labels))
-    return [Batch(inputs.whole, [inputs.adjacency] * LAYERS, rows, labels)]
+    return [Batch(inputs.whole, [inputs.adjacency] * max(1, depth), rows, labels)]
 
 
 class Neighbourhoods:
@@ -43,8 +53,10 @@ class Neighbourhoods:
     For training, each epoch draws new nodes. Otherwise it covers them all in order, with the same draws.
     """
 
-    def __init__(self, inputs: Inputs, labelled: Labelled, settings: ScaleSettings, training: bool) -> None:
-        self._inputs, self._settings, self._training = inputs, settings, training
+    def __init__(
+        self, inputs: Inputs, labelled: Labelled, settings: ScaleSettings, training: bool, depth: int = LAYERS
+    ) -> None:
+        self._inputs, self._settings, self._training, self._depth = inputs, settings, training, max(1, depth)
         self._nodes, self._labels = torch.tensor(labelled.nodes), torch.tensor(labelled.labels)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -55,9 +67,79 @@ class Neighbourhoods:
             order, generator = torch.arange(count), torch.Generator().manual_seed(0)
         for chosen in order.tensor_split(-(-len(order) // settings.batch)):
             nodes, adjacencies = self._nodes[chosen], []
-            for _ in range(LAYERS):
+            for _ in range(self._depth):
                 block, nodes = inputs.adjacency.block(nodes, settings.fanout, generator)
                 adjacencies.append(block)
             features = {name: inputs.read(name, nodes) for name in inputs.widths}
             rows = torch.arange(len(chosen), device=inputs.device)
-            yield Batch(features, adjacencies[::-1], rows, self._labels[chosen].to(inputs.device))
+            yield Batch(
+                features, adjacencies[::-1], rows, self._labels[chosen].to(inputs.device), nodes=nodes
+            )
+
+
+class Regions(Neighbourhoods):
+    """For deep networks, whose neighbourhoods would span the graph: regions, and the links within them.
+
+    Each is grown from some labelled nodes, as in Cluster-GCN (Chiang et al., 2019), and its loss is on the
+    labelled nodes away from its rim. Out of training it is always the same few regions.
+    """
+
+    def __iter__(self) -> Iterator[Batch]:
+        settings, inputs = self._settings, self._inputs
+        random = np.random.default_rng(int(torch.randint(2**62, ())) if self._training else 0)
+        labels = classes_of(Labelled(self._nodes.numpy(), self._labels.numpy()), inputs.nodes)
+        wanted = min(len(self._nodes), settings.batch * settings.steps)
+        for _ in range(settings.steps):
+            adjacency, nodes, inner = region(inputs.adjacency, self._nodes, settings.search_nodes, random)
+            rows = (labels[nodes[:inner]] >= 0).nonzero()[:, 0]
+            features = {name: inputs.read(name, nodes) for name in inputs.widths}
+            on_device = (part.to(inputs.device) for part in (rows, labels[nodes[rows]]))
+            yield Batch(features, [adjacency] * self._depth, *on_device, nodes=nodes)
+            if (wanted := wanted - len(rows)) <= 0:
+                return
+
+
+class Showing:
+    """Batches that also show the network some known labels (Shi et al., 2021).
+
+    In training, each step shows a random share of them and learns from the others. So the network never
+    sees the label that it is asked for, and it works with any number of labels, or none.
+    """
+
+    def __init__(self, batches: Batches, known: Tensor, training: bool) -> None:
+        self._batches, self._known, self._training = batches, known, training
+
+    def __iter__(self) -> Iterator[Batch]:
+        for batch in self._batches:
+            known = self._known[batch.nodes]
+            if not self._training:
+                yield replace(batch, known=known)
+                continue
+            hidden = torch.rand(len(known), device=known.device) >= torch.empty(()).uniform_(*_SHOWN).item()
+            hidden[batch.rows[0]] = True
+            asked = hidden[batch.rows]
+            yield replace(
+                batch, rows=batch.rows[asked], labels=batch.labels[asked], known=known.masked_fill(hidden, -1)
+            )
+
+
+def classes_of(known: Labelled, nodes: int) -> Tensor:
+    """[nodes]: each one's class, or −1."""
+    return torch.full((nodes,), -1).index_copy_(0, torch.tensor(known.nodes), torch.tensor(known.labels))
+
+
+def batches_for(
+    architecture: Architecture,
+    inputs: Inputs,
+    labelled: Labelled,
+    shown: Labelled | None = None,
+    sampling: ScaleSettings | None = None,
+) -> Batches:
+    """To train on the labelled nodes or, given the labels to show, to be validated on them."""
+    depth, training = architecture.depth, shown is None
+    batches: Batches = whole_graph(inputs, labelled, depth)
+    if sampling:
+        batches = (Regions if depth > LAYERS else Neighbourhoods)(inputs, labelled, sampling, training, depth)
+    if not architecture.labels:
+        return batches
+    return Showing(batches, classes_of(shown or labelled, inputs.nodes).to(inputs.device), training)

@@ -207,12 +207,18 @@ class Evidence:
         kept = np.isin(self.rows.nodes, nodes)
         return replace(self, rows=self.rows.of(kept), has=self.has[kept], logits=self.logits[:, kept])
 
-    def joined(self, name: str, needs: Needs, held_out: np.ndarray) -> "Evidence":
-        """With a member that could hold out only these rows. They weigh it against the others as a whole."""
+    def joined(
+        self, name: str, needs: Needs, held_out: np.ndarray, unaided: np.ndarray | None = None
+    ) -> "Evidence":
+        """With a member that could hold out only these rows. They weigh it against the others as a whole.
+
+        If it reads labels, `unaided` are its logits when it is shown none.
+        """
         own = opinions(held_out)
         factors, logits = np.zeros((len(Needs), 1 + len(own)), np.float32), self.logits.copy()
         factors[:, 0] = 1
         for level in range(needs if self.weights else Needs.ROW, len(Needs)):
+            own = opinions(held_out if unaided is None or level == Needs.LABELS else unaided)
             meets = self.has >= level
             meets = meets if meets.sum() >= _FEWEST_ROWS else np.ones_like(meets)
             both = np.concatenate([self.logits[level][None], own])

@@ -1,22 +1,24 @@
-"""Decide from a graph's size and the memory at hand whether to train on all of it, and sample it if not."""
+"""Decide from a graph's size and the memory at hand whether to train on all of it, and what that costs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.task import Labelled, TrainingTask
-from mscgl.models.architecture import HOPS
+from mscgl.graphs.task import Labelled
+from mscgl.models.architecture import HOPS, Architecture, ModelSettings
 from mscgl.trainers.settings import ScaleSettings
+from mscgl.trainers.store import StoreSettings
 
 GIB = 2**30
 _PROCESS = 0.7 * GIB
 """A Python process with torch loaded."""
-_SEED_SHARE = 1 / 6
-"""The share of a sampled subgraph that is labelled. The rest is their neighbours."""
+_DEPTH_SHARE, _DEPTH_MOST = 1 / 8, 1.5 * GIB
+"""What a deep or wide network may add to a worker's memory: this share of the machine's, up to so much."""
+_DEEPEST_NODE = 80_000
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,37 @@ def machine_memory(settings: ScaleSettings) -> float:
     limit = Path("/sys/fs/cgroup/memory.max")
     text = limit.read_text().strip() if limit.exists() else ""
     return min(psutil.virtual_memory().total, int(text) if text.isdigit() else np.inf)
+
+
+def room(memory: float) -> float:
+    """The most bytes that a searched network's step may keep alive."""
+    return min(_DEPTH_SHARE * memory, _DEPTH_MOST)
+
+
+def row_budget(architecture: Architecture, model: ModelSettings, store: StoreSettings, first: bool) -> int:
+    """The rows that a task may write in a cell."""
+    rows = architecture.growth * (store.first_rows if first else store.rows)
+    width = architecture.width or model.width
+    return width if store.retention == "overwrite" else min(width, rows)
+
+
+def epoch_cost(
+    architecture: Architecture, units: int, widths: Mapping[str, int], nodes: int, edges: int
+) -> tuple[float, float]:
+    """About the CPU seconds that an epoch on a whole graph takes, and the bytes that it keeps alive."""
+    entries, nanoseconds, numbers = 2 * edges + nodes, 0.0, 0.0
+    for modality, layer, choice in architecture.slots():
+        width = units if layer else widths[modality]
+        products = (1 + choice.self_path) * (3 if layer else 2)
+        nanoseconds += 400_000 + nodes * units * (0.025 * products * width + 14)
+        numbers += 8 * nodes * units
+        if choice.correlation != "none" and (layer or choice.learned or choice.aggregation == "mlp"):
+            carried = width if choice.aggregation == "max" else units
+            nanoseconds += entries * (0.2 * carried * (1 + choice.learned) + 25 * choice.learned)
+            nanoseconds += entries * 0.3 * width * (choice.correlation == "mgat" and layer > 0)
+            nanoseconds += (0.3 * entries + 5 * nodes) * width * (choice.aggregation == "max")
+            numbers += 8 * entries * choice.learned + 3 * nodes * carried * (choice.aggregation == "max")
+    return 1e-9 * nanoseconds, 4 * numbers
 
 
 def footprint(
@@ -65,7 +98,7 @@ def footprint(
             f"{name}: {nodes:,} nodes and {edges:,} edges need about {need / GIB:.1f} GiB to train {advice}. "
             f"A worker has {memory / GIB:.1f} GiB."
         )
-    return Footprint(sample, need)
+    return Footprint(sample, min(memory, need + min(room(memory), _DEEPEST_NODE * nodes)))
 
 
 def thin(labelled: Labelled, most: int, random: np.random.Generator) -> Labelled:
@@ -78,26 +111,3 @@ def thin(labelled: Labelled, most: int, random: np.random.Generator) -> Labelled
         np.concatenate([random.permutation(rows)[: max(1, int(share * len(rows)))] for rows in classes])
     )
     return Labelled(labelled.nodes[kept], labelled.labels[kept])
-
-
-def subgraph(task: TrainingTask, nodes: int, random: np.random.Generator) -> TrainingTask:
-    """A task of about that many nodes: some labelled ones, and as many of their neighbours as fit."""
-    graph, total = task.graph, len(task.graph.ids)
-    if total <= nodes:
-        return task
-    seeds = _SEED_SHARE * nodes
-    train, val = thin(task.train, int(0.6 * seeds), random), thin(task.val, int(0.4 * seeds), random)
-    inside = np.zeros(total, bool)
-    inside[train.nodes] = inside[val.nodes] = True
-    touching = graph.edges[:, inside[graph.edges].any(axis=0)]
-    neighbours = np.unique(touching[~inside[touching]])
-    inside[random.permutation(neighbours)[: max(0, nodes - inside.sum())]] = True
-    rows, number = np.flatnonzero(inside), np.cumsum(inside) - 1
-    return replace(
-        task,
-        graph=graph.of(rows),
-        tested=rows[:0],
-        seen=rows[:0],
-        train=Labelled(number[train.nodes], train.labels),
-        val=Labelled(number[val.nodes], val.labels),
-    )

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from mscgl.models.adamgnn import AdaMGNN
-from mscgl.models.architecture import Architecture, ModelSettings, input_width
+from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.trainers.batches import Batch
+from mscgl.trainers.footprint import row_budget
 from mscgl.trainers.loop import Learner
 from mscgl.trainers.penalties import gram, overlap, row_norms
 from mscgl.trainers.store import StoreSettings
@@ -42,7 +43,7 @@ class SharedMatrix(nn.Module):
         self.shape, self.columns, self.rows, self.has_block = shape, columns, rows, block is not None
         block = block or Block(np.empty(0, np.int32), np.empty((parts, 0, shape[1]), np.float32))
         free = np.setdiff1d(np.arange(shape[0], dtype=np.int32), block.units)
-        self.units = np.union1d(block.units, free[: rows if self.has_block else rows + spare])
+        self.units = np.union1d(block.units, free[: rows + spare])
         self.register_buffer("reference", torch.from_numpy(block.select(parts, self.units, columns)))
         self.register_buffer("reference_gram", gram(self.reference))
         self.register_buffer("stored", torch.from_numpy(np.isin(self.units, block.units)))
@@ -92,29 +93,36 @@ class GrowingNetwork(Learner):
         dropout: float,
     ) -> None:
         super().__init__()
-        self.store = store
-        rows = model.width if store.retention == "overwrite" else store.first_rows if first else store.rows
+        self.store, self._sparse = store, not architecture.width
         self.shared: list[SharedMatrix] = []
-        for block, (modality, layer, choice) in zip(blocks, architecture.slots(), strict=True):
-            shape = model.width, input_width(widths, modality, layer, model)
-            columns = self.shared[-1].units if layer else None
-            self.shared.append(
-                SharedMatrix(block, 1 + choice.self_path, shape, columns, rows, store.spare_rows)
+        slots, shapes = architecture.slots(), architecture.shapes(widths, model)
+        for block, (_, layer, choice), shape in zip(blocks, slots, shapes, strict=True):
+            rows = (
+                row_budget(architecture, model, store, first) if block or not architecture.width else shape[0]
             )
+            spare = shape[0] if architecture.width else 0 if block else store.spare_rows
+            columns = self.shared[-1].units if layer else None
+            self.shared.append(SharedMatrix(block, 1 + choice.self_path, shape, columns, rows, spare))
         self.registered = nn.ModuleList(self.shared)
         units = [len(matrix.units) for matrix in self.shared]
         self.network = AdaMGNN(architecture, widths, units, classes, model, dropout)
 
     def forward(self, batch: Batch) -> Tensor:
-        matrices = [matrix.reference.addcmul(matrix.change, matrix.changing) for matrix in self.shared]
-        return self.network(batch.features, batch.adjacencies, matrices)[batch.rows]
+        return self.network(batch.features, batch.adjacencies, self.matrices(), batch.rows, batch.known)
+
+    def matrices(self) -> list[Tensor]:
+        """Each cell's W_ref + ψ."""
+        return [matrix.reference.addcmul(matrix.change, matrix.changing) for matrix in self.shared]
 
     def penalty(self, batch: Batch) -> Tensor | float:
-        """λ_b Σ‖M[i, :]‖₂ + λ_o ‖W_refᵀ ψ‖², where M is ψ, and under `overwrite` W as well."""
+        """λ_b Σ‖M[i, :]‖₂ + λ_o ‖W_refᵀ ψ‖², where M is ψ, and under `overwrite` W as well.
+
+        A cell of a given width with no block keeps every row, so it has neither term.
+        """
         total: Tensor | float = 0.0
         for matrix in self.shared:
             delta = matrix.delta()
-            if self.store.lambda_b:
+            if self.store.lambda_b and (self._sparse or matrix.has_block):
                 total = total + self.store.lambda_b * row_norms(delta).sum()
                 if matrix.has_block and self.store.retention == "overwrite":
                     total = total + self.store.lambda_b * row_norms(matrix.reference + delta).sum()
@@ -141,10 +149,10 @@ def dense_size(
     architecture: Architecture, widths: Mapping[str, int], classes: int, model: ModelSettings
 ) -> int:
     """The parameters of the network with every unit of every cell."""
-    slots = list(architecture.slots())
+    shapes = architecture.shapes(widths, model)
     with torch.random.fork_rng(devices=[]):
-        network = AdaMGNN(architecture, widths, [model.width] * len(slots), classes, model)
+        network = AdaMGNN(architecture, widths, [units for units, _ in shapes], classes, model)
     return sum(weight.numel() for weight in network.parameters()) + sum(
-        (1 + choice.self_path) * model.width * input_width(widths, modality, layer, model)
-        for modality, layer, choice in slots
+        (1 + slot.choice.self_path) * math.prod(shape)
+        for slot, shape in zip(architecture.slots(), shapes, strict=True)
     )

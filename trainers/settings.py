@@ -6,18 +6,22 @@ from pydantic import Field
 
 from mscgl.base.settings import Settings
 
+Metric = Literal["loss", "accuracy", "balanced_accuracy", "macro_f1", "roc_auc", "accuracy and loss"]
+
 
 class TrainingSettings(Settings):
     """How one network is trained."""
 
     epochs: int = Field(40, ge=1)
-    """The most epochs that a network gets."""
+    """The epochs that a network gets. If you set this, none gets more."""
+    stretch: int = Field(64, ge=1)
+    """A searched network that still improves after `epochs` goes on, up to this many times as long."""
     learning_rate: float = Field(3e-3, gt=0)
-    """AdamW's step size."""
+    """AdamW's step size. Unless you set it, the search tries `search.space.learning_rate`."""
     weight_decay: float = Field(1e-2, ge=0)
     """AdamW's decoupled decay. It never touches a stored block."""
     dropout: float = Field(0.5, ge=0, lt=1)
-    """After each cell."""
+    """After each cell. Unless you set it, the search tries `search.space.dropout`."""
     averaging: float = Field(0.8, ge=0, lt=1)
     """The decay of the moving average of weights that is validated and kept. 0 turns it off."""
     check_every: int = Field(5, ge=1)
@@ -25,7 +29,7 @@ class TrainingSettings(Settings):
     patience: int | None = Field(None, ge=1)
     """Stop after this many epochs without a better validation score."""
     choose_by: Literal["accuracy", "accuracy and loss"] = "accuracy and loss"
-    """What ranks epochs and trials. Accuracy alone is noisy on a few hundred nodes."""
+    """What ranks a baseline's epochs and, if you set it, takes the place of `search.metric`."""
     refit: bool = True
     """Once all is chosen, train the winner again on the training and validation labels together."""
 
@@ -35,7 +39,7 @@ class ScaleSettings(Settings):
 
     sampling: Literal["auto", "always", "never"] = "auto"
     """`auto` samples when a graph has more than `whole_nodes`, or does not fit a worker's memory."""
-    whole_nodes: int = Field(30_000, ge=1)
+    whole_nodes: int = Field(60_000, ge=1)
     """The largest graph that `auto` trains on whole."""
     search_nodes: int = Field(10_000, ge=50)
     """The size of the subgraph that a sampled search runs on."""

@@ -1,11 +1,10 @@
-"""`tune`: an Optuna study of MSCGL's settings, or of a baseline's coefficients, on validation nodes."""
+"""`tune`: a study of MSCGL's settings, or of a baseline's coefficients, on validation nodes."""
 
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import pandas as pd
 import yaml
 
 from mscgl.base.configuration import Overrides, as_mapping, flatten, nest
@@ -18,9 +17,7 @@ from mscgl.runs.experiments import Experiment, Splits, Variant
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import StreamSource
 from mscgl.search.objectives.method_runs import MSCGL, method_named
-
-if TYPE_CHECKING:
-    from mscgl.cluster.study import Study, TrialRecord
+from mscgl.search.trial import Trial
 
 
 def tune(
@@ -52,46 +49,55 @@ def tune(
     sampled = experiment.sampled(resolved)
 
     # Imported here so that bad input is answered before torch and Ray load.
-    from mscgl.cluster.study import STUDY_FILE, Study
     from mscgl.cluster.trials import run_on_tune
-    from mscgl.search.objectives.coefficients import SPANS, ContinualSpace, StreamObjective
+    from mscgl.search.objectives.coefficients import SPANS, StreamObjective, coefficient_space
     from mscgl.search.objectives.methods import MethodJob
+    from mscgl.search.tuning import STUDY_FILE, Tuning, outcome, values_of
 
-    space = ContinualSpace(method, resolved, as_mapping(settings))
-    if not space.first:
+    if not (space := coefficient_space(method, resolved, as_mapping(settings))):
         cause = (
             f"{', '.join(SPANS[method])}: 0, or fixed by --set" if method in SPANS else "it chooses its own C"
         )
         raise InputError(f"{method} has nothing to tune ({cause})")
+    given, path = values_of(resolved, space), experiment.folder / "best.yaml"
+
+    def opened(data: Callable[[], Splits]) -> Tuning:
+        objective = StreamObjective(MethodJob(method, resolved, resolved.baselines, data, sampled), size_cost)
+        return Tuning(folder, space, given, objective, trials, resolved.search, resolved.seed, heard)
+
+    def line(trial: Trial) -> str:
+        if trial.status != "finished":
+            return f"trial {trial.number}: {outcome(trial)}"
+        ap, size = trial.details["validation_ap"], trial.details["stored_parameters"]
+        return (
+            f"trial {trial.number}: score {trial.standings[-1]:.2f}, from validation AP {ap:.2f} "
+            f"and {size:,} stored parameters"
+        )
+
+    def publish() -> None:
+        write_table(study.table(), experiment.folder / "trials.csv")
+        if any(trial.status == "finished" for trial in study.ended):
+            write_config(path, resolved, study.best.point)
+
+    def heard(trial: Trial) -> None:
+        publish()  # so that a study that is cut off leaves its best so far
+        terminal.say(line(trial))
+        terminal.progress("Trials", len(study.ended), trials)
+
     with experiment.claimed(), Terminal(quiet) as terminal:
-        terms = {"seed": resolved.seed, "size_cost": size_cost, "tuned": list(space.first)}
+        terms = {"seed": resolved.seed, "size_cost": size_cost, "tuned": list(space)}
         folder = experiment.pinned("study", Variant(method, resolved), **terms)
-
-        def heard(record: "TrialRecord") -> None:
-            _publish(study, resolved, experiment.folder)
-            terminal.say(_line(record))
-            terminal.progress("Trials", len(study.records), trials)
-
-        def opened(data: Callable[[], Splits]) -> Study:
-            objective = StreamObjective(
-                MethodJob(method, resolved, resolved.baselines, data, sampled), size_cost
-            )
-            return Study(
-                folder, space, objective, trials, seed=resolved.seed, first=space.first, on_trial=heard
-            )
-
-        terminal.say(f"Tuning {method} in {count(trials, 'trial')}: {', '.join(space.first)}.")
+        terminal.say(f"Tuning {method} in {count(trials, 'trial')}: {', '.join(space)}.")
         # A study that has all its trials needs neither the data nor Ray.
         if not (folder / STUDY_FILE).exists() or not (study := opened(dict)).finished:
             with experiment.on_ray(address, terminal, test=False) as (data, resources):
                 study = opened(data)
-                terminal.progress("Trials", len(study.records), trials)
+                terminal.progress("Trials", len(study.ended), trials)
                 run_on_tune(study, resources)
-        _publish(study, resolved, experiment.folder)
-        best, path = study.best, experiment.folder / "best.yaml"
-        rows = [[key, f"{given:.3g}", f"{best.parameters[key]:.3g}"] for key, given in space.first.items()]
+        publish()
+        rows = [[key, f"{value:.3g}", f"{study.best.point[key]:.3g}"] for key, value in given.items()]
         terminal.table(["Setting", "Given", "Best"], rows)
-        terminal.say(f"The best is {_line(best)}\nUse it with --config {path}")
+        terminal.say(f"The best is {line(study.best)}\nUse it with --config {path}")
     return path
 
 
@@ -101,25 +107,3 @@ def write_config(path: Path, settings: RunSettings, values: Mapping[str, Any]) -
     defaults = flatten(RunSettings().model_dump(mode="json"))
     changed = {key: value for key, value in given.items() if value != defaults.get(key)}
     write_atomically(path, yaml.safe_dump(nest(changed | dict(values)), sort_keys=False).encode())
-
-
-def _publish(study: "Study", settings: RunSettings, folder: Path) -> None:
-    """After every trial, so that a study that is cut off leaves its best so far."""
-    records = study.records
-    rows = [
-        {"trial": each.number, "status": each.status, "score": each.score, **each.details, **each.parameters}
-        for each in records
-    ]
-    write_table(pd.DataFrame(rows), folder / "trials.csv")
-    if any(record.status == "complete" for record in records):
-        write_config(folder / "best.yaml", settings, study.best.parameters)
-
-
-def _line(record: "TrialRecord") -> str:
-    details = record.details
-    if record.status != "complete":
-        return f"trial {record.number}: {record.status}" + (f": {details['cause']}" if details else "")
-    return (
-        f"trial {record.number}: score {record.score:.2f}, from validation AP {details['validation_ap']:.2f} "
-        f"and {details['stored_parameters']:,} stored parameters"
-    )

@@ -18,14 +18,13 @@ from mscgl.graphs.collections.collection import HEADS, Dataset
 from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.runs.folder import locked, pin_settings
-from mscgl.search.objectives.multitask_jobs import Part, Trained, Training
-from mscgl.search.objectives.multitask_space import with_parameters
+from mscgl.search.objectives.multitask_jobs import Part, Trained, Training, with_parameters
 from mscgl.search.schedule import Queue, run_inline
 from mscgl.trainers.multitask.saving import Description
 
 MAX_CLASSES = 1000
 _DATA_FILE = "data.json"
-_FREE_SETTINGS = ("resources", "trials", "first_folds")
+_FREE_SETTINGS = ("resources", "trials", "search", "first_folds")
 
 
 @dataclass(frozen=True)

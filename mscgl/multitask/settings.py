@@ -7,6 +7,7 @@ from pydantic import Field
 
 from mscgl.base.configuration import Overrides, resolve
 from mscgl.search.resources import ResourceSettings
+from mscgl.search.settings import SearcherSettings
 from mscgl.trainers.multitask.settings import ModelSettings
 
 
@@ -18,7 +19,8 @@ class MultitaskSettings(ModelSettings):
     first_folds: int | None = Field(None, ge=1)
     """Run only this many of the folds, for a quick look. Empty: all of them."""
     trials: int = Field(0, ge=0)
-    """Optuna trials before the model is trained. In `cv`, each fold has that many of its own."""
+    """Trials before the model is trained. In `cv`, each fold has that many of its own."""
+    search: SearcherSettings = SearcherSettings()
     resources: ResourceSettings = ResourceSettings()
 
 

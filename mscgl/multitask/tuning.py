@@ -5,19 +5,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import yaml
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
-from mscgl.cluster.study import Study, TrialRecord
 from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
-from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, Trial
-from mscgl.search.objectives.multitask_space import MultitaskSpace, with_parameters
+from mscgl.search.objectives import multitask_jobs
+from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, with_parameters
+from mscgl.search.objectives.multitask_space import multitask_space
 from mscgl.search.schedule import Together
+from mscgl.search.trial import Trial
+from mscgl.search.tuning import Tuning, outcome, values_of
 
 
 def tune(
@@ -28,44 +29,38 @@ def tune(
     terminal: Terminal,
 ) -> dict[str, dict[str, Any]]:
     """The best parameters for each part, whose study is in `folder/NAME`. Needs a Ray session."""
-    studies: dict[str, Study] = {}
+    studies: dict[str, Tuning] = {}
 
-    def heard(name: str, record: TrialRecord) -> None:
-        score = "" if record.score is None else f", validation accuracy {record.score:.2f}"
-        cause = f": {record.details['cause']}" if "cause" in record.details else ""
-        terminal.say(f"{name}, trial {record.number}: {record.status}{score}{cause}")
-        ended = sum(len(study.records) for study in studies.values())
-        terminal.progress("Trials", ended, settings.trials * len(studies))
-        _write_trials(studies[name], folder / name / "trials.csv")
+    def ended() -> int:
+        return sum(len(study.ended) for study in studies.values())
+
+    def heard(name: str, trial: Trial) -> None:
+        score = f", validation accuracy {trial.standings[-1]:.2f}" if trial.scored else ""
+        terminal.say(f"{name}, trial {trial.number}: {outcome(trial)}{score}")
+        terminal.progress("Trials", ended(), settings.trials * len(studies))
+        write_table(studies[name].table(), folder / name / "trials.csv")
 
     for name, part in parts.items():
         if (graphs := len(part.training())) < TUNING_PARTS:
             raise InputError(f"tuning needs {TUNING_PARTS} training graphs or more, and {name} has {graphs}")
-        space = MultitaskSpace(settings, part.classes, fixed, graphs)
-        studies[name] = Study(
+        space, training = multitask_space(settings, part.classes, fixed), settings.training
+        # Every trial gets the same number of epochs, so that scores at the same epoch can be compared.
+        epochs = {"training.epochs": training.epochs_for(round(graphs * (1 - training.validation)))}
+        studies[name] = Tuning(
             folder / name,
             space,
-            Trial(part, with_parameters(settings, {})),
+            values_of(settings, space) | epochs,
+            multitask_jobs.Trial(part, with_parameters(settings, {})),
             settings.trials,
-            seed=settings.seed * 1000 + (part.fold or 0),
-            first=space.first,
-            on_trial=partial(heard, name),
+            settings.search,
+            settings.seed * 1000 + (part.fold or 0),
+            partial(heard, name),
         )
-    if ended := sum(len(study.records) for study in studies.values()):
-        terminal.say(f"Trials that have ended already: {ended}")
+    if ended():
+        terminal.say(f"Trials that have ended already: {ended()}")
     run_on_tune(Together(list(studies.values())), settings.resources)
     for name, study in studies.items():
-        _write_trials(study, folder / name / "trials.csv")
-        best = with_parameters(settings, study.best.parameters).model_dump(mode="json")
+        write_table(study.table(), folder / name / "trials.csv")
+        best = with_parameters(settings, study.best.point).model_dump(mode="json")
         write_atomically(folder / name / "best.yaml", yaml.safe_dump(best, sort_keys=False).encode())
-    return {name: study.best.parameters for name, study in studies.items()}
-
-
-def _write_trials(study: Study, path: Path) -> None:
-    rows = [
-        {"trial": record.number, "status": record.status, "score": record.score}
-        | record.parameters
-        | record.details
-        for record in study.records
-    ]
-    write_table(pd.DataFrame(rows), path)
+    return {name: study.best.point for name, study in studies.items()}

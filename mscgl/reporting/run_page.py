@@ -51,7 +51,7 @@ def _task(
         parts = [
             {"task": block.task, "number": numbers.get(block.task), "rows": block.rows} for block in blocks
         ]
-        cells[modality].append({"choice": choice, "parts": parts})
+        cells.setdefault(modality, []).append({"choice": choice, "parts": parts})
     return {
         "card": card,
         "measured": measured,

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from mscgl.base.configuration import read_yaml
+from mscgl.base.configuration import flatten, read_yaml
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.problems import listed
@@ -19,7 +19,7 @@ from mscgl.graphs.folders.streams import visible
 from mscgl.graphs.task import Task
 from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
 from mscgl.runs.planning import Plan
-from mscgl.runs.settings import FREE_SETTINGS, RunSettings
+from mscgl.runs.settings import RunSettings
 from mscgl.runs.sources import StreamSource, read_tasks
 from mscgl.search.objectives.method_runs import MSCGL
 from mscgl.search.resources import ResourceSettings
@@ -27,6 +27,7 @@ from mscgl.trainers.baselines.settings import NETWORKS, BaselineSettings
 from mscgl.trainers.settings import TrainingSettings
 
 Splits = Mapping[int, Sequence[Task]]
+_FREE_SETTINGS = ("resources", "data", "encoders.cache", "encoders.batch_size", "scale.memory_gib")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,12 @@ class Experiment:
         folder.mkdir(exist_ok=True)
         if not _holds_work(folder):
             (folder / CONFIG_FILE).unlink(missing_ok=True)
-        pin_settings(folder, values, [key for key in FREE_SETTINGS if key != "baselines"])
+        free, now = list(_FREE_SETTINGS), flatten(values)
+        recorded = flatten(read_yaml(folder / CONFIG_FILE)) if (folder / CONFIG_FILE).exists() else now
+        usual = flatten(Variant(variant.method, RunSettings()).read_settings())
+        if usual.keys() - recorded.keys():  # from an earlier release, which had other settings and defaults
+            free += [*now.keys() ^ recorded.keys(), *(key for key in usual if now.get(key) == usual[key])]
+        pin_settings(folder, values, free)
         return folder
 
     def encoded(self, mapper: Mapper, terminal: Terminal, test: bool) -> Splits:

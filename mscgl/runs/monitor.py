@@ -34,7 +34,7 @@ class Monitor(Observer):
         self._curves = functools.cache(EventFile)  # a curve keeps one file while it grows
 
     def on_search(self, search: SearchId, done: int, budget: int) -> None:
-        self._done, self._budget, self._started = done, budget, time.monotonic()
+        self._done, self._budget = done, budget
         if done:
             self._terminal.say(f"{search.task}: going on from {done} of {budget} trials")
         self._show_progress(search.task)
@@ -54,10 +54,10 @@ class Monitor(Observer):
         self._curves(folder / "controller").add(named, self._done)
 
     def on_commit(self, name: str) -> None:
-        self._terminal.progress(f"{name}: retraining", 1, 1)
+        self._terminal.progress(f"{name}: searching", 1, 1)
         self._at_hand[name] = lambda: self._new[name]
         accuracy = percent(self._measure())
-        seconds = time.monotonic() - self._started
+        seconds, self._started = time.monotonic() - self._started, time.monotonic()
         self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
 
     def _measure(self) -> float | None:
@@ -74,9 +74,8 @@ class Monitor(Observer):
         return results.accuracy[-1][-1]
 
     def _show_progress(self, task: str) -> None:
-        self._terminal.progress(f"{task}: searching", self._done, self._budget)
-        if self._done == self._budget:
-            self._terminal.progress(f"{task}: retraining", 0, 1)
+        """The bar's last step is the retraining."""
+        self._terminal.progress(f"{task}: searching", self._done, self._budget + 1)
 
 
 def _safe(name: str) -> str:

@@ -72,11 +72,12 @@ class Plan:
     def lines(self, devices: str) -> list[str]:
         """The plan in words."""
         search, scale = self.settings.search, self.settings.scale
-        method = "the controller" if search.method == "controller" else "random search"
+        method = {"random": "random search", "tpe": "TPE"}.get(search.method or "", "the controller")
+        tried = count(search.trials or search.most_trials, "architecture")
+        tried += "" if search.trials else ", as long as they add something"
         lines = [
             f"Learning {count(len(self.tasks), 'task')} on {devices}.",
-            f"For each, {method} tries up to {count(search.trials, 'architecture')} "
-            f"of up to {count(self.settings.training.epochs, 'epoch')}.",
+            f"For each, {method} tries up to {tried}.",
         ]
         for task in self.tasks:
             lines.append(
@@ -86,7 +87,6 @@ class Plan:
             lines += [f"    {note}" for note in task.notes]
             if self.footprints[task.name].sampled:
                 lines.append(
-                    f"    sampled: the search runs on up to {scale.search_nodes:,} nodes, and retraining on "
-                    f"{scale.fanout} neighbours a node"
+                    f"    sampled: searching on {scale.search_nodes:,} nodes, and retraining on batches"
                 )
         return lines

@@ -44,7 +44,8 @@ RUN_WIDE = ("seed", "model", "store.retention", "store.sharing")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"search.trials": 6, "search.finalists": 1, "scale.steps": 4},
+    "quick": {"search": {"most_trials": 6, "effort": 40, "finalists": 1}, "scale.steps": 4},
+    "best": {"search": {"most_trials": 64, "patience": 16, "effort": 2400, "finalists": 3}},
     "paper": {
         "encoders": {
             "text": "google-bert/bert-base-uncased",
@@ -67,7 +68,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "rungs": [],
             "finalists": 1,
             "carry": False,
-            "controller": {"window": 8, "every": 8},
+            "controller": {"window": 8, "every": 8, "changes": None},
             "space.self_path": False,
         },
         "baselines": {"epochs": 300, "learning_rate": 1e-4},

@@ -3,19 +3,14 @@
 import os
 from collections import defaultdict
 from pathlib import Path
-from typing import Literal
 
-import safetensors.numpy
 from pydantic import ValidationError
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.base.files import write_atomically
 from mscgl.base.settings import Settings
 from mscgl.models.architecture import Architecture
+from mscgl.search.trial import Trial
 from mscgl.trainers.checks import Check
-from mscgl.trainers.store.weights import Arrays
-
-Status = Literal["finished", "stopped", "diverged", "out of memory", "crashed"]
 
 
 class SearchId(Settings):
@@ -27,34 +22,28 @@ class SearchId(Settings):
     """The store's generation that its commit makes."""
 
 
-class TrialRecord(Settings):
-    """A trial that has ended."""
+class TrialRecord(Trial):
+    """An architecture's trial."""
 
     search: SearchId
-    number: int
     architecture: Architecture
-    status: Status
-    cause: str | None = None
     curve: tuple[Check, ...] = ()
-    standings: tuple[float, ...] = ()
-    """Its best merit so far at each rung that it reached, and at the end if it finished."""
     accuracy: float | None = None
-    """On validation nodes, at its best epoch."""
-    seconds: float = 0.0
-    """Spent training, on the worker."""
-    host: str | None = None
-    """The machine that it ran on."""
+    """The network's own, on validation nodes, at its best epoch."""
+    statistics: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Of its task."""
 
     @property
-    def scored(self) -> bool:
-        return self.status in ("finished", "stopped")
+    def gain(self) -> float:
+        """The most that it added to the other members."""
+        return max(check.gain for check in self.curve) if self.scored and self.curve else 0.0
 
 
 class Journal:
-    """`trials.jsonl`, with a line for each trial, and the searcher's state after the latest tasks."""
+    """`trials.jsonl`, with a line for each trial."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self._states = folder / "trials.jsonl", folder / "controller"
+        self._path = folder / "trials.jsonl"
         self._records: dict[SearchId, list[TrialRecord]] = defaultdict(list)
         content = self._path.read_bytes() if self._path.exists() else b""
         self._length = content.rfind(b"\n") + 1  # what follows is a line that a crash cut short
@@ -78,9 +67,14 @@ class Journal:
             latest[record.number] = record
         return list(latest.values())
 
+    def before(self, search: SearchId, most: int) -> list[list[TrialRecord]]:
+        """The trials of the latest searches that came before that one."""
+        earlier = [other for other in self._records if other.generation < search.generation]
+        return [self.trials(other) for other in earlier[-most:]]
+
     def add(self, record: TrialRecord) -> None:
         """Append a trial, durably."""
-        line = record.model_dump_json().encode() + b"\n"
+        line = record.model_dump_json(exclude={"point", "details"}).encode() + b"\n"
         try:
             with self._path.open("ab") as file:
                 file.truncate(self._length)
@@ -91,21 +85,3 @@ class Journal:
             raise MscglError(f"cannot write {self._path}: {error.strerror}") from None
         self._length += len(line)
         self._records[record.search].append(record)
-
-    def keep_state(self, generation: int, state: Arrays) -> None:
-        """Save the searcher just before that commit. The state before it stays, in case the commit fails."""
-        write_atomically(self._states / f"{generation}.safetensors", safetensors.numpy.save(state))
-        for old in self._saved(before=generation)[:-1]:
-            old.unlink()
-
-    def state(self, generation: int) -> Arrays | None:
-        """The searcher as the search for that commit starts."""
-        saved = self._saved(before=generation)
-        try:
-            return safetensors.numpy.load_file(saved[-1]) if saved else None
-        except safetensors.SafetensorError:
-            raise InputError(f"{saved[-1]} is damaged. Delete it to go on with a new controller.") from None
-
-    def _saved(self, before: int) -> list[Path]:
-        paths = sorted(self._states.glob("[0-9]*.safetensors"), key=lambda path: int(path.stem))
-        return [path for path in paths if int(path.stem) < before]

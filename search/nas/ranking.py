@@ -1,11 +1,18 @@
-"""Compare trials fairly: only ever at an epoch that both have reached."""
+"""Compare trials fairly: one that was stopped only ever at a rung that both have reached."""
 
 import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean
+from typing import NamedTuple
 
-from mscgl.search.nas.journal import TrialRecord
-from mscgl.search.searchers import Reward
+from mscgl.search.trial import Point, Trial
+
+
+class Reward(NamedTuple):
+    """How well a point did, from 0 to 1."""
+
+    point: Point
+    value: float
 
 
 def goes_on(standings: Sequence[float], others: Iterable[Sequence[float]], keep: float) -> bool:
@@ -15,22 +22,17 @@ def goes_on(standings: Sequence[float], others: Iterable[Sequence[float]], keep:
     return sum(rival >= standings[rung] for rival in rivals) < math.ceil(keep * (len(rivals) + 1))
 
 
-def rewards(trials: Sequence[TrialRecord]) -> list[Reward]:
+def rewards(trials: Sequence[Trial]) -> list[Reward]:
     """Each trial's share of wins over the others. One that diverged gets 0, and one that crashed nothing."""
     scored = [trial for trial in trials if trial.scored]
 
-    def wins(trial: TrialRecord) -> float:
-        pairs = (list(zip(trial.standings, other.standings, strict=False))[-1] for other in scored)
-        return fmean(0.5 if own == theirs else own > theirs for own, theirs in pairs)
+    def beats(*pair: Trial) -> float:
+        rungs = min((len(each.standings) for each in pair if each.status == "stopped"), default=None)
+        own, theirs = (each.standings[:rungs][-1] for each in pair)
+        return 0.5 if own == theirs else own > theirs
 
     return [
-        Reward(trial.architecture, wins(trial) if trial.scored else 0.0)
+        Reward(trial.point, fmean(beats(trial, other) for other in scored) if trial.scored else 0.0)
         for trial in trials
         if trial.scored or trial.status == "diverged"
     ]
-
-
-def leaders(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
-    """The scored trials, best first: those that got furthest, by their last standing."""
-    scored = (trial for trial in trials if trial.scored)
-    return sorted(scored, key=lambda trial: (-len(trial.standings), -trial.standings[-1], trial.number))

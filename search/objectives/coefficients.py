@@ -4,17 +4,17 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import torch
+from optuna.distributions import FloatDistribution, IntDistribution
 
 from mscgl.base.settings import Settings
-from mscgl.search.objective import Outcome
 from mscgl.search.objectives.method_runs import MSCGL
 from mscgl.search.objectives.methods import MethodJob
-
-if TYPE_CHECKING:
-    import optuna
+from mscgl.search.space import Space
+from mscgl.search.trial import Point, Report
+from mscgl.search.tuning import values_of
 
 Group = TypeVar("Group", bound=Settings)
 
@@ -40,31 +40,23 @@ _MOST_DROPOUT = 0.9
 _UNIT_SIZE = 100_000
 
 
-class ContinualSpace:
-    """Log-uniform around the given settings, which are its `first` point. One that is 0 stays turned off."""
+def coefficient_space(method: str, settings: Settings, fixed: Collection[str]) -> Space:
+    """Log-uniform around the given settings. One that is 0 stays turned off."""
+    spans = SPANS.get(method, {})
+    given = values_of(settings, [*spans, "store.retention", "model.width"])
+    rows = ("store.rows", "store.first_rows")
+    unread = rows if given["store.retention"] == "overwrite" else ()
+    ceilings: dict[str, float] = dict.fromkeys(rows, given["model.width"]) | {
+        "training.dropout": _MOST_DROPOUT
+    }
 
-    def __init__(self, method: str, settings: Settings, fixed: Collection[str]) -> None:
-        def value(key: str) -> Any:
-            return reduce(getattr, key.split("."), settings)
+    def around(key: str, value: float) -> FloatDistribution | IntDistribution:
+        low, high = value / spans[key], max(value, min(value * spans[key], ceilings.get(key, math.inf)))
+        if isinstance(value, int):
+            return IntDistribution(math.ceil(low), int(high), log=True)
+        return FloatDistribution(low, high, log=True)
 
-        unread = ("store.rows", "store.first_rows") if value("store.retention") == "overwrite" else ()
-        self._spans = {
-            key: span
-            for key, span in SPANS.get(method, {}).items()
-            if value(key) and key not in {*fixed, *unread}
-        }
-        self.first = {key: value(key) for key in self._spans}
-        self._ceilings = dict.fromkeys(("store.rows", "store.first_rows"), value("model.width"))
-        self._ceilings["training.dropout"] = _MOST_DROPOUT
-
-    def __call__(self, trial: "optuna.Trial") -> None:
-        for key, span in self._spans.items():
-            given = self.first[key]
-            low, high = given / span, max(given, min(given * span, self._ceilings.get(key, math.inf)))
-            if isinstance(given, int):
-                trial.suggest_int(key, math.ceil(low), int(high), log=True)
-            else:
-                trial.suggest_float(key, low, high, log=True)
+    return {key: around(key, given[key]) for key in spans if given[key] and key not in {*fixed, *unread}}
 
 
 def with_values(settings: Group, values: Mapping[str, Any]) -> Group:
@@ -87,22 +79,16 @@ class StreamObjective:
     job: MethodJob
     size_cost: float
 
-    def __call__(self, parameters: dict[str, Any], device: torch.device) -> Iterator[float | Outcome]:
+    def __call__(self, parameters: Point, device: torch.device) -> Iterator[Report]:
         own = {key.removeprefix("baselines."): value for key, value in parameters.items()}
         if self.job.method == MSCGL:
             job = replace(self.job, settings=with_values(self.job.settings, own | {"training.refit": False}))
         else:
             job = replace(self.job, baselines=with_values(self.job.baselines, own))
-        try:
-            for run in job.stages(device):
-                figures = run.figures()
-                details = {
-                    key: figures[key] for key in ("validation_ap", "validation_af", "stored_parameters")
-                }
-                doublings = math.log2((figures["stored_parameters"] or 1) / _UNIT_SIZE)
-                score = (figures["validation_ap"] or 0) - self.size_cost * doublings
-                if len(run.validation) < len(job.data()[job.settings.seed]):
-                    yield score
-            yield Outcome(score, details)
-        except FloatingPointError:
-            yield math.nan
+        for run in job.stages(device):
+            figures = run.figures()
+            details = {key: figures[key] for key in ("validation_ap", "validation_af", "stored_parameters")}
+            doublings = math.log2((figures["stored_parameters"] or 1) / _UNIT_SIZE)
+            score = (figures["validation_ap"] or 0) - self.size_cost * doublings
+            last = len(run.validation) == len(job.data()[job.settings.seed])
+            yield Report(score, details if last else {}, last)

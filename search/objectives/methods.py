@@ -20,8 +20,9 @@ from mscgl.search.settings import LearnerSettings
 from mscgl.search.stream import Observer, StreamSearch
 from mscgl.trainers.baselines.baseline import Baseline, Setup
 from mscgl.trainers.baselines.settings import BaselineSettings
-from mscgl.trainers.footprint import machine_memory, subgraph
+from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.regions import subgraph
 from mscgl.trainers.store import ParameterStore
 
 _WARM_UP_NODES = 60

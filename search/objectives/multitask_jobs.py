@@ -13,8 +13,7 @@ import torch
 from mscgl.graphs.collections.collection import Collection
 from mscgl.graphs.collections.folds import split
 from mscgl.models.multitask.inputs import Scaling, columns
-from mscgl.search.objective import Outcome
-from mscgl.search.objectives.multitask_space import with_parameters
+from mscgl.search.trial import Point, Report
 from mscgl.trainers.multitask.loop import DivergedError, Epoch, Trainer
 from mscgl.trainers.multitask.model import Model, train
 from mscgl.trainers.multitask.saving import Description, to_bytes
@@ -25,6 +24,15 @@ TUNING_PARTS = 5
 _FIRST_STOP = 4
 """A trial may be stopped after this epoch, and after each doubling of it."""
 _REPORT_SECONDS = 2
+
+
+def with_parameters(settings: ModelSettings, parameters: Mapping[str, Any]) -> ModelSettings:
+    """The model's part of the settings, with a trial's values in place."""
+    values = settings.model_dump(include=set(ModelSettings.model_fields))
+    for key, value in parameters.items():
+        group, _, name = key.rpartition(".")
+        (values[group] if group else values)[name] = value
+    return ModelSettings.model_validate(values)
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,7 @@ class Trial:
     part: Part
     settings: ModelSettings
 
-    def __call__(self, parameters: dict[str, Any], device: torch.device) -> Iterator[float | Outcome]:
+    def __call__(self, parameters: Point, device: torch.device) -> Iterator[Report]:
         settings = with_parameters(self.settings, parameters)
         parts = split(self.part.training(), TUNING_PARTS, 0, settings.seed)
         values = [columns(graphs, settings.inputs) for graphs in parts]
@@ -68,11 +76,11 @@ class Trial:
         try:
             for epoch in trainer.run():
                 if math.log2(epoch["epoch"] / _FIRST_STOP) in range(64):
-                    yield _score(epoch)
+                    yield Report(_score(epoch))
         except DivergedError:
-            yield math.nan
+            yield Report(math.nan)
         scores = trainer.validate()
-        yield Outcome(_score(scores), scores)
+        yield Report(_score(scores), scores, last=True)
 
 
 def _score(measured: Mapping[str, float]) -> float:

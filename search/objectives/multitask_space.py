@@ -1,70 +1,39 @@
-"""What Optuna may change in the multi-task model. A parameter's name is its setting's dotted key."""
+"""What a study may change in the multi-task model. A parameter's name is its setting's dotted key."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, get_args
+from collections.abc import Collection
+from typing import get_args
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
 from mscgl.models.multitask.settings import Convolution
+from mscgl.search.space import Space
+from mscgl.search.tuning import values_of
 from mscgl.trainers.multitask.settings import ModelSettings
 
-if TYPE_CHECKING:
-    import optuna
 
-
-@dataclass(frozen=True)
-class Range:
-    """Real values between two bounds."""
-
-    low: float
-    high: float
-    log: bool = False
-
-
-def with_parameters(settings: ModelSettings, parameters: Mapping[str, Any]) -> ModelSettings:
-    """The model's part of the settings, with a trial's values in place."""
-    values = settings.model_dump(include=set(ModelSettings.model_fields))
-    for key, value in parameters.items():
-        group, _, name = key.rpartition(".")
-        (values[group] if group else values)[name] = value
-    return ModelSettings.model_validate(values)
-
-
-class MultitaskSpace:
-    """A define-by-run space around the given settings, which are its `first` point.
-
-    Every trial gets the same number of epochs, so that scores at the same epoch can be compared. EdgePool is
-    left out, as its Python loop over the edges would take most of a study's time.
-    """
-
-    def __init__(self, settings: ModelSettings, heads: Collection[str], fixed: Collection[str], graphs: int):
-        training = settings.training
-        rate, decay = training.learning_rate, training.weight_decay or 1e-4
-        options: dict[str, Sequence[Any] | Range] = {
-            "network.convolution": get_args(Convolution),
-            "network.width": (32, 64, 128),
-            "network.layers": (1, 2, 3, 4),
-            "network.dropout": Range(0, max(0.6, settings.network.dropout)),
-            "training.learning_rate": Range(rate / 5, rate * 5, log=True),
-            "training.weight_decay": Range(decay / 100, decay * 10, log=True),
-            "training.batch_size": (16, 32, 64),
-        }
-        if not training.weight_decay:
-            options["training.weight_decay"] = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
-        if "graph" in heads:
-            options["network.pooling"] = ("readout", "sag", "attention", "sort", "diff")
-        if len(heads) > 1:
-            options["loss.tie"] = (0.0, 1e-4, 1e-3, 1e-2, 1e-1)
-            if settings.loss.weights == "gradnorm":
-                options["loss.alpha"] = Range(0, max(3.0, settings.loss.alpha))
-        self._options = {key: option for key, option in options.items() if key not in fixed}
-        values = settings.model_dump()
-        self.first = {key: values[key.split(".")[0]][key.split(".")[1]] for key in self._options}
-        self._epochs = training.epochs_for(round(graphs * (1 - training.validation)))
-
-    def __call__(self, trial: "optuna.Trial") -> dict[str, Any]:
-        for key, option in self._options.items():
-            if isinstance(option, Range):
-                trial.suggest_float(key, option.low, option.high, log=option.log)
-            else:
-                trial.suggest_categorical(key, list(dict.fromkeys([*option, self.first[key]])))
-        return {"training.epochs": self._epochs}
+def multitask_space(settings: ModelSettings, heads: Collection[str], fixed: Collection[str]) -> Space:
+    """Around the given settings. EdgePool is left out, as its loop over edges would take most of the time."""
+    rate, decay = settings.training.learning_rate, settings.training.weight_decay
+    space: dict[str, BaseDistribution] = {
+        "network.dropout": FloatDistribution(0, max(0.6, settings.network.dropout)),
+        "training.learning_rate": FloatDistribution(rate / 5, rate * 5, log=True),
+    }
+    choices: dict[str, tuple] = {
+        "network.convolution": get_args(Convolution),
+        "network.width": (32, 64, 128),
+        "network.layers": (1, 2, 3, 4),
+        "training.batch_size": (16, 32, 64),
+    }
+    if decay:
+        space["training.weight_decay"] = FloatDistribution(decay / 100, decay * 10, log=True)
+    else:
+        choices["training.weight_decay"] = (0.0, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
+    if "graph" in heads:
+        choices["network.pooling"] = ("readout", "sag", "attention", "sort", "diff")
+    if len(heads) > 1:
+        choices["loss.tie"] = (0.0, 1e-4, 1e-3, 1e-2, 1e-1)
+        if settings.loss.weights == "gradnorm":
+            space["loss.alpha"] = FloatDistribution(0, max(3.0, settings.loss.alpha))
+    for key, given in values_of(settings, choices).items():
+        space[key] = CategoricalDistribution(list(dict.fromkeys([*choices[key], given])))
+    return {key: space[key] for key in sorted(space) if key not in fixed}

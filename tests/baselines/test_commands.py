@@ -19,7 +19,7 @@ from mscgl.cli import main
 from mscgl.runs.comparison import Comparison, markdown_table
 from mscgl.runs.experiments import Experiment
 from mscgl.runs.settings import run_settings
-from mscgl.search.objectives.coefficients import ContinualSpace, StreamObjective
+from mscgl.search.objectives.coefficients import StreamObjective, coefficient_space
 from mscgl.search.objectives.method_runs import MethodRun
 from mscgl.search.objectives.methods import MethodJob
 from tests.streams import write_stream
@@ -141,8 +141,8 @@ def test_the_objective_is_held_out_validation_ap_less_the_cost_of_size(method, p
 
 
 def test_a_setting_that_is_off_fixed_or_unread_is_not_tuned():
-    space = ContinualSpace("mscgl", run_settings("paper"), fixed={"store.lambda_o"})
-    assert list(space.first) == ["store.lambda_b", "training.learning_rate", "training.dropout"]
+    space = coefficient_space("mscgl", run_settings("paper"), fixed={"store.lambda_o"})
+    assert list(space) == ["store.lambda_b", "training.learning_rate", "training.dropout"]
 
 
 @pytest.mark.parametrize(

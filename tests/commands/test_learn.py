@@ -91,7 +91,7 @@ def test_a_changed_task_is_reported_and_shuffled_test_labels_change_no_predictio
     assert "1-task has changed since it was learned" in capfd.readouterr().err
     assert mscgl.load(run).results.ap > 90
 
-    shutil.rmtree(run / "controller")  # or the second search would start from what the first one taught it
+    (run / "trials.jsonl").unlink()  # or the second search would start from what the first one taught it
     assert mscgl.learn(task, run, settings=TINY, workers=1, relearn="1-task", quiet=True).results.ap < 75
     pd.testing.assert_frame_equal(mscgl.predict(run, task), before, check_exact=True)
 

@@ -123,8 +123,8 @@ def trials(run):
 
 
 def all_that_was_learned(setting, run):
-    """Predictions, results, weights, the controller with its optimiser, and the trials."""
-    files = [run / "results.json", *(run / "store").iterdir(), *(run / "controller").iterdir()]
+    """Predictions, results, weights and the trials."""
+    files = [run / "results.json", *(run / "store").iterdir()]
     return {str(path.relative_to(run)): path.read_bytes() for path in files} | {
         "predictions": predictions(setting, run),
         "trials": [trial | {"seconds": None, "host": None} for trial in trials(run)],

@@ -1,9 +1,10 @@
+from mscgl.models.architecture import Architecture
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
-from mscgl.search.nas.ranking import goes_on, leaders, rewards
-from mscgl.search.space import SearchSpace, SpaceSettings, parse_cell
+from mscgl.search.nas.ranking import goes_on, rewards
+from mscgl.search.nas.settings import parse_cell
 
 SEARCH = SearchId(task="task", fingerprint="f", generation=1)
-ARCHITECTURE = SearchSpace(["x"], SpaceSettings(), False).uniform(parse_cell("gcn/sum/relu"))
+ARCHITECTURE = Architecture(cells={"x": (parse_cell("gcn/sum/relu"),)})
 
 
 def trial(number, status, *standings):
@@ -33,14 +34,9 @@ def test_divergence_gets_the_lowest_reward_and_a_crash_none():
     assert values == [0.5, 0]
 
 
-def test_leaders_are_those_that_got_furthest():
-    trials = [
-        trial(0, "stopped", 99),
-        trial(1, "finished", 1, 80),
-        trial(2, "crashed"),
-        trial(3, "finished", 1, 85),
-    ]
-    assert [one.number for one in leaders(trials)] == [3, 1, 0]
+def test_trials_that_ran_to_their_ends_are_ranked_there():
+    longer, shorter = rewards([trial(0, "finished", 50, 60, 90), trial(1, "finished", 70, 80)])
+    assert longer.value > shorter.value
 
 
 def test_a_line_cut_short_by_a_crash_is_dropped(tmp_path):

@@ -1,91 +1,116 @@
-"""One contract for every searcher, and what the controller adds to it."""
+"""One contract for every searcher, and what each adds to it."""
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from mscgl.search.nas.controller import Controller
-from mscgl.search.searchers import RandomSearch, Reward, ask_for_new
-from mscgl.search.settings import ControllerSettings
-from mscgl.search.space import FIELDS, SearchSpace, SpaceSettings, parse_cell
+from mscgl.search.nas.controller import Lesson
+from mscgl.search.nas.ranking import rewards
+from mscgl.search.schedule import run_inline
+from mscgl.search.searchers import searcher_for
+from mscgl.search.settings import SearcherSettings
+from mscgl.search.space import inside, place_of, value_at
+from mscgl.search.study import Study
+from mscgl.search.trial import Report
 
-SEARCHERS = {
-    "random": lambda seed: RandomSearch(),
-    "controller": lambda seed: Controller(ControllerSettings(), seed),
+MIXED = {
+    "kind": CategoricalDistribution(["a", None, 3]),
+    "rate": FloatDistribution(1e-4, 1e-1, log=True),
+    "share": FloatDistribution(0, 0.6),
+    "rows": IntDistribution(2, 48, log=True),
 }
-every_searcher = pytest.mark.parametrize("make", SEARCHERS.values(), ids=SEARCHERS)
+CELLS = {f"{cell}.{name}": CategoricalDistribution(range(4)) for cell in range(3) for name in "xy"}
+every_searcher = pytest.mark.parametrize("method", ["controller", "random", "tpe"])
 
 
-def space_of(modalities=("x",), literal=False, **settings):
-    return SearchSpace(modalities, SpaceSettings(**settings), literal)
+class Kept(list):
+    def trials(self):
+        return list(self)
+
+    def add(self, trial):
+        self.append(trial)
+        return trial
 
 
-def search(searcher, space, reward, trials, seed=0):
-    """The architectures tried, until the budget is spent or one gets the full reward."""
-    random, rewards = np.random.default_rng(seed), []
-    while len(rewards) < trials and not (rewards and rewards[-1].value == 1):
-        architecture = ask_for_new(searcher, space, {one.architecture for one in rewards}, random)
-        rewards.append(Reward(architecture, reward(architecture)))
-        searcher.tell(space, rewards)
-    return [one.architecture for one in rewards]
+def search(method, space, score, trials, seed=0, log=(), prior=(), first=()):
+    searcher = searcher_for(space, SearcherSettings(method=method), "random", seed, prior)
+
+    def work(point):
+        return lambda device: iter([Report(score(point), last=True)])
+
+    study = Study(searcher, work, Kept(log), trials, seed, first=first)
+    run_inline(study, torch.device("cpu"))
+    assert study.finished
+    return study.ended
 
 
-def likeness(architecture, best=parse_cell("gcn/max/elu+self")):  # noqa: B008
-    return np.mean(
-        [getattr(cell, name) == getattr(best, name) for *_, cell in architecture.slots() for name in FIELDS]
-    )
+def points(trials):
+    return [trial.point for trial in trials]
 
 
-def test_the_whole_space_has_23_different_operator_pairs_and_the_papers_28():
-    assert space_of().size == (23 * 7 * 2) ** 2
-    assert space_of(literal=True, self_path=False).size == (28 * 7) ** 2
+def threes(point):
+    return sum(value == 3 for value in point.values())
 
 
-@given(st.integers(0, 10**6))
-def test_tokens_round_trip(seed):
-    space = space_of(["a", "b", "c"])
-    architecture = next(RandomSearch().ask(space, np.random.default_rng(seed)))
-    assert space.decode(space.encode(architecture)) == architecture
-    assert architecture in space
-    assert architecture not in space_of(["a", "b"])
-
-
-@every_searcher
-def test_a_small_space_is_covered_with_no_repeat(make):
-    space = space_of(
-        correlation=["gat", "gcn"], aggregation=["sum", "mean"], activation="relu", self_path=True
-    )
-    assert (
-        len(set(search(make(0), space, lambda architecture: likeness(architecture) / 2, 9)))
-        == space.size
-        == 9
-    )
+@given(st.sampled_from(list(MIXED.values())), st.floats(0, 1, exclude_max=True))
+def test_a_value_and_its_place_give_each_other(distribution, place):
+    value = value_at(distribution, place)
+    assert value_at(distribution, place_of(distribution, value)) == pytest.approx(value)
 
 
 @every_searcher
-def test_fixed_choices_are_kept(make):
-    space = space_of(["a", "b"], aggregation="sum", cells={"b": ["cos/max/tanh", "const/mlp/elu+self"]})
-    for architecture in search(make(0), space, likeness, 6):
-        assert [str(cell) for cell in architecture.cells["b"]] == ["cos/max/tanh", "const/mlp/elu+self"]
-        assert all(
-            cell.aggregation == ("mean" if cell.learned else "sum") for cell in architecture.cells["a"]
+def test_proposals_lie_in_the_space_and_differ(method):
+    tried = points(search(method, MIXED, lambda point: point["share"], 10))
+    assert [inside(MIXED, point) for point in tried] == tried
+    assert {tuple(point) for point in tried} == {tuple(MIXED)} and len(set(map(str, tried))) == 10
+
+
+@every_searcher
+def test_a_small_space_is_covered_with_no_repeat_and_then_ends(method):
+    space = {name: CategoricalDistribution(range(3)) for name in "xy"}
+    assert len(set(map(str, points(search(method, space, threes, 20))))) == 9
+
+
+@every_searcher
+def test_a_replayed_searcher_goes_on_as_the_first_does(method):
+    whole = search(method, CELLS, threes, 10)
+    assert points(search(method, CELLS, threes, 10, log=whole[:7])) == points(whole)
+    assert points(search(method, CELLS, threes, 10, seed=1)) != points(whole)
+
+
+@every_searcher
+def test_it_can_be_told_of_a_point_that_is_partial_or_outside(method):
+    first = [{"rate": 5.0, "kind": "other"}, {}]
+    assert points(search(method, MIXED, len, 9, first=first))[:2] == first
+
+
+@pytest.mark.parametrize("method", ["controller", "tpe"])
+def test_a_learning_searcher_beats_random_search_on_a_toy_score(method):
+    def later(name):
+        return np.mean(
+            [
+                threes(point)
+                for seed in range(2)
+                for point in points(search(name, CELLS, threes, 30, seed))[20:]
+            ]
         )
 
-
-@every_searcher
-def test_a_restored_searcher_goes_on_as_the_first_does(make):
-    space, first, second = space_of(), make(0), make(1)
-    search(first, space, likeness, 6)
-    second.restore(first.state())
-    assert search(first, space, likeness, 6, seed=1) == search(second, space, likeness, 6, seed=1)
+    assert later(method) > later("random") + 1
 
 
-def test_the_controller_finds_the_best_of_a_toy_reward_sooner_than_random_search():
-    space = space_of(correlation=["const", "gcn", "gat"], activation=["relu", "tanh", "elu"])
-    assert space.size > 4000
-    needed = {
-        name: [len(search(make(seed), space, likeness, 150, seed)) for seed in range(3)]
-        for name, make in SEARCHERS.items()
-    }
-    assert max(needed["controller"]) < 80 < min(needed["random"])
+def test_the_controller_starts_from_an_earlier_task_as_far_as_it_is_alike():
+    earlier = rewards(search("random", CELLS, threes, 24, seed=9))
+
+    def start(likeness):
+        prior = [Lesson(likeness, earlier)]
+        return [
+            point
+            for seed in range(3)
+            for point in points(search("controller", CELLS, len, 4, seed, prior=prior))
+        ]
+
+    assert np.mean(list(map(threes, start(1)))) > 2.2 > np.mean(list(map(threes, start(0))))
+    assert start(0)[:4] == points(search("controller", CELLS, len, 4))

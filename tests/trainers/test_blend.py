@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mscgl.graphs.task import Labelled
 from mscgl.trainers.blend import Blend, Evidence, log_softmax, opinions, weigh
-from mscgl.trainers.checks import score
+from mscgl.trainers.judging import Judge
 from mscgl.trainers.members.member import Needs
 from mscgl.trainers.metrics import average_forgetting, average_performance, measure
 
@@ -43,7 +43,7 @@ def test_it_stays_modest_on_a_few_rows_that_are_all_right():
 
 def test_outputs_that_are_not_finite_are_divergence():
     with pytest.raises(FloatingPointError):
-        score(np.array([[0.0, np.nan]]), np.array([0]))
+        Judge("loss")(np.array([[0.0, np.nan]]), np.array([0]))
 
 
 def test_offsets_favour_the_rare_class_only_when_one_dominates():

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.models.architecture import Architecture, ModelSettings
-from mscgl.search.space import parse_cell
+from mscgl.search.nas.settings import parse_cell
 from mscgl.trainers.batches import whole_graph
 from mscgl.trainers.checks import score
 from mscgl.trainers.growth import GrowingNetwork, dense_size
 from mscgl.trainers.inputs import Inputs
+from mscgl.trainers.judging import Judge
 from mscgl.trainers.loop import Training, outputs
 from mscgl.trainers.penalties import gram, overlap, row_norms
 from mscgl.trainers.settings import TrainingSettings
@@ -82,7 +83,9 @@ def test_the_weights_that_are_kept_meet_the_row_budget_and_are_the_best_validate
     run.run().keep_best()
     assert [len(delta.units) for delta in learner.export()[1]] == [2, 2]
     logits, labels = outputs(learner, val)
-    assert score(logits.numpy(), labels.numpy()) == pytest.approx((run.best.accuracy, run.best.loss))
+    assert Judge("loss")(logits.numpy(), labels.numpy())[:2] == pytest.approx(
+        (run.best.accuracy, run.best.loss)
+    )
 
 
 def test_patience_ends_training(tmp_path):

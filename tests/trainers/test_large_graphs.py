@@ -2,13 +2,17 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.arrays import in_half_precision
-from mscgl.trainers.footprint import GIB, footprint, subgraph
+from mscgl.models.sparse import Adjacency
+from mscgl.trainers.footprint import GIB, footprint
+from mscgl.trainers.regions import region, subgraph
 from mscgl.trainers.settings import ScaleSettings
-from tests.learning import learn_inline, measured, probabilities
+from tests.learning import DEEP, learn_inline, measured, probabilities
 from tests.streams import make_task
+from tests.structures import rings
 
 WIDTHS = {"text": 768, "image": 768}
 
@@ -55,6 +59,38 @@ def test_a_sampled_run_learns_and_chunks_predict_as_the_whole_graph_does(tmp_pat
     assert measured(store, task).accuracy > 80
     np.testing.assert_allclose(
         probabilities(store, task, memory=100_000), probabilities(store, task), atol=1e-5
+    )
+
+
+def test_where_links_are_local_the_subgraph_is_a_region_with_all_its_labels():
+    task = rings(nodes=6000).training
+    sample = subgraph(task, 1000, np.random.default_rng(0))
+    assert len(sample.graph.ids) == 1000 and sample.graph.edges.shape[1] > 950
+    assert len(sample.train.nodes) + len(sample.val.nodes) > 700
+    rows = np.array(list(map(int, sample.graph.ids)))
+    np.testing.assert_array_equal(sample.val.labels, task.val.labels[np.isin(task.val.nodes, rows)])
+
+
+@pytest.mark.parametrize("degree", [0, 3, 60])
+def test_a_regions_links_are_the_graphs_and_stand_for_all_neighbours(tmp_path, degree):
+    edges = make_task(tmp_path, nodes=500, degree=degree).training.graph.edges
+    links, nodes, inner = region(
+        Adjacency.from_edges(edges, 500), torch.arange(300), 200, np.random.default_rng(0)
+    )
+    assert 0 < inner <= len(nodes.unique()) == 200
+    found = {tuple(pair) for pair in torch.stack([nodes[links.rows], nodes[links.indices]], 1).tolist()}
+    among = edges[:, np.isin(edges, nodes).all(axis=0)]
+    assert {pair for pair in found if pair[0] < pair[1]} == set(map(tuple, among.T))
+    totals, linked = torch.zeros(200).index_add_(0, links.rows, links.multiplicity), links.offsets.diff() > 1
+    torch.testing.assert_close(totals[linked], links.degree[linked])
+
+
+def test_a_deep_network_learns_on_regions_and_chunks_predict_as_the_whole_graph_does(tmp_path):
+    task, scale = rings(nodes=3000), {"scale": {"search_nodes": 1000, "steps": 2}}
+    store = learn_inline(tmp_path, [task], DEEP | scale | {"members": ["network"]}, sampled=True, base={})
+    assert measured(store, task).accuracy > 85
+    np.testing.assert_allclose(
+        probabilities(store, task, memory=1_000_000), probabilities(store, task), atol=1e-4
     )
 
 

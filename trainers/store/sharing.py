@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from mscgl.base.settings import Settings
-from mscgl.models.architecture import Architecture, ModelSettings, input_width
+from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.models.choices import CellChoice
 from mscgl.trainers.store.card import InputRecord
 from mscgl.trainers.store.manifest import BlockKey, Manifest
@@ -44,16 +44,12 @@ class StoreSettings(Settings):
 def block_keys(
     architecture: Architecture, inputs: Mapping[str, InputRecord], model: ModelSettings
 ) -> list[BlockKey]:
-    """The key of each cell."""
-    widths = {name: record.width for name, record in inputs.items()}
+    """The key of each cell. A joint cell has the first modality's source."""
+    shapes = architecture.shapes({name: record.width for name, record in inputs.items()}, model)
+    first = inputs[next(iter(architecture.cells))]
     return [
-        BlockKey(
-            modality=modality,
-            source=inputs[modality].source,
-            layer=layer,
-            shape=(model.width, input_width(widths, modality, layer, model)),
-        )
-        for modality, layer, _ in architecture.slots()
+        BlockKey(modality=modality, source=inputs.get(modality, first).source, layer=layer, shape=shape)
+        for (modality, layer, _), shape in zip(architecture.slots(), shapes, strict=True)
     ]
 
 

@@ -1,0 +1,182 @@
+"""One task's study of architectures: where it starts, what it can afford, and when it has found enough."""
+
+import math
+import time
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from mscgl.graphs.task import Graph
+from mscgl.models.architecture import Architecture
+from mscgl.search.nas.controller import Lesson
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.ranking import rewards
+from mscgl.search.nas.space import ArchitectureSpace
+from mscgl.search.nas.statistics import likeness
+from mscgl.search.searchers import searcher_for
+from mscgl.search.settings import LearnerSettings
+from mscgl.search.study import Study
+from mscgl.search.trial import Point, Report, Trial, Work
+from mscgl.trainers.footprint import epoch_cost, machine_memory, room, row_budget
+from mscgl.trainers.members.member import dense_modalities
+
+_PLAIN = {"depth": 2, "correlation": "const", "aggregation": "mean", "activation": "elu", "labels": True}
+_DEEP = _PLAIN | {
+    "depth": 8,
+    "fusion": "early",
+    "width": 32,
+    "growth": 8,
+    "residual": True,
+    "norm": "batch",
+    "degree": True,
+    "activation": "relu",
+    "dropout": 0.2,
+    "learning_rate": 0.01,
+}
+PROBES: list[Point] = [_PLAIN, _DEEP]
+"""If neither adds anything to the other members, nothing more is tried."""
+_UNLINKED_PROBES: list[Point] = [_PLAIN | {"depth": 0, "learning_rate": 0.01}]
+_USUAL: list[Point] = [
+    _DEEP | {"depth": 4, "width": 128},
+    _DEEP | {"depth": 12, "width": 64},
+    _DEEP | {"depth": 4, "width": 64, "correlation": "gat"},
+]
+_EARLIER_TASKS = 8
+WORTHWHILE = 0.01
+"""The least `gain` that counts."""
+TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
+"""Of the effort: for all the trials, for one, and for a finalist before its refit."""
+_GRACE = 1 / 8
+_FINALIST_STRETCH = 4
+"""A finalist may run this many times as long as a trial."""
+
+
+@dataclass(frozen=True)
+class _Section:
+    """The journal's lines for one search."""
+
+    journal: Journal
+    search: SearchId
+    space: ArchitectureSpace
+    statistics: Mapping[str, float]
+
+    def trials(self) -> list[TrialRecord]:
+        return self.with_points(self.journal.trials(self.search))
+
+    def with_points(self, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+        return [each.model_copy(update={"point": self.space.encode(each.architecture)}) for each in trials]
+
+    def add(self, trial: Trial) -> TrialRecord:
+        own = {
+            "search": self.search,
+            "architecture": self.space.decode(trial.point),
+            "statistics": self.statistics,
+        }
+        self.journal.add(record := TrialRecord.model_validate(vars(trial) | trial.details | own))
+        return record
+
+
+class ArchitectureStudy(Study[TrialRecord]):
+    """With `required`, the task is to have a network, however little it adds.
+
+    `work` gets an architecture, and the most epochs and seconds for it. No trial starts after the
+    `deadline`, by `time.monotonic`, unless one is required and there is none.
+    """
+
+    def __init__(
+        self,
+        search: SearchId,
+        graph: Graph,
+        statistics: Mapping[str, float],
+        winners: Sequence[Architecture],
+        settings: LearnerSettings,
+        journal: Journal,
+        work: Callable[[Architecture, int, float], Work],
+        on_trial: Callable[[TrialRecord, dict[str, float]], None],
+        *,
+        first: bool,
+        required: bool,
+        deadline: float = math.inf,
+    ) -> None:
+        self._graph, self._settings, self._required, self._deadline = graph, settings, required, deadline
+        self._is_first, self._space = first, ArchitectureSpace(dense_modalities(graph), settings, first)
+        options, seed = settings.search, settings.seed << 32 | zlib.crc32(search.task.encode())
+        section = _Section(journal, search, self._space, statistics)
+        seconds, memory = self.cost(self._space.decode(_PLAIN))  # the limits must leave something to try
+        affordable = (
+            math.inf if options.trials else _TRIAL_SHARE * options.effort / (2 * settings.training.epochs)
+        )
+        self._limits = max(affordable, seconds), max(room(machine_memory(settings.scale)), memory)
+
+        prior, linked = [], graph.edges.size > 0
+        probes = [*map(self._space.encode, winners), *PROBES] if linked else _UNLINKED_PROBES
+        if options.carry:
+            prior = [
+                Lesson(likeness(statistics, trials[0].statistics), rewards(section.with_points(trials)))
+                for trials in journal.before(search, _EARLIER_TASKS)
+            ]
+        self._probes = len({str(point) for point in map(self.admit, probes) if point})
+        super().__init__(
+            searcher_for(self._space.distributions, options, "controller", settings.seed, prior),
+            lambda point: work(each := self._space.decode(point), *self._allowance(each)),
+            section,
+            min(options.trials or options.most_trials, self._space.at_most),
+            seed,
+            first=probes + _USUAL * linked if options.carry else (),
+            keep=options.keep,
+            unstopped=self._probes,
+            on_trial=on_trial,
+        )
+
+    def cost(self, architecture: Architecture) -> tuple[float, float]:
+        """An epoch's seconds and bytes."""
+        graph, settings = self._graph, self._settings
+        rows = row_budget(architecture, settings.model, settings.store, self._is_first)
+        inherited = settings.store.spare_rows if self._is_first else settings.store.first_rows
+        units = architecture.width or min(settings.model.width, rows + inherited)
+        widths = {name: each.features.shape[1] for name, each in graph.modalities.items()}
+        return epoch_cost(architecture, units, widths, len(graph.ids), graph.edges.shape[1])
+
+    def admit(self, point: Point) -> Point | None:
+        architecture = self._space.decode(point)
+        fits = all(cost <= limit for cost, limit in zip(self.cost(architecture), self._limits, strict=True))
+        return self._space.encode(architecture) if fits else None
+
+    def wants_more(self, started: int) -> bool:
+        options, scored = self._settings.search, any(trial.scored for trial in self.ended)
+        late = time.monotonic() > self._deadline
+        if not super().wants_more(started) or (late and (scored or self._running or not self._required)):
+            return False
+        if options.trials or started < max(1, self._probes) or (self._required and not scored):
+            return True
+        best, found, spent = 0.0, 0, 0.0
+        for count, trial in enumerate(self.ended, start=1):
+            spent += self.cost(trial.architecture)[0] * (trial.curve[-1].epoch if trial.curve else 0)
+            if trial.gain > best + WORTHWHILE:
+                best, found = trial.gain, count
+        promising = bool(found) and started - max(found, self._probes) < options.patience
+        return promising and spent < TRIALS_SHARE * options.effort
+
+    def too_early(self, report: Report) -> bool:
+        """Where trials run long, the first epochs say little: deep networks start slowly."""
+        longest = max((trial.curve[-1].epoch for trial in self.ended if trial.curve), default=0)
+        epoch, stretched = report.details["curve"][-1].epoch, longest > self._settings.training.epochs
+        return super().too_early(report) or (stretched and epoch < _GRACE * longest)
+
+    def finalists(self) -> list[TrialRecord]:
+        """The best trials that are worth a place in the blend."""
+        fit = [trial for trial in self.ended if trial.scored and (self._required or trial.gain > WORTHWHILE)]
+        return sorted(fit, key=lambda trial: (-trial.standings[-1], trial.number))[
+            : self._settings.search.finalists
+        ]
+
+    def final_epochs(self, architecture: Architecture, sampled: bool) -> int:
+        """The most for a finalist. Sampled epochs cost the same on any graph, so no effort limits them."""
+        training, effort = self._settings.training, _FINALIST_SHARE * self._settings.search.effort
+        most = training.epochs * training.stretch
+        return most if sampled else min(most, int(effort / self.cost(architecture)[0]))
+
+    def _allowance(self, architecture: Architecture) -> tuple[int, float]:
+        share = self.final_epochs(architecture, sampled=True) // _FINALIST_STRETCH
+        affordable = int(_TRIAL_SHARE * self._settings.search.effort / self.cost(architecture)[0])
+        return min(share, affordable), (self._deadline - time.monotonic()) / 2
