@@ -127,15 +127,15 @@ class Predictor:
         classes, chances, every, unfamiliar = [], [], [], []
         for part in self.parts(rows):
             outputs = np.exp(log_softmax(self.logits(scene, part)))
-            probabilities, standing = outputs @ self._merging, (outputs * self._lifts) @ self._merging
+            strangeness = self.summary.strangeness(scene, part) if self.summary else np.zeros(len(part))
+            probabilities = flattened(outputs, strangeness) @ self._merging
+            standing = (outputs * self._lifts) @ self._merging
             best = (
                 standing.argmax(axis=1)[:, None]
                 if top == 1
                 else np.argsort(-standing, kind="stable")[:, :top]
             )
             classes.append(best.copy())
-            strangeness = self.summary.strangeness(scene, part) if self.summary else np.zeros(len(part))
-            probabilities = flattened(probabilities, strangeness)
             unfamiliar.append(strangeness >= 1)
             chances.append(np.take_along_axis(probabilities, best, axis=1))
             every += [probabilities] * whole
