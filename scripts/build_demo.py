@@ -20,8 +20,12 @@ from mscgl.graphs.edges import undirected
 from mscgl.graphs.pictures import decode
 
 VERSION = "3.48.0"
-TASKS = [("E-commerce", "Media"), ("Document", "Map"), ("Design", "Devices")]
-PER_CLASS = 135
+TASKS = {
+    "1-life": "Buildings, E-commerce, Food, Games, Health, Map, Nature, Sport, Vehicles, Weather",
+    "2-technology": "Charts, Communication, Computers, Database, Development, Devices, Media, Photography",
+    "3-signs": "Arrows, Currencies, Design, Document, Math, Shapes, Symbols, System, Text",
+}
+PER_CLASS = 36
 NEIGHBOURS = 5
 SIDE = 112
 TARGET = Path(__file__).parent.parent / "mscgl" / "demo_data"
@@ -66,9 +70,8 @@ def main() -> None:
     icons = list(json.loads(described["icons.json"]).values())
     random = np.random.default_rng(0)
     files: dict[str, bytes] = {}
-    for number, pair in enumerate(TASKS, 1):
-        folder = f"{number}-{pair[0]}-{pair[1]}".lower()
-        chosen = [icon for category in pair for icon in choose(icons, category, random)]
+    for folder, categories in TASKS.items():
+        chosen = [icon for category in categories.split(", ") for icon in choose(icons, category, random)]
         chosen.sort(key=lambda icon: icon["name"])
         names = pd.Series([icon["name"] for icon in chosen])
         nodes = {

@@ -316,6 +316,6 @@ def test_reading_imports_no_torch(tmp_path):
 def test_the_demo_is_three_clean_tasks_with_their_licence(tmp_path):
     tasks = read_stream(demo_data.unpack(tmp_path), DataSettings(), 0)
     assert [(len(task.ids), list(task.modalities), task.notes) for task in tasks] == [
-        (270, ["image", "text"], [])
-    ] * 3
+        (nodes, ["image", "text"], []) for nodes in (360, 283, 317)
+    ]
     assert "MIT License" in (tmp_path / "LICENSE.txt").read_text(encoding="utf-8")
