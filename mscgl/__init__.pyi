@@ -8,6 +8,7 @@ from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
 from .commands.learn import learn as learn
+from .commands.review import review as review
 from .commands.run import Run as Run
 from .commands.run import load as load
 from .commands.run import predict as predict
@@ -17,3 +18,4 @@ from .importing import import_amazon as import_amazon
 from .importing import import_npz as import_npz
 from .importing import import_table as import_table
 from .reporting import report as report
+from .serving.server import serve as serve

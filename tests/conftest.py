@@ -31,3 +31,11 @@ def local_ray(own_cache):
 
     with ray_session("local"):
         yield
+
+
+@pytest.fixture(scope="session")
+def pictured_shop(tmp_path_factory, own_cache):
+    """Tests that change its run work on a copy."""
+    from tests.pictured_shop import learn_pictured_shop, products
+
+    return learn_pictured_shop(tmp_path_factory.mktemp("shop"), products())

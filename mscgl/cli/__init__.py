@@ -8,7 +8,7 @@ import typer
 
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.terminal import printable
-from mscgl.cli import answering, comparing, continual, importing, multitask
+from mscgl.cli import answering, comparing, continual, importing, multitask, using
 
 app = typer.Typer(
     help="Continual learning on graphs whose nodes carry text and pictures.",
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.add_typer(continual.app)
 app.add_typer(answering.app)
+app.add_typer(using.app)
 app.add_typer(comparing.app)
 app.add_typer(importing.app, name="import")
 app.add_typer(multitask.app, name="multitask")

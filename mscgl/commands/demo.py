@@ -20,9 +20,9 @@ def demo(
     address: str | None = None,
     quiet: bool = False,
 ) -> Run:
-    """Three tasks of icons, from their names and pictures, with small encoders."""
+    """Three tasks of 8 to 10 classes of icons, from their names and pictures, with small encoders."""
     overrides = as_mapping({"encoders": demo_data.ENCODERS}) | as_mapping(settings)
-    stream = demo_data.unpack(run_settings(settings=overrides).encoders.cache_folder / "demo")
+    stream = demo_data.unpack(run_settings(settings=overrides).encoders.cache_folder / "demo-icons")
     terminal = Terminal(quiet)
     terminal.say(
         "Tabler Icons (MIT, Paweł Kuna). Edges come from shared tags, which partly give the category away,\n"
@@ -30,7 +30,9 @@ def demo(
     )
     run = learn(stream, out, preset=preset, settings=overrides, workers=workers, address=address, quiet=quiet)
     suggestions = [
-        ["mscgl", "predict", str(out), str(stream / run.tasks[0]), "--out", "predictions.csv"],
+        ["mscgl", "predict", str(out), str(stream), "--out", "predictions.csv", "--top", "3", "--explain"],
+        ["mscgl", "review", str(out), str(stream), "--out", "review.html"],
+        ["mscgl", "serve", str(out)],
         ["tensorboard", "--logdir", str(Path(out) / "tensorboard")],
     ]
     terminal.say("\n  ".join(["\nNow try:", *map(shlex.join, suggestions)]))

@@ -1,13 +1,9 @@
-"""The geometry of charts and confusion tables. `parts.html` draws them, and escapes every label."""
+"""The geometry of charts. `parts.html` draws them, and escapes every label."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
-
-import numpy as np
-
-_MOST_CLASSES = 30
 
 
 class Series(NamedTuple):
@@ -68,38 +64,3 @@ class Chart:
     @property
     def legend(self) -> dict[int, str]:
         return {one.colour: one.label for one in self.series}
-
-
-class ClassRow(NamedTuple):
-    """One true class."""
-
-    name: str
-    nodes: int
-    precision: float | None
-    recall: float | None
-    counts: list[int]
-
-
-@dataclass(frozen=True)
-class Confusion:
-    """Results by class. Beyond thirty classes, only the largest have a column of counts."""
-
-    columns: list[str]
-    rows: list[ClassRow]
-
-    @classmethod
-    def of(cls, classes: Sequence[str], confusion: Sequence[Sequence[int]]) -> "Confusion":
-        counts = np.array(confusion)
-        true, predicted = counts.sum(axis=1), counts.sum(axis=0)
-        shown = np.sort(np.argsort(-true, kind="stable")[:_MOST_CLASSES])
-
-        def rate(place: int, totals: np.ndarray) -> float | None:
-            return 100 * counts[place, place] / totals[place] if totals[place] else None
-
-        rows = [
-            ClassRow(
-                name, true[place], rate(place, predicted), rate(place, true), counts[place, shown].tolist()
-            )
-            for place, name in enumerate(classes)
-        ]
-        return cls([classes[place] for place in shown], rows)

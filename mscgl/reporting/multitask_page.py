@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mscgl.base.errors import InputError
-from mscgl.reporting.charts import Chart, Confusion, Series
+from mscgl.reporting.charts import Chart, Series
+from mscgl.reporting.classes import Breakdown
 from mscgl.runs.comparison import Spread, shown
 
 _CURVES = {
@@ -37,15 +38,18 @@ def read(folder: Path) -> dict[str, Any] | None:
             {
                 "name": head,
                 "accuracy": shown(Spread.of(fold[f"{head}_accuracy"] for fold in folds)),
-                "confusion": Confusion.of(
-                    results["classes"][head], np.sum([fold["confusion"][head] for fold in folds], axis=0)
-                ),
+                "breakdown": _breakdown(results["classes"][head], [one["confusion"][head] for one in folds]),
             }
             for head in heads
             if folds
         ],
         "charts": [chart for key in _CURVES if (chart := _curves(key, heads, folds or [results])).series],
     }
+
+
+def _breakdown(classes: list[str], confusions: list[list[list[int]]]) -> Breakdown:
+    counts = np.sum(confusions, axis=0)
+    return Breakdown.of(classes, [(true, said, counts[true, said]) for true, said in np.argwhere(counts)])
 
 
 def _curves(key: str, heads: list[str], models: list[dict[str, Any]]) -> Chart:

@@ -1,15 +1,24 @@
 """What the report of a run folder shows."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from mscgl.reporting.charts import Chart, Confusion, Series
-from mscgl.runs.results import Ledger
+from mscgl.reporting.charts import Chart, Series
+from mscgl.reporting.classes import Breakdown
+from mscgl.runs.results import Ledger, Results
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
+
+_PRECISIONS = (90, 95, 99)
+_MOST_COLUMNS = 20
+"""Tasks in the table of accuracy after each task, which grows as their square."""
 
 
 def read(folder: Path) -> dict[str, Any] | None:
@@ -17,46 +26,98 @@ def read(folder: Path) -> dict[str, Any] | None:
     store = ParameterStore(folder / "store")
     if not (manifest := store.manifest()).generation:
         return None
-    results, journal = Ledger(folder).results(manifest), Journal(folder)
-    sizes = [
-        Series("the store", list(enumerate(results.stored_parameters, 1)), 0, "both"),
-        Series(
-            "a dense model for each task", list(enumerate(accumulate(results.dense_parameters), 1)), 7, "both"
-        ),
+    ledger, journal = Ledger(folder), Journal(folder)
+    results = ledger.results(manifest)
+    tasks = [
+        {
+            "card": record.card,
+            "measured": measured,
+            "tfidf": tfidf,
+            "stale": ledger.is_stale(manifest, record),
+        }
+        | (_tested(record.card, measured) if measured else {"tested": 0})
+        | _updates(record.card)
+        | _networks(record, manifest, journal)
+        for record, measured, tfidf in zip(
+            manifest.tasks, results.measurements, results.tfidf_accuracy, strict=True
+        )
     ]
+    rivalled = [task for task in tasks if task["measured"] and task["tfidf"] is not None]
     return {
         "results": results,
-        "stored": manifest.stored_parameters,
-        "growth": Chart.of("tasks learned", "parameters", sizes, from_zero=True),
-        "tasks": [
-            _task(record, measured, manifest, journal)
-            for record, measured in zip(manifest.tasks, results.measurements, strict=True)
-        ],
+        "manifest": manifest,
+        "tasks": tasks,
+        "growth": _growth(results),
+        "most_columns": _MOST_COLUMNS,
+        "tfidf": fmean(task["tfidf"] for task in rivalled) if rivalled else None,
+        "rivalled": len(rivalled),
     }
 
 
-def _task(
-    record: TaskRecord,
-    measured: Measurement | None,
-    manifest: Manifest,
-    journal: Journal,
-) -> dict[str, Any]:
-    card = record.card
-    trials = journal.trials(SearchId(task=card.name, fingerprint=card.search, generation=record.generation))
-    numbers = {name: number for number, name in enumerate(manifest.names, 1)}
-    cells: dict[str, list[dict[str, Any]]] = {modality: [] for modality in card.inputs}
-    for name in record.blocks:
-        modality, choice = manifest.blocks[name].key.modality, manifest.blocks[name].choice
-        blocks = [manifest.blocks[step] for step in manifest.lineage(name)]
-        parts = [
-            {"task": block.task, "number": numbers.get(block.task), "rows": block.rows} for block in blocks
-        ]
-        cells.setdefault(modality, []).append({"choice": choice, "parts": parts})
+def _growth(results: Results) -> Chart:
+    sizes: list[tuple[str, Iterable[int], int]] = [
+        ("the store", results.stored_parameters, 0),
+        ("its networks", results.network_parameters, 1),
+        ("if no task shared a network", accumulate(results.dense_parameters), 7),
+    ]
+    series = [Series(label, list(enumerate(values, 1)), colour, "both") for label, values, colour in sizes]
+    return Chart.of(
+        "tasks learned", "parameters", series[: 3 if any(results.network_parameters) else 1], True
+    )
+
+
+def _tested(card: TaskCard, measured: Measurement) -> dict[str, Any]:
+    trained = Counter[str]()
+    for name, rows in zip(card.output_names, card.sizes, strict=False):
+        trained[name] += rows
+    names = [name if name in card.classes else card.renamed.get(name, name) for name in measured.classes]
+    curve = Series("", [(share, precision) for _, share, precision in measured.coverage], 0)
     return {
-        "card": card,
-        "measured": measured,
-        "confusion": measured and measured.confusion and Confusion.of(measured.classes, measured.confusion),
-        "cells": cells,
+        "tested": sum(rows for *_, rows in measured.confusions),
+        "breakdown": Breakdown.of(names, measured.confusions, trained),
+        "coverage": Chart.of("rows accepted, the most confident first, %", "precision, %", [curve]),
+        "reach": {
+            wanted: max((share for share, precision in curve.points if precision >= wanted), default=0)
+            for wanted in _PRECISIONS
+            if curve.points
+        },
+    }
+
+
+def _updates(card: TaskCard) -> dict[str, Any]:
+    totals = zip(
+        accumulate(one.judged for one in card.intakes),
+        accumulate(one.right for one in card.intakes),
+        strict=True,
+    )
+    each = [(at, 100 * one.right / one.judged) for at, one in enumerate(card.intakes, 1) if one.judged]
+    running = [(at, 100 * right / judged) for at, (judged, right) in enumerate(totals, 1) if judged]
+    series = [Series("each update", each, 7, "dots"), Series("all so far", running, 0)]
+    return {
+        "updates": Chart.of("update", "right before taking them in, %", series),
+        "running": running[-1][1] if running else None,
+    }
+
+
+def _networks(record: TaskRecord, manifest: Manifest, journal: Journal) -> dict[str, Any]:
+    card, numbers = record.card, {name: number for number, name in enumerate(manifest.names, 1)}
+    trials = journal.trials(SearchId(task=card.name, fingerprint=card.search, generation=record.generation))
+
+    def origins(*blocks: str) -> list[tuple[str, int | None, int]]:
+        """The tasks that trained these cells' rows, each with its number and how many."""
+        rows = Counter[str]()
+        for step in (step for block in blocks for step in manifest.lineage(block)):
+            rows[manifest.blocks[step].task] += manifest.blocks[step].rows
+        return [(task, numbers.get(task), some) for task, some in rows.items()]
+
+    networks: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
+    for name, member in record.members.items():
+        for block in member.blocks:
+            cell = manifest.blocks[block]
+            networks[name][cell.key.modality].append((cell.choice, origins(block)))
+    return {
+        "networks": networks,
+        "origins": origins(*record.blocks),
         "search": _search(trials),
         "failed": sum(not trial.scored for trial in trials),
     }

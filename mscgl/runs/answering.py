@@ -143,10 +143,8 @@ class _Call:
         )
         outputs = predictor(scene, offer.rows, self.wishes.top, self.wishes.probabilities)
         self.notes.extend(f"{name}: {note}" for note in predictor.drift(scene, offer.rows))
-        yield (
-            offer.places,
-            self._columns(predictor, np.array(predictor.card.classes, object), outputs, outputs),
-        )
+        columns = self._columns(predictor, np.array(predictor.card.classes, object), outputs, outputs)
+        yield offer.places, columns | self._reasons(predictor, scene, offer.rows, outputs)
 
     def _chosen(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
         """P(class) = Σ P(task) · P(class | task), over the tasks that have a class of that name."""
@@ -173,7 +171,8 @@ class _Call:
         for start in range(0, len(offer.rows), step):
             rows, places = offer.rows[start : start + step], offer.places[start : start + step]
             for some, predictor, own, merged in self._merged(scenes, rows, len(classes), columns):
-                yield places[some], self._columns(predictor, classes.to_numpy(), merged, own)
+                reasons = self._reasons(predictor, scenes[predictor.card.name], rows[some], own)
+                yield places[some], self._columns(predictor, classes.to_numpy(), merged, own) | reasons
 
     def _merged(
         self, scenes: Mapping[str, Scene], rows: np.ndarray, classes: int, columns: list[np.ndarray]
@@ -205,6 +204,14 @@ class _Call:
                 own = replace(common, classes=inside[name][won, None], chances=chances[mine, :1])
                 merged = replace(common, classes=best[mine], chances=chances[mine], probabilities=total[mine])
                 yield mine, self.snapshot.predictor(name), own, merged
+
+    def _reasons(self, predictor: "Predictor", scene: Scene, rows: np.ndarray, own: "Outputs") -> Columns:
+        if not self.wishes.explain:
+            return {}
+        from mscgl.trainers.explaining import explain
+
+        found = explain(predictor, scene, rows, own, self.snapshot.examples(predictor.card.name))
+        return {name: np.array(cells, object) for name, cells in found.items()}
 
     def _columns(
         self, predictor: "Predictor", classes: np.ndarray, outputs: "Outputs", own: "Outputs"

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from statistics import fmean
 
+import numpy as np
 from pydantic import Field, ValidationError
 
 from mscgl.base.errors import InputError
@@ -12,7 +14,10 @@ from mscgl.base.settings import Settings
 from mscgl.graphs.task import Task
 from mscgl.trainers.metrics import Measurement, average_forgetting, average_performance
 from mscgl.trainers.store import ParameterStore
-from mscgl.trainers.store.manifest import Manifest
+from mscgl.trainers.store.manifest import Manifest, TaskRecord
+
+_TFIDF_ROWS, _TFIDF_CELLS, _TFIDF_LETTERS = 20_000, 1_000_000, 3_000_000
+"""Past so many labelled rows, rows × classes or letters, TF-IDF would take more than some seconds."""
 
 
 class Results(Settings):
@@ -31,6 +36,8 @@ class Results(Settings):
     trials: list[int]
     architectures: list[str]
     validation_accuracy: list[float]
+    tfidf_accuracy: list[float | None]
+    """Of TF-IDF with a linear SVM on the same test rows. None for a task with no text, or a large one."""
     measurements: list[Measurement | None]
     """Each task's latest: balanced accuracy, calibration error and the confusion matrix."""
 
@@ -42,6 +49,7 @@ class _Measurements(Settings):
     latest: dict[int, Measurement] = Field(default_factory=dict)
     weights: dict[int, str] = Field(default_factory=dict)
     """A checksum of the weights that each latest measurement was of."""
+    tfidf: dict[int, float | None] = Field(default_factory=dict)
 
 
 class Ledger:
@@ -60,6 +68,11 @@ class Ledger:
         """Whether the latest commit was never measured, as after a crash between the two."""
         return bool(manifest.tasks) and manifest.tasks[-1].generation not in self._held.accuracy
 
+    def is_stale(self, manifest: Manifest, task: TaskRecord) -> bool:
+        """Whether the task was updated or relabelled after it was last measured."""
+        changed = bool(task.card.intakes or task.card.renamed)
+        return changed and self._held.weights.get(task.generation) != manifest.checksum(task.card.name)
+
     def measure(
         self, store: ParameterStore, at_hand: Mapping[str, Callable[[], Task]], memory: float
     ) -> None:
@@ -77,8 +90,11 @@ class Ledger:
             if held.weights.get(generation) != checksum:
                 from mscgl.trainers.predictor import Predictor  # slow to import
 
-                if measurement := Predictor(store.load(name)).measure(at_hand[name](), memory):
+                task = at_hand[name]()
+                if measurement := Predictor(store.load(name)).measure(task, memory):
                     held.latest[generation] = measurement
+                    if generation not in held.tfidf:
+                        held.tfidf[generation] = _tfidf_accuracy(task)
                 held.weights[generation] = checksum
             if generation in held.latest:
                 row[generation] = held.latest[generation].accuracy
@@ -106,6 +122,7 @@ class Ledger:
             trials=[card.trials for card in cards],
             architectures=[card.architecture for card in cards],
             validation_accuracy=[card.validation_accuracy for card in cards],
+            tfidf_accuracy=[self._held.tfidf.get(generation) for generation in generations],
             measurements=[self._held.latest.get(generation) for generation in generations],
         )
 
@@ -118,3 +135,18 @@ class Ledger:
         )
         write_atomically(self._folder / "results.json", ("{\n" + ",\n".join(lines) + "\n}\n").encode())
         return results
+
+
+def _tfidf_accuracy(task: Task) -> float | None:
+    training, texts = task.training, task.training.graph.texts
+    nodes = np.concatenate([training.train.nodes, training.val.nodes, task.test_nodes])
+    if not texts or len(nodes) > min(_TFIDF_ROWS, _TFIDF_CELLS // len(training.classes)):
+        return None
+    if sum(len(texts[node]) for node in nodes) > _TFIDF_LETTERS:
+        return None
+    from mscgl.trainers.baselines.tfidf import yardstick  # slow to import
+
+    predicted = yardstick(training)(training.graph, task.test_nodes)
+    return 100 * fmean(
+        training.classes[one] == true for one, true in zip(predicted, task.test_labels, strict=True)
+    )

@@ -27,6 +27,7 @@ from mscgl.trainers.store.manifest import Manifest
 from mscgl.trainers.store.rows import Rows
 
 if TYPE_CHECKING:
+    from mscgl.trainers.explaining import Examples
     from mscgl.trainers.predictor import Predictor
     from mscgl.trainers.routing import Router
 
@@ -85,6 +86,18 @@ class Snapshot:
             return Known(with_recorded_splits(replace(raw, name=task), self.store, self.settings.seed))
 
         return self._once("known", task, read) if task in self.known_folders else None
+
+    def examples(self, task: str) -> "Examples | None":
+        """The task's old training and validation rows, if they were given."""
+        from mscgl.trainers.explaining import Examples
+
+        def index(known: Known) -> Examples:
+            split = known.task.split
+            rows = split.train + split.val
+            graph = self.encode(task, known.rows(rows.nodes), Encoding())
+            return Examples(self.predictor(task), graph, [split.classes[label] for label in rows.labels])
+
+        return self._once("examples", task, lambda: index(known)) if (known := self.known(task)) else None
 
     @functools.cached_property
     def router(self) -> "Router":

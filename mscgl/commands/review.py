@@ -1,0 +1,132 @@
+"""`review`: the labels of a stream that are probably wrong, the likeliest first."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.configuration import Overrides
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count, listed, quoted
+from mscgl.base.terminal import Terminal
+from mscgl.graphs.encoders.features import encode_graph, encode_names
+from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.folders.streams import task_folders, task_name
+from mscgl.graphs.importers.recipe import FILE_NAME
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.splits import PART_NAMES
+from mscgl.graphs.tables import write_table
+from mscgl.graphs.task import Labelled
+from mscgl.reporting.review_page import write_review
+from mscgl.runs.folder import open_store, protect
+from mscgl.runs.recorded import with_recorded_splits
+from mscgl.runs.settings import RunSettings, run_settings
+from mscgl.runs.sources import StreamSource, read_tasks, reading_of
+from mscgl.trainers.store.manifest import Manifest, TaskRecord
+
+_COLUMNS = ["id", "task", "label", "suggestion", "confidence"]
+_DECIMALS = 6
+
+
+def review(
+    run: str | Path,
+    stream: StreamSource,
+    out: str | Path | None = None,
+    *,
+    task: str | None = None,
+    all_rows: bool = False,
+    settings: Overrides = (),
+    quiet: bool = True,
+) -> pd.DataFrame:
+    """`id`, `task`, `label`, `suggestion` and `confidence` for each row whose held-out prediction disagrees.
+
+    `confidence` is the probability that the label is wrong. `all_rows` gives every labelled row, and adds
+    its `split`, its held-out `prediction` and that one's `probability`. `out` names a table or an .html page.
+    """
+    folder = Path(run).expanduser()
+    store = open_store(folder)
+    protect([out], folder, [Path(stream) / FILE_NAME] if isinstance(stream, str | Path) else [])
+    manifest, resolved = store.manifest(), run_settings(settings=settings, run=folder)
+    with Terminal(quiet) as terminal:
+        tasks = {
+            raw.name: with_recorded_splits(raw, store, resolved.seed)
+            for raw in _read(stream, task, manifest, resolved, terminal)
+        }
+        parts = []
+        for raw in tasks.values():
+            terminal.progress("Reviewing tasks", len(parts), len(tasks))
+            parts.append(_judged(raw, manifest.task(raw.name), resolved, terminal))
+    every = pd.concat(parts).sort_values("confidence", ascending=False, kind="stable").round(_DECIMALS)
+    doubted = every["prediction"] != every["label"]
+    table = every if all_rows else every.loc[doubted, _COLUMNS]
+    if out:
+        if (path := Path(out).expanduser()).suffix.lower() in (".html", ".htm"):
+            write_review(path, table, tasks, len(every))
+        else:
+            write_table(table, path)
+        terminal.say(f"Wrote {out}: {doubted.sum():,} of {count(len(every), 'label')} are in doubt")
+    return table.reset_index(drop=True)
+
+
+def _read(
+    stream: StreamSource, task: str | None, manifest: Manifest, settings: RunSettings, terminal: Terminal
+) -> list[RawTask]:
+    """The stream's tasks that the run has, each read as it was when it was learned."""
+    cards = [manifest.task(name).card for name in (manifest.names if task is None else [task])]
+    found: dict[str, Path | RawTask]
+    if isinstance(stream, str | os.PathLike):
+        found = {task_name(folder): folder for folder in task_folders(Path(stream).expanduser())}
+    else:
+        found = {raw.name: raw for raw in read_tasks(stream, settings, cards)}
+    if len(found) == len(cards) == 1 and found.keys().isdisjoint(manifest.names):
+        found = {cards[0].name: found.popitem()[1]}
+    if not (tasks := [(card, found[card.name]) for card in cards if card.name in found]):
+        wanted = listed(quoted(card.name) for card in cards) or "none yet"
+        raise InputError(f"the stream has {listed(map(quoted, found))}, and the run's tasks are {wanted}")
+    if task is None and (new := [name for name in found if name not in manifest.names]):
+        terminal.warn(f"not learned yet, so not reviewed: {listed(new)}")
+    return [
+        replace(
+            read_task(one, reading_of(card), settings.seed) if isinstance(one, Path) else one, name=card.name
+        )
+        for card, one in tasks
+    ]
+
+
+def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: Terminal) -> pd.DataFrame:
+    """Every labelled row of a task, indexed by its row number."""
+    # These are slow to import, so bad input is answered first.
+    from mscgl.trainers.members.member import Needs
+    from mscgl.trainers.members.table import MEMBERS, member_named
+    from mscgl.trainers.reviewing import judge
+
+    sources = record.card.sources
+    graph = encode_graph(raw, sources, settings.encoders, progress=terminal.progress)
+    task = raw.split.task(raw.name, graph).training
+    if graph.texts is not None:
+        task = replace(task, names=encode_names(task.classes, sources["text"], settings.encoders))
+    own = {name: member_named(name) for name in record.members}
+    cheap = [
+        {name: member for name, member in some.items() if not member.searched and member.reads(graph)}
+        for some in (own, MEMBERS)
+    ]
+    members = next((some for some in cheap if any(one.needs == Needs.ROW for one in some.values())), None)
+    if members is None:
+        raise InputError(f"{raw.folder}: has none of the inputs that {raw.name} was learned with")
+
+    labels, classes = np.array(raw.labels, object), np.array(task.classes, object)
+    nodes = np.flatnonzero(labels != "")
+    verdicts = judge(task, members, Labelled(nodes, pd.Index(classes).get_indexer(labels[nodes])))
+    columns = {
+        "id": [raw.ids[node] for node in nodes],
+        "task": raw.name,
+        "label": labels[nodes],
+        "suggestion": classes[verdicts.suggested],
+        "confidence": verdicts.doubt,
+        "split": [PART_NAMES.get(part, "") for part in raw.split.parts[nodes].tolist()],
+        "prediction": classes[verdicts.predicted],
+        "probability": verdicts.probability,
+    }
+    return pd.DataFrame(columns, index=nodes)

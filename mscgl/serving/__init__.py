@@ -1,0 +1,1 @@
+"""A run's answers over HTTP. It needs the extra `serve`."""

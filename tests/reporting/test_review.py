@@ -1,0 +1,106 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mscgl
+from mscgl.graphs.task import Labelled
+from mscgl.trainers import reviewing
+from mscgl.trainers.members import member
+from mscgl.trainers.members.table import MEMBERS
+from tests.commands.cli import command
+from tests.manual import ROOT
+from tests.pictured_shop import MARKUP
+from tests.streams import make_task, write_task
+
+WRONG = [0, 13, 26, 39, 52, 65, 78, 91, 104, 117]
+
+
+@pytest.fixture(scope="module")
+def spoiled(pictured_shop, tmp_path_factory):
+    """The stream as it is after learning: some labels wrong, and some rows gone."""
+    table = pictured_shop.table[:-16].copy()
+    table.loc[WRONG, "kind"] = table.kind[np.add(WRONG, 1)].tolist()
+    return pictured_shop.imported(table, tmp_path_factory.mktemp("spoiled") / "stream")
+
+
+def files(*folders):
+    return {path: path.read_bytes() for folder in folders for path in folder.rglob("*") if path.is_file()}
+
+
+def test_wrong_labels_come_first_with_the_right_ones_suggested(pictured_shop, spoiled, tmp_path):
+    before = files(pictured_shop.run, spoiled)
+    assert command("review", pictured_shop.run, spoiled, "--out", tmp_path / "doubts.csv") == 0
+    found, truth = pd.read_csv(tmp_path / "doubts.csv"), pictured_shop.table.loc[WRONG]
+    assert list(found) == ["id", "task", "label", "suggestion", "confidence"]
+    assert found.confidence.is_monotonic_decreasing
+    first = found[: len(WRONG)].replace("'=tools", "=tools")
+    assert dict(zip(first.id, first.suggestion, strict=True)) == dict(zip(truth.sku, truth.kind, strict=True))
+    assert files(pictured_shop.run, spoiled) == before
+
+
+def test_all_rows_keep_the_splits_that_the_run_recorded(pictured_shop, spoiled):
+    task = mscgl.load(pictured_shop.run).tasks[0]
+    was, now = (
+        mscgl.review(pictured_shop.run, stream, task=task, all_rows=True).set_index("id")
+        for stream in (pictured_shop.stream, spoiled / task)
+    )
+    assert (len(was), len(now), set(now.task)) == (120, 112, {task})
+    assert was.split.value_counts().to_dict() == {"train": 60, "val": 32, "test": 28}
+    assert (now.split == was.split[now.index]).all()
+    assert (was.prediction == was.label).all() and (was.suggestion != was.label).all()
+
+
+def test_the_page_shows_pictures_and_keeps_text_as_text(pictured_shop, spoiled, tmp_path, visit):
+    found = mscgl.review(pictured_shop.run, spoiled, tmp_path / "doubts.html")
+    page = visit(tmp_path / "doubts.html")
+    assert page.execute_script("return [...document.images].map(one => one.naturalWidth)") == [16] * len(
+        found
+    )
+    text = page.find_element("tag name", "tbody").text
+    assert all(part in text for part in (pictured_shop.table.title[0], "brand: brand0", MARKUP))
+
+
+@pytest.mark.parametrize("most_judged", [10_000, 40], ids=["whole", "folded"])
+def test_no_row_is_judged_by_a_model_that_saw_its_label(tmp_path, monkeypatch, most_judged):
+    """With labels that mean nothing, a model that had seen them would repeat them."""
+    monkeypatch.setattr(member, "_FEWEST_JUDGED", most_judged)
+    monkeypatch.setattr(member, "_MOST_JUDGED", most_judged)
+    task = make_task(tmp_path, nodes=200, classes=4, widths={"text": 300}).training
+    labels = np.random.default_rng(0).integers(4, size=200)
+    train, val = (Labelled(part.nodes, labels[part.nodes]) for part in (task.train, task.val))
+    members = {name: MEMBERS[name] for name in ("features", "linear", "links", "labels")}
+    rows = Labelled(np.arange(200), labels)
+    verdicts = reviewing.judge(replace(task, train=train, val=val), members, rows)
+    assert (verdicts.probability >= 0.25).all()
+    assert np.mean(verdicts.predicted == labels) < 0.4
+
+
+def test_a_label_that_only_a_test_row_has_is_listed(tmp_path):
+    task = make_task(tmp_path, signal=8).training
+    rows = task.train + task.val + Labelled(task.tested[:1], np.array([-1]))
+    verdicts = reviewing.judge(task, {"linear": MEMBERS["linear"]}, rows)
+    odd = rows.labels < 0
+    assert verdicts.suggested[odd] == verdicts.predicted[odd] == task.tested[0] % 2
+
+
+def test_a_run_of_the_first_release_is_reviewed(tmp_path):
+    run = shutil.copytree(ROOT / "tests/store/format_1/run", tmp_path / "run")
+    card = mscgl.load(run).store.manifest().tasks[0].card
+    widths = {name: one.width for name, one in card.inputs.items()}
+    folder = write_task(tmp_path / card.name, classes=card.classes, widths=widths)
+    assert len(mscgl.review(run, folder, all_rows=True)) == 80
+
+
+def test_bad_requests_are_refused(pictured_shop, tmp_path):
+    run, stream = pictured_shop.run, pictured_shop.stream
+    nodes = next(stream.glob("*/nodes.csv"))
+    for out in (run / "report.html", run / "config.yaml", nodes, stream / "recipe.json", stream):
+        with pytest.raises(mscgl.InputError, match="cannot write"):
+            mscgl.review(run, stream, out)
+    with pytest.raises(mscgl.InputError, match="no task 'toys'"):
+        mscgl.review(run, stream, task="toys")
+    with pytest.raises(mscgl.InputError, match="the stream has 'toys'"):
+        mscgl.review(run, write_task(tmp_path / "toys"))

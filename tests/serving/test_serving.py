@@ -1,0 +1,175 @@
+import base64
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
+
+import mscgl
+from mscgl.runs.answering import Answerer
+from mscgl.serving import messages
+from mscgl.serving.app import application
+from tests.pictured_shop import products
+
+
+def client_of(run, token=None, **options):
+    return TestClient(application(Answerer(run, serving=True, **options), token), "http://127.0.0.1:8000")
+
+
+@pytest.fixture(scope="module")
+def client(pictured_shop):
+    with client_of(pictured_shop.run) as client:
+        yield client
+
+
+def new_rows(count=8):
+    return products(count, seed=9).drop(columns=["kind", "photo"])
+
+
+def ask(client, rows, **options):
+    reply = client.post("/predict", json={"rows": rows, **options})
+    assert reply.status_code == 200, reply.text
+    return reply.json()["predictions"]
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 3, "accept": 0.8, "explain": True}])
+def test_it_answers_as_predict_does(pictured_shop, client, options):
+    rows = new_rows()
+    expected = mscgl.predict(pictured_shop.run, rows, **options).to_dict("records")
+    assert ask(client, rows.to_dict("records"), **options) == [
+        pytest.approx(one, abs=1e-3) for one in expected
+    ]
+
+
+def test_one_row_names_its_task_and_needs_no_id(pictured_shop, client):
+    task = mscgl.load(pictured_shop.run).tasks[1]
+    (answer,) = ask(client, [{"title": "old hammer saw", "brand": "brand1"}], task=task)
+    assert answer == {"id": "1", "task": task, "prediction": "=tools", "confidence": answer["confidence"]}
+    answers = ask(client, [{"sku": 12, "title": "apple"}, {"title": "river", "brand": None}])
+    assert [one["id"] for one in answers] == ["12", "2"]
+    assert ask(client, []) == []
+
+
+def test_a_picture_comes_as_bytes_and_never_by_name_and_nothing_is_cached(pictured_shop, client):
+    cache, picture = Path(os.environ["MSCGL_CACHE"]), pictured_shop.folder / "3.png"
+    before = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
+    row = {"title": "never seen", "department": "home"}
+    cell = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
+    assert ask(client, [row | {"photo": cell}]) != ask(client, [row])
+    for name in (str(picture), picture.as_uri()):
+        reply = client.post("/predict", json={"rows": [row | {"photo": name}]})
+        assert (reply.status_code, "must hold the picture itself" in reply.text) == (422, True)
+    assert {path: path.stat().st_mtime_ns for path in cache.rglob("*")} == before
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b"title=pan", 422, "Invalid JSON"),
+        ([{"title": "pan"}], 422, "the body"),
+        ({"row": []}, 422, "rows: Field required"),
+        ({"rows": ["pan"]}, 422, "rows.0"),
+        ({"rows": [{"title": "pan"}, {}]}, 422, "rows.1: is empty"),
+        ({"rows": [{"title": {"en": "pan"}}]}, 422, "'title' is an object"),
+        ({"rows": [{"name": "pan"}]}, 422, "found 'name'"),
+        ({"rows": [{"title": "pan"}], "task": "toys"}, 422, "no task 'toys'"),
+        ({"rows": [{"title": "pan"}], "accept": 95}, 422, "accept: Input should be less than 1"),
+        ({"rows": [{"title": "pan"}] * 1001}, 413, "at most 1000"),
+        ({"rows": [{"title": "pan"}] * 101, "explain": True}, 413, "at most 100 rows"),
+        ({"rows": [{f"c{at}": 1 for at in range(501)}]}, 413, "501 columns"),
+    ],
+)
+def test_a_bad_request_is_told_why(client, body, status, cause):
+    reply = client.post("/predict", **{"content" if isinstance(body, bytes) else "json": body})
+    assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), reply.text
+
+
+scalars = (
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
+)
+names = st.sampled_from(["sku", "brand", "range", "photo", "kind", "Title", ""])
+
+
+@given(
+    st.lists(st.dictionaries(names, scalars | st.lists(scalars, max_size=2)), min_size=1, max_size=3), scalars
+)
+def test_any_rows_get_an_answer_each_or_a_refusal(client, rows, title):
+    reply = client.post("/predict", json={"rows": [row | {"title": title} for row in rows]})
+    assert reply.status_code == 422 or len(reply.json()["predictions"]) == len(rows)
+
+
+def test_other_names_and_other_sites_are_refused_unless_there_is_a_token(pictured_shop, client):
+    for host in ("localhost", "localhost:8000", "[::1]:8000", "127.0.0.1"):
+        assert client.get("/health", headers={"host": host}).status_code == 200
+    for headers in (
+        {"host": "shop.example"},
+        {"host": "localhost.example:80"},
+        {"origin": "https://shop.example"},
+    ):
+        assert client.post("/predict", json={"rows": []}, headers=headers).status_code == 403
+    guarded = client_of(pictured_shop.run, "open-sesame")
+    for header, status in (("", 401), ("Bearer open", 401), ("Bearer open-sesame", 200)):
+        headers = {"host": "shop.example", "authorization": header}
+        assert guarded.post("/predict", json={"rows": []}, headers=headers).status_code == status
+    assert guarded.get("/health").json()["status"] == "ok"
+
+
+def test_the_interface_is_described(client):
+    described = client.get("/openapi.json").json()["paths"]["/predict"]["post"]
+    assert "rows" in described["requestBody"]["content"]["application/json"]["schema"]["properties"]
+    assert "/openapi.json" in client.get("/").text
+
+
+def test_a_damaged_store_is_the_servers_fault(pictured_shop, tmp_path):
+    run = shutil.copytree(pictured_shop.run, tmp_path / "run")
+    client = client_of(run)
+    (run / "store/manifest.json").write_text("{}")
+    assert client.get("/health").status_code == 503
+    assert client.post("/predict", json={"rows": [{"title": "pan"}]}).status_code == 503
+
+
+def test_it_does_not_start_in_the_open_without_a_token_or_without_the_extra(pictured_shop, monkeypatch):
+    monkeypatch.delenv("MSCGL_TOKEN", raising=False)
+    monkeypatch.setattr("socket.create_server", None)
+    with pytest.raises(mscgl.InputError, match="needs a token"):
+        mscgl.serve(pictured_shop.run, host="0.0.0.0")
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    with pytest.raises(mscgl.MscglError, match=r"pip install 'mscgl\[serve\]'"):
+        mscgl.serve(pictured_shop.run)
+
+
+def test_a_real_server_keeps_its_limit_follows_an_update_and_stops_cleanly(pictured_shop, tmp_path):
+    run = shutil.copytree(pictured_shop.run, tmp_path / "run")
+    arguments = [sys.executable, "-m", "mscgl", "serve", run, "--known", pictured_shop.stream, "--port", "0"]
+    server = subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    try:
+        address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        with (
+            httpx.Client(base_url=address, timeout=60, trust_env=False) as client,
+            ThreadPoolExecutor(4) as pool,
+        ):
+            too_much = [b" " * 2**20] * (messages.MOST_BYTES // 2**20 + 1)
+            for content in (iter(too_much), b"".join(too_much)):
+                assert client.post("/predict", content=content).status_code == 413
+
+            rows = new_rows().to_dict("records")
+            before, meanwhile = ask(client, rows), pool.map(lambda _: ask(client, rows), range(12))
+            mscgl.update(run, products(40, seed=1).drop(columns="photo").assign(kind="new"))
+            after = ask(client, rows)
+            assert all(old != new for old, new in zip(before, after, strict=True))
+            assert all(one in (before, after) for one in meanwhile)
+        with pytest.raises(mscgl.InputError, match="cannot listen"):
+            mscgl.serve(run, port=int(address.rpartition(":")[2]))
+        server.send_signal(signal.SIGINT)
+        assert server.communicate(timeout=60)[1] == ""
+    finally:
+        server.kill()

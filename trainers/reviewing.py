@@ -1,0 +1,91 @@
+"""Judge each label by members that were fitted without it.
+
+The store keeps no row's logits, so the members that need no search are fitted afresh, with no lessons.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mscgl.graphs.task import Labelled, TrainingTask
+from mscgl.trainers.blend import Evidence, log_softmax, opinions
+from mscgl.trainers.members.member import Member, Scene, judged
+
+_FOLDS = 4
+_ROWS, _CELLS = 2048, 2**22
+_NOISE = 0.05
+"""The share of labels that is taken to be wrong. It changes no row's rank."""
+Members = Mapping[str, type[Member]]
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """An entry for each row. Classes are positions in the task's."""
+
+    predicted: np.ndarray
+    probability: np.ndarray
+    """Of the predicted class."""
+    suggested: np.ndarray
+    """The likeliest class but for the row's label."""
+    doubt: np.ndarray
+    """The probability that the label is wrong."""
+
+
+def judge(task: TrainingTask, members: Members, rows: Labelled) -> Verdicts:
+    """`rows` holds the training and validation rows and any others, with -1 for a label that is no class.
+
+    If a wrong label is any other of K classes, a label of held-out probability p is wrong with the odds
+    ε (1 − p) / (K − 1) against (1 − ε) p. So tasks of few and of many classes share one ranking.
+    """
+    classes = len(task.classes)
+    found = Verdicts(*(np.zeros(len(rows.nodes), kind) for kind in (int, float, int, float)))
+    for nodes, logits in _held_out(task, members, rows.nodes):
+        places, every = np.searchsorted(rows.nodes, nodes), np.arange(len(nodes))
+        chances, labels = np.exp(log_softmax(logits.astype(np.float64))), rows.labels[places]
+        found.predicted[places], found.probability[places] = chances.argmax(axis=1), chances.max(axis=1)
+        own = np.where(labels >= 0, chances[every, labels], 1 / classes)
+        against = _NOISE * (1 - own) / (classes - 1)
+        found.doubt[places] = against / (against + (1 - _NOISE) * own)
+        chances[every[labels >= 0], labels[labels >= 0]] = -1
+        found.suggested[places] = chances.argmax(axis=1)
+    return found
+
+
+def _held_out(
+    task: TrainingTask, members: Members, nodes: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some nodes at a time, with their logits. A large task is folded, as members hold out only a sample."""
+    trained = task.train + task.val
+    others = np.setdiff1d(nodes, trained.nodes)
+    if len(judged(task).nodes) == len(trained.nodes):
+        model = _Model(task, members)
+        yield trained.nodes, model.evidence.blended
+        yield from model.answers(others)
+        return
+    shuffled = trained.of(np.random.default_rng(0).permutation(len(trained.nodes)))
+    by_class = shuffled.nodes[shuffled.labels.argsort(kind="stable")]
+    for fold in range(_FOLDS):
+        out = by_class[fold::_FOLDS]
+        train, val = (part.of(~np.isin(part.nodes, out)) for part in (task.train, task.val))
+        model = _Model(replace(task, train=train, val=val), members)
+        yield from model.answers(np.union1d(out, others[fold::_FOLDS]))
+
+
+class _Model:
+    def __init__(self, task: TrainingTask, members: Members) -> None:
+        trained, rows = task.train + task.val, judged(task)
+        fits = {name: member.fit(task, [], trained) for name, member in members.items()}
+        held_out = {name: (members[name].needs, fit.held_out) for name, fit in fits.items()}
+        has = Scene(task.graph, task.train).has()[rows.nodes]
+        self.evidence = Evidence.of(rows, has, len(task.classes), held_out)
+        self._members = {name: members[name](fit.weights) for name, fit in fits.items()}
+        self._scene = Scene(task.graph, trained)
+
+    def answers(self, nodes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        blend, has = self.evidence.blend(), self._scene.has()
+        step = max(1, min(_ROWS, _CELLS // len(blend.offsets)))
+        for start in range(0, len(nodes), step):
+            part = nodes[start : start + step]
+            answers = {name: opinions(one.answer(self._scene, part)) for name, one in self._members.items()}
+            yield part, blend.logits(answers, has[part])
