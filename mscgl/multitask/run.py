@@ -17,10 +17,12 @@ from mscgl.base.terminal import Terminal
 from mscgl.graphs.collections.collection import HEADS, Dataset
 from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
+from mscgl.multitask.tuning import tune
 from mscgl.runs.folder import locked, pin_settings
 from mscgl.search.objectives.multitask_jobs import Part, Trained, Training, with_parameters
-from mscgl.search.schedule import Queue, run_inline
+from mscgl.search.schedule import Queue, Schedule, run_inline
 from mscgl.trainers.multitask.saving import Description
+from mscgl.trainers.threads import all_threads
 
 MAX_CLASSES = 1000
 _DATA_FILE = "data.json"
@@ -91,28 +93,17 @@ class Run:
         on_trained: Callable[[str, Part, dict[str, Any], Trained], None],
     ) -> None:
         """Train a model for each name, unless it is done already with the parameters that tuning gives it."""
-        # Imported here, since `predict` must work without Ray.
-        from mscgl.cluster.runtime import launcher_file, ray_session
-        from mscgl.cluster.sharing import share
-        from mscgl.cluster.trials import run_on_tune
-        from mscgl.multitask.tuning import tune
-
-        settings, graphs = self.settings, self.dataset.graphs
-        resources = settings.resources
-        waiting = [name for name in folds if not is_done(name, {})]
-        parallel = len(waiting) > 1 and resources.workers != 1
-        on_cluster = self.address or os.environ.get("RAY_ADDRESS") or launcher_file().exists()
-        on_ray = bool(settings.trials or parallel or (waiting and on_cluster))
-        with contextlib.ExitStack() as stack:
-            if on_ray:
-                stack.enter_context(ray_session(self.address))
-            fetch = share(graphs) if on_ray else lambda: graphs
+        settings = self.settings
+        waiting = sum(not is_done(name, {}) for name in folds)
+        with self._workers(waiting) as (fetch, execute):
             sizes = {head: len(names) for head, names in self.classes.items()}
             parts = {
                 name: Part(fetch, sizes, settings.seed, settings.folds, fold) for name, fold in folds.items()
             }
             studies = self.out / STUDIES_FOLDER
-            tuned = tune(parts, settings, self.fixed, studies, self.terminal) if settings.trials else {}
+            tuned = (
+                tune(parts, settings, self.fixed, studies, self.terminal, execute) if settings.trials else {}
+            )
             chosen = {name: tuned.get(name, {}) for name in folds}
             jobs = {
                 name: Training(parts[name], self._description(parameters))
@@ -131,13 +122,27 @@ class Run:
                 return not isinstance(report, Trained)
 
             queue = Queue(jobs, heard)
-            if on_ray:
-                run_on_tune(queue, resources)
-            else:
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-                torch.set_num_threads(resources.cpus_per_trial)
-                run_inline(queue, torch.device(usable_device(resources.gpus_per_trial != 0)))
+            execute(queue)
         queue.raise_failures()
+
+    @contextlib.contextmanager
+    def _workers(self, waiting: int) -> Iterator[tuple[Callable, Callable[[Schedule], None]]]:
+        """How a job fetches the graphs, and how a schedule is run: on Ray, or else in this process."""
+        graphs, resources = self.dataset.graphs, self.settings.resources
+        if self.address != "none":
+            # Imported here, since `predict` and `--address none` must work without Ray.
+            from mscgl.cluster.runtime import launcher_file, ray_session
+            from mscgl.cluster.sharing import share
+            from mscgl.cluster.trials import run_on_tune
+
+            on_cluster = self.address or os.environ.get("RAY_ADDRESS") or launcher_file().exists()
+            if self.settings.trials or (waiting > 1 and resources.workers != 1) or (waiting and on_cluster):
+                with ray_session(self.address):
+                    yield share(graphs), lambda schedule: run_on_tune(schedule, resources)
+                return
+        device = torch.device(usable_device(resources.gpus_per_trial != 0))
+        with all_threads(resources.cpus_per_trial):
+            yield lambda: graphs, lambda schedule: run_inline(schedule, device)
 
     def _description(self, parameters: Mapping[str, Any]) -> Description:
         settings = with_parameters(self.settings, parameters)

@@ -1,6 +1,6 @@
 """A study for each model of a run, all on the same workers."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,12 @@ import yaml
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
-from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.search.objectives import multitask_jobs
 from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, with_parameters
 from mscgl.search.objectives.multitask_space import multitask_space
-from mscgl.search.schedule import Together
+from mscgl.search.schedule import Schedule, Together
 from mscgl.search.trial import Trial
 from mscgl.search.tuning import Tuning, outcome, values_of
 
@@ -27,8 +26,9 @@ def tune(
     fixed: Collection[str],
     folder: Path,
     terminal: Terminal,
+    execute: Callable[[Schedule], None],
 ) -> dict[str, dict[str, Any]]:
-    """The best parameters for each part, whose study is in `folder/NAME`. Needs a Ray session."""
+    """The best parameters for each part, whose study is in `folder/NAME`."""
     studies: dict[str, Tuning] = {}
 
     def ended() -> int:
@@ -58,7 +58,7 @@ def tune(
         )
     if ended():
         terminal.say(f"Trials that have ended already: {ended()}")
-    run_on_tune(Together(list(studies.values())), settings.resources)
+    execute(Together(list(studies.values())))
     for name, study in studies.items():
         write_table(study.table(), folder / name / "trials.csv")
         best = with_parameters(settings, study.best.point).model_dump(mode="json")

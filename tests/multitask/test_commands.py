@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -10,12 +11,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from mscgl import multitask
 from mscgl.base.errors import InputError
 from mscgl.base.terminal import Terminal
-from mscgl.cli import main
+from mscgl.graphs.collections.reading import read_dataset
+from mscgl.multitask.settings import PRESETS
+from tests.commands.cli import command
+from tests.manual import blocks, commands
 from tests.multitask.proteins import LEARNS, SMALL, make_parts, make_tables, write_tables, write_tu
 
 
 def cv(data, out, overrides=SMALL, **options):
-    return multitask.cv(data, out, settings=overrides, **{"folds": 2, "workers": 1} | options)
+    return multitask.cv(data, out, settings=overrides, **{"folds": 2, "address": "none"} | options)
 
 
 @pytest.fixture(scope="module")
@@ -27,14 +31,8 @@ def model(tmp_path_factory):
 
 def test_cv_learns_both_labels_and_records_each_fold(tmp_path):
     settings = [f"--set={key}={value}" for key, value in LEARNS.items()]
-    arguments = [
-        str(write_tu(tmp_path / "data", 80)),
-        f"--out={tmp_path / 'out'}",
-        "--folds=2",
-        "--workers=1",
-    ]
-    with pytest.raises(SystemExit, match="0"):
-        main(["multitask", "cv", *arguments, *settings])
+    options = f"--out={tmp_path / 'out'}", "--folds=2", "--address=none"
+    assert command("multitask", "cv", write_tu(tmp_path / "data", 80), *options, *settings) == 0
     results = json.loads((tmp_path / "out" / "results.json").read_text())
     assert len(results["node_accuracy"]) == len(results["graph_accuracy"]) == 2
     assert min(results["node_accuracy"] + results["graph_accuracy"]) > 90
@@ -122,8 +120,47 @@ def test_a_missing_or_damaged_model(model, tmp_path):
         multitask.predict(tmp_path, tmp_path)
 
 
+def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(PRESETS, "default", SMALL | {"training.epochs": 1, "kernel": 0})
+
+    def without_ray(verb):
+        return lambda *arguments, **options: verb(*arguments, **options | {"address": "none"})
+
+    monkeypatch.setattr(multitask, "cv", without_ray(multitask.cv))
+    monkeypatch.setattr(multitask, "fit", without_ray(multitask.fit))
+    shutil.make_archive("ENZYMES", "zip", write_tu(tmp_path / "tu", 12))
+    (tmp_path / "new-graphs").mkdir()
+    (tmp_path / "new-graphs" / "nodes.csv").write_text("id,graph,x,y,z\n1,a,1,2,3\n2,a,0,1,0\n")
+    for arguments in commands("docs/multitask.md"):
+        assert command(*arguments) == 0, arguments
+    assert len(pd.read_csv("labelled/nodes.csv")) == 2
+    shutil.rmtree("runs")
+    exec(blocks("docs/multitask.md", "python")[0].replace("trials=20", "trials=2"), {})
+    assert len(pd.read_csv("runs/model/studies/model/trials.csv")) == 2
+    (tmp_path / "new-graphs" / "nodes.csv").write_text(blocks("docs/multitask.md", "csv")[0])
+    assert read_dataset(tmp_path / "new-graphs").attribute_names == ("element=c", "element=o", "charge")
+
+
+def test_the_decimal_option_settles_what_the_file_does_not(model, tmp_path, capsys):
+    for name, value in (("grouped", '"2,500"'), ("plain", "2.5")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "nodes.csv").write_text(f"id,graph,x0,x1,x2\n1,a,{value},0,0\n")
+    arguments = "multitask", "predict", model, tmp_path / "grouped", "--out", tmp_path / "out"
+    assert command(*arguments) == 2 and "--decimal" in capsys.readouterr().err
+    assert command(*arguments, "--decimal", ";") == 2
+    assert command(*arguments, "--decimal", ",") == 0
+    plain = multitask.predict(model, tmp_path / "plain").graphs
+    assert pd.read_csv(tmp_path / "out" / "graphs.csv")["confidence"].equals(plain["confidence"])
+
+
 @pytest.mark.ray
-def test_tuned_cv_stopped_halfway_resumes_on_ray(local_ray, tmp_path, monkeypatch):
+def test_ray_gives_what_one_process_does(local_ray, tmp_path):
+    data = write_tu(tmp_path / "data")
+    assert cv(data, tmp_path / "ray", address="local", workers=1) == cv(data, tmp_path / "here")
+
+
+def test_tuned_cv_stopped_halfway_resumes(tmp_path, monkeypatch):
     data, out, said = write_tu(tmp_path / "data"), tmp_path / "out", []
 
     def say(self, line):
