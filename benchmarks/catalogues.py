@@ -31,7 +31,13 @@ ROWS: dict[str, dict[str, Any]] = {
     "food-german": {"file": "food-german.csv", "label": "category", "text": "name"},
     "beauty": BEAUTY,
     "instacart": {"file": "instacart.csv", "task": "department", "label": "aisle", "text": "name"},
-    "fashion": {"file": "fashion/products.csv", "task": "department", "label": "kind", "text": "title", "image": "photo"},
+    "fashion": {
+        "file": "fashion/products.csv",
+        "task": "department",
+        "label": "kind",
+        "text": "title",
+        "image": "photo",
+    },
     "beauty-5-labels": BEAUTY | {"labels": 5},
 }
 
@@ -76,7 +82,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--address")
     options = parser.parse_args()
-    print("| Catalogue | mscgl | TF-IDF | CPU s, mscgl | CPU s, TF-IDF | MB a task |\n|---|---|---|---|---|---|")
+    print(
+        "| Catalogue | mscgl | TF-IDF | CPU s, mscgl | CPU s, TF-IDF | MB a task |\n|---|---|---|---|---|---|"
+    )
     for row in options.only:
         folder = options.out / f"{row}-{options.seed}"
         if not (record := folder / "figures.json").exists():
@@ -85,7 +93,12 @@ def main() -> None:
             seconds, (rival, rival_seconds) = cpu_seconds() - started, tfidf(stream)
             size = sum(path.stat().st_size for path in run.store.folder.iterdir()) / len(run.tasks) / 1e6
             record.write_text(json.dumps([run.results.ap, rival, seconds, rival_seconds, size]))
-        print(f"| {row} |", " | ".join(f"{figure:.1f}" for figure in json.loads(record.read_text())), "|", flush=True)
+        print(
+            f"| {row} |",
+            " | ".join(f"{figure:.1f}" for figure in json.loads(record.read_text())),
+            "|",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -32,10 +32,14 @@ def learn(table: pd.DataFrame, name: str, folder: Path, **settings: str) -> mscg
 
 
 def right(run: mscgl.Run, held: pd.DataFrame) -> np.ndarray:
-    return run.predict(held[["id", "text"]], run.tasks[-1])["prediction"].to_numpy() == held["label"].to_numpy()
+    return (
+        run.predict(held[["id", "text"]], run.tasks[-1])["prediction"].to_numpy() == held["label"].to_numpy()
+    )
 
 
-def updates(pool: pd.DataFrame, held: pd.DataFrame, folder: Path, random: np.random.Generator) -> dict[str, float]:
+def updates(
+    pool: pd.DataFrame, held: pd.DataFrame, folder: Path, random: np.random.Generator
+) -> dict[str, float]:
     sizes = pool["label"].value_counts()
     late = random.choice(sizes.index[: len(sizes) // 2], 2, replace=False)
     started, whole = time.process_time(), learn(pool, "task", folder / "whole")
@@ -55,7 +59,9 @@ def updates(pool: pd.DataFrame, held: pd.DataFrame, folder: Path, random: np.ran
     return figures | {"CPU of 50 rows, % of learning": 100 * (time.process_time() - started) / learning}
 
 
-def transfer(pool: pd.DataFrame, held: pd.DataFrame, folder: Path, random: np.random.Generator) -> dict[str, float]:
+def transfer(
+    pool: pd.DataFrame, held: pd.DataFrame, folder: Path, random: np.random.Generator
+) -> dict[str, float]:
     pool = pool.sample(frac=1, random_state=random).drop_duplicates("text")
     rank = pool.groupby("label").cumcount()
     few = pool[rank < 5].assign(split=np.where(rank[rank < 5] < 3, "train", "val"))
@@ -69,14 +75,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--on", choices=["test", "val"], default="test", help="`val` never reads a test label")
+    parser.add_argument(
+        "--on", choices=["test", "val"], default="test", help="`val` never reads a test label"
+    )
     options = parser.parse_args()
     figures = {}
     for row, task in TASKS:
         columns = ROWS[row]
         table = pd.read_csv(options.data / columns["file"], dtype=str, keep_default_na=False)
         table = table[table[columns["task"]] == task] if task else table
-        table = table.rename(columns={columns["label"]: "label", columns["text"]: "text"})[["id", "text", "label", "split"]]
+        table = table.rename(columns={columns["label"]: "label", columns["text"]: "text"})[
+            ["id", "text", "label", "split"]
+        ]
         held, pool = table[table["split"] == options.on], table[~table["split"].isin([options.on, "test"])]
         if options.on == "val":
             pool = pool.assign(split=np.where(np.arange(len(pool)) % 3, "train", "val"))
