@@ -55,7 +55,7 @@ def weigh(
     """
     if prior is None:
         spread = np.sqrt(np.square(logits).mean(axis=(1, 2), dtype=np.float64))
-        silent = spread < 1e-9
+        silent = spread < 1e-5  # what is left of a constant after rounding
         spread[silent] = 1
         prior = ~silent / (len(logits) * spread), np.diag(_PRIOR * spread**2)
     centre, pull = prior
