@@ -5,16 +5,24 @@
 It learns STREAM with one worker and then with two, so it needs an idle machine. A worker's time runs from the
 start of the first job to the last commit; starting Ray and the actors is reported beside it. The last line is
 one worker's time over two workers'.
+
+    python benchmarks/workers.py STREAM --feed 100 [--workers 8]
+
+How many trials a second the driver can feed: its CPU time for a job that does nothing, and for a trial of a real
+search of that many on the first task. Larger clusters are then simulated from that search's trial times.
 """
 
 import argparse
+import heapq
 import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mscgl.base.terminal import Terminal
@@ -24,27 +32,29 @@ from mscgl.cluster.store_actor import store_actor
 from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.runs.monitor import Monitor
-from mscgl.runs.settings import run_settings
+from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import read_tasks
 from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
-from mscgl.search.schedule import Failure, Job, Schedule
+from mscgl.search.resources import ResourceSettings
+from mscgl.search.schedule import Failure, Job, Queue, Schedule
 from mscgl.search.stream import StreamSearch
+from mscgl.search.trial import TrialJob
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
 
 
 @dataclass
 class TimedJob:
-    """Reports when each stretch of the job began and ended on the worker."""
+    """Reports when each stretch of the job began and ended on the worker, and its CPU time."""
 
     job: Job
 
-    def __call__(self, device: torch.device) -> Iterator[tuple[Any, float, float]]:
-        started = time.time()
+    def __call__(self, device: torch.device) -> Iterator[tuple[Any, float, float, float]]:
+        started, cpu = time.time(), time.process_time()
         for report in self.job(device):
-            yield report, started, time.time()
-            started = time.time()
+            yield report, started, time.time(), time.process_time() - cpu
+            started, cpu = time.time(), time.process_time()
 
 
 class TimedSchedule:
@@ -52,6 +62,10 @@ class TimedSchedule:
         self.schedule = schedule
         self.stretches: list[tuple[float, float]] = []
         self.ended = 0.0
+        self.trials: dict[int, float] = {}
+        """Each trial's CPU seconds on its worker."""
+        self.driver: list[float] = []
+        """This process's CPU time at the end of each trial."""
 
     @property
     def finished(self) -> bool:
@@ -61,27 +75,35 @@ class TimedSchedule:
         job = self.schedule.next_job()
         return None if job is None else TimedJob(job)
 
-    def on_report(self, job: TimedJob, report: tuple[Any, float, float]) -> bool:
-        self.stretches.append(report[1:])
+    def on_report(self, job: TimedJob, report: tuple[Any, float, float, float]) -> bool:
+        self.stretches.append(report[1:3])
         goes_on = self.schedule.on_report(job.job, report[0])
         self.ended = time.time()
+        if isinstance(job.job, TrialJob):
+            self.trials[job.job.number] = self.trials.get(job.job.number, 0) + report[3]
+            self.driver += [] if goes_on else [time.process_time()]
         return goes_on
 
     def on_failure(self, job: TimedJob, failure: Failure) -> None:
         self.schedule.on_failure(job.job, failure)
 
 
-def learn(stream: Path, workers: int, run: Path) -> tuple[float, float]:
-    """The search's seconds, and the seconds that jobs ran in it."""
-    settings, launched = run_settings(workers=workers), time.time()
-    tasks = {raw.name: encode_task(raw, settings.encoders) for raw in read_tasks(stream, settings)}
-    monitor = Monitor(
-        run, ParameterStore(run / "store"), {}, tasks, machine_memory(settings.scale), Terminal(True)
-    )
+def search(stream: Path, settings: RunSettings, run: Path, most: int | None = None) -> TimedSchedule:
+    """Learn at `most` that many of the stream's tasks."""
+    tasks = {raw.name: encode_task(raw, settings.encoders) for raw in read_tasks(stream, settings)[:most]}
+    (local := ParameterStore(run / "store")).prepare()
+    monitor = Monitor(run, local, {}, tasks, machine_memory(settings.scale), Terminal(True))
     assignments = [Assignment(task.training, "") for task in tasks.values()]
     with ray_session("local"), store_actor(run / "store") as store:
         timed = TimedSchedule(StreamSearch(assignments, settings, store, Journal(run), monitor, share))
         run_on_tune(timed, settings.resources)
+    return timed
+
+
+def learn(stream: Path, workers: int, run: Path) -> tuple[float, float]:
+    """The search's seconds, and the seconds that jobs ran in it."""
+    launched = time.time()
+    timed = search(stream, run_settings(workers=workers), run)
     first, busy = min(timed.stretches)[0], sum(end - start for start, end in timed.stretches)
     seconds = timed.ended - first
     start, share_busy = first - launched, busy / workers / seconds
@@ -89,10 +111,52 @@ def learn(stream: Path, workers: int, run: Path) -> tuple[float, float]:
     return seconds, busy
 
 
+def nothing(device: torch.device) -> Iterator[None]:
+    yield None
+
+
+def simulate(seconds: list[float], driver: float, workers: int, trials: int = 100_000) -> tuple[float, float]:
+    """Trials a second, and the workers' busy share, where each waits its turn at the one driver."""
+    lengths = np.random.default_rng(0).choice(seconds, trials)
+    free, now = [0.0] * workers, 0.0
+    for length in lengths:
+        now = max(now, free[0]) + driver
+        heapq.heapreplace(free, now + length)
+    return trials / max(free), lengths.sum() / workers / max(free)
+
+
+def feed(stream: Path, trials: int, workers: int) -> None:
+    with ray_session("local"), tempfile.TemporaryDirectory() as run:
+        ends: list[float] = []
+        jobs = {number: partial(nothing) for number in range(1000)}
+        queue = Queue(jobs, lambda *_: ends.append(time.process_time()))
+        run_on_tune(queue, ResourceSettings(workers=workers))
+        timed = search(
+            stream, run_settings(settings={"search.trials": trials}, workers=workers), Path(run), 1
+        )
+    empty, real, seconds = (
+        np.diff(ends[500:]).mean(),
+        np.diff(timed.driver).mean(),
+        list(timed.trials.values()),
+    )
+    print(f"the driver's CPU time: {1e3 * empty:.1f} ms for an empty job, {1e3 * real:.1f} ms for a trial")
+    print(f"a trial's: {np.mean(seconds):.2f} s on average, {min(seconds):.2f} to {max(seconds):.2f}")
+    for scale in (1, 10):
+        for size in (10, 100, 1000):
+            rate, busy = simulate([scale * one for one in seconds], real, size)
+            print(f"{size} workers, trials {scale} times as long: {rate:.1f} a second, {busy:.0%} busy")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("stream", type=Path)
-    stream = parser.parse_args().stream
+    parser.add_argument("--feed", type=int, metavar="TRIALS")
+    parser.add_argument("--workers", type=int, default=2)
+    options = parser.parse_args()
+    stream = options.stream
+    if options.feed:
+        feed(stream, options.feed, options.workers)
+        return
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         (one, work_of_one), (two, work_of_two) = learn(stream, 1, Path(first)), learn(stream, 2, Path(second))
     print(f"the two searches drew different trials: {work_of_one:.0f} s and {work_of_two:.0f} s of jobs")

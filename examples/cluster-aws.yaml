@@ -6,7 +6,7 @@
 #   pip install boto3
 #   ray up examples/cluster-aws.yaml
 #   ray submit examples/cluster-aws.yaml scripts/continual_search.py -- mscgl-data/STREAM \
-#       --out mscgl-runs/RUN --workers 4 --set resources.wait_seconds=1800
+#       --out mscgl-runs/RUN --workers 16 --set resources.wait_seconds=1800
 #
 # The machines cost money until `ray down examples/cluster-aws.yaml`, which also deletes the run: fetch it first.
 cluster_name: mscgl-aws

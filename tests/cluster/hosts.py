@@ -38,6 +38,7 @@ PROFILE = """
 export PATH=/srv/bin:$PATH PYTHONPATH=/srv/hook:/srv/packages TRAPS=/srv/traps
 export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=false  # pip reads the second as "isolation: false"
 export RAY_OVERRIDE_RESOURCES='{"CPU": 1, "GPU": 0}'
+export RAY_health_check_period_ms=500 RAY_health_check_timeout_ms=5000 RAY_health_check_failure_threshold=3
 """
 RAY_COMMAND = "#!/usr/bin/env python3\nimport sys\nfrom ray.scripts.scripts import main\nsys.exit(main())\n"
 BOOT = """
@@ -54,7 +55,6 @@ class Host(Namespace):
     """`disk` is its /srv, as seen from outside."""
 
     def __init__(self, name, folder, key):
-        super().__init__()
         self.name, self.disk, self.home = name, folder / name, folder / name / "home"
         for part in ("home/.ssh", "bin", "etc/profile.d", "environment", "packages"):
             (self.disk / part).mkdir(parents=True)
@@ -75,7 +75,16 @@ class Host(Namespace):
             if "mscgl" not in package.name:
                 (self.disk / "packages" / package.name).symlink_to(f"/srv/environment/{package.name}")
         self.set_traps()
-        self.shell(BOOT, name, self.disk, PACKAGES, ROOT)
+        self.boot()
+
+    def boot(self):
+        """With its disk as it was left, and nothing else."""
+        super().__init__()
+        self.shell(BOOT, self.name, self.disk, PACKAGES, ROOT)
+
+    def lose_power(self):
+        self.shell("ip link set eth0 down")  # it says no goodbye
+        self.power_off()
 
     def set_traps(self, **held):
         """For the processes that start from now on."""
@@ -88,8 +97,8 @@ class Host(Namespace):
 
     def start_sshd(self):
         self.shell("""
-            ssh-keygen -q -t ed25519 -N '' -f /run/host_key
-            env -i /usr/sbin/sshd -f /dev/null -h /run/host_key -o StrictModes=no -E /srv/sshd.log
+            test -f /srv/host_key || ssh-keygen -q -t ed25519 -N '' -f /srv/host_key
+            env -i /usr/sbin/sshd -f /dev/null -h /srv/host_key -o StrictModes=no -E /srv/sshd.log
         """)
 
     def bytes_received(self):
@@ -132,11 +141,22 @@ class Site:
             ip link set switch up
         """
         self.launcher.shell(switch, ADDRESSES["launcher"])
-        for host in (self.head, self.worker):
-            cable = f"ip link add name {host.name} type veth peer name eth0 netns {host.pid}"
-            subprocess.run(["nsenter", f"--target={self.launcher.pid}", "--net", *cable.split()], check=True)
-            self.launcher.shell('ip link set "$1" master switch up', host.name)
-            host.shell('ip address add "$1/24" dev eth0; ip link set eth0 up', ADDRESSES[host.name])
+        self._plug_in(self.head)
+        self._plug_in(self.worker)
+
+    def _plug_in(self, host):
+        """A machine keeps its hardware address, and its old cable may outlast it."""
+        address, port = ADDRESSES[host.name], f"to{host.pid}"
+        cable = f"ip link add name {port} type veth peer name eth0 netns {host.pid}"
+        subprocess.run(["nsenter", f"--target={self.launcher.pid}", "--net", *cable.split()], check=True)
+        self.launcher.shell('ip link set "$1" master switch up', port)
+        script = 'ip address add "$1/24" dev eth0; ip link set eth0 address "02:00:00:00:00:0$2" up'
+        host.shell(script, address, address[-1])
+
+    def reboot(self, host):
+        host.boot()
+        self._plug_in(host)
+        host.start_sshd()
 
 
 def write_hub_cache(folder):

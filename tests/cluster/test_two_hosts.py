@@ -1,14 +1,19 @@
-"""Real `ray up` and `ray submit`. The tests are one story: the worker joins late, and at last dies."""
+"""Real `ray up` and `ray submit`. The tests are one story: the worker joins late, and machines die."""
 
 import contextlib
-import json
 import os
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import mscgl
+from mscgl.graphs.encoders.features import EncoderSettings, encode_graph
+from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.folders.settings import DataSettings
+from mscgl.trainers.store import ParameterStore
 from tests.cluster.hosts import ADDRESSES, PROGRAMS, Site, write_hub_cache
 from tests.faults.commands import RAYS_LOG, trials
 from tests.faults.traps import wait_for
@@ -19,6 +24,7 @@ from tests.streams import write_stream
 pytestmark = pytest.mark.cluster
 
 SEARCH = "scripts/continual_search.py"
+HUB = ".cache/huggingface/hub"
 SHOP_TRIALS = 5
 TINY = [argument.replace(" ", "") for argument in TINY_ARGUMENTS]
 
@@ -38,7 +44,7 @@ def site(tmp_path_factory):
         write_stream(site.checkout / "data/shop", [{"nodes": 3000, "widths": {"text": 768}}, {}], signal=3)
         write_stream(site.checkout / "data/small", 2)
         write_tu(site.checkout / "data/proteins")
-        write_hub_cache(site.head.home / ".cache/huggingface/hub")
+        write_hub_cache(site.head.home / HUB)
         site.head.start_sshd()
         site.ray("up", "--yes").ends_with(0)
         yield site
@@ -108,7 +114,6 @@ OTHER_COMMANDS = {
         "exec",
         f"mscgl compare mscgl-data/small --out compare --methods mscgl --seeds 2 {' '.join(TINY)}",
     ],
-    "tune": ["exec", f"mscgl tune mscgl-data/small --out tune --trials 2 {' '.join(TINY)}"],
     "multitask": [
         *("submit", "--tmux", "scripts/multitask_search.py", "--"),
         *("cv", "mscgl-data/proteins", "--out", "multitask", "--folds", "2"),
@@ -117,10 +122,8 @@ OTHER_COMMANDS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("name", "result"), [("compare", "results.json"), ("tune", "best.yaml"), ("multitask", "results.json")]
-)
-def test_the_other_commands_use_both_hosts(site, shop, name, result):
+@pytest.mark.parametrize("name", OTHER_COMMANDS)
+def test_the_other_commands_use_both_hosts(site, shop, name):
     hosts = site.head, site.worker
     for host in hosts:
         host.set_traps(job=[2])  # a worker's first job only says that it is ready
@@ -132,28 +135,52 @@ def test_the_other_commands_use_both_hosts(site, shop, name, result):
     for host in hosts:
         host.traps.release("job", 2)
     command.ends_with(0)
-    wait_for((site.head.home / name / result).exists, result)
+    wait_for((site.head.home / name / "results.json").exists, "the results")
 
 
-def test_with_no_arguments_it_learns_the_demo_though_the_worker_dies(site, shop):
-    site.head.set_traps(encode=[1], trial=[1])
-    site.worker.set_traps(trial=[3])
+@pytest.fixture(scope="module")
+def outage(site, shop):
+    """With no arguments it learns the demo. The worker dies as it encodes, and the head after one task."""
+    site.head.set_traps(encode=[1], search=[2])
+    site.worker.set_traps(encode=[2])
     submit = site.ray("submit", SEARCH)
-    site.worker.traps.wait("encode", 1, submit.alive)  # it has no copy of the encoder but the head's
+    site.worker.traps.wait("encode", 2, submit.alive)  # it has no copy of the encoder but the head's
+    site.worker.lose_power()
     site.head.traps.release("encode", 1)
-    site.worker.traps.wait("trial", 3, submit.alive)
-    site.worker.shell("ip link set eth0 down")  # it says no goodbye
-    site.worker.power_off()
-    site.head.traps.release("trial", 1)
+    site.head.traps.wait("search", 2, submit.alive)
+    site.head.lose_power()
+    run = site.head.home / "mscgl-runs/demo"
+    return SimpleNamespace(run=run, output=submit.output, stored=ParameterStore(run / "store").manifest())
+
+
+def test_the_death_of_a_worker_that_encodes_loses_no_row(site, outage, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(site.head.home / HUB))
+    cache, [task] = site.head.home / ".cache/mscgl", outage.stored.tasks
+    raw = read_task(cache / "demo" / task.card.name, DataSettings(), 0)
+    here = encode_graph(raw, task.card.sources, EncoderSettings(), cache=False)
+    monkeypatch.setattr("mscgl.graphs.encoders.networks.encode", None)
+    there = encode_graph(raw, task.card.sources, EncoderSettings(cache=str(cache)))
+    for name, modality in here.modalities.items():
+        assert np.array_equal(modality.features, there.modalities[name].features)
+    assert not RAYS_LOG.search(outage.output[outage.output.index("Learning ") :])
+
+
+def test_after_the_heads_death_the_same_commands_go_on_though_the_worker_dies_in_a_job(site, outage):
+    site.head.set_traps(job=[2])
+    site.worker.set_traps(job=[2])
+    site.reboot(site.head)
+    site.reboot(site.worker)
+    site.ray("up", "--yes").ends_with(0)
+    submit = site.ray("submit", SEARCH)
+    site.worker.traps.wait("job", 2, submit.alive)
+    site.worker.lose_power()
+    site.head.traps.release("job", 2)
     output = submit.ends_with(0)
 
-    run = site.head.home / "mscgl-runs/demo"
-    results, ended = json.loads((run / "results.json").read_text()), trials(run)
-    assert len(results["tasks"]) == 3 and len(ended) == sum(results["trials"])
-    assert [trial["host"] for trial in ended].count("worker") == 2
-    assert {trial["status"] for trial in ended} <= {"finished", "stopped"}
-    assert len(site.head.traps.callers("trial")) == len(ended) - 2
-    assert site.head.traps.callers("encode")
+    tasks = ParameterStore(outage.run / "store").manifest().tasks
+    assert len(tasks) == 3 and tasks[0].members == outage.stored.tasks[0].members
+    assert {trial["status"] for trial in trials(outage.run)} <= {"finished", "stopped"}
+    assert "Learning 2 tasks" in output and not site.head.traps.callers("encode")
     assert not RAYS_LOG.search(from_the_head(output))
 
 

@@ -10,6 +10,7 @@ PATIENCE = 900
 POINTS = {
     "encode": "mscgl.graphs.encoders.networks:encode",
     "job": "mscgl.cluster.worker:Worker.reset_config",
+    "search": "mscgl.search.task_search:TaskSearch.__init__",
     "trial": "mscgl.search.jobs:TrialJob.__call__",
     "stretch": "mscgl.trainers.loop:Training.run",
     "retrain": "mscgl.search.jobs:FinalistJob.__call__",
