@@ -8,8 +8,8 @@ one worker's time over two workers'.
 
     python benchmarks/workers.py STREAM --feed 100 [--workers 8]
 
-How many trials a second the driver can feed: its CPU time for a job that does nothing, and for a trial of a real
-search of that many on the first task. Larger clusters are then simulated from that search's trial times.
+How many trials a second the driver can feed: its CPU time for a job that does nothing, and for a trial of a
+real search of that many on the first task. Larger clusters are then simulated from that search's trial times.
 """
 
 import argparse
@@ -131,14 +131,10 @@ def feed(stream: Path, trials: int, workers: int) -> None:
         jobs = {number: partial(nothing) for number in range(1000)}
         queue = Queue(jobs, lambda *_: ends.append(time.process_time()))
         run_on_tune(queue, ResourceSettings(workers=workers))
-        timed = search(
-            stream, run_settings(settings={"search.trials": trials}, workers=workers), Path(run), 1
-        )
-    empty, real, seconds = (
-        np.diff(ends[500:]).mean(),
-        np.diff(timed.driver).mean(),
-        list(timed.trials.values()),
-    )
+        settings = run_settings(settings={"search.trials": trials}, workers=workers)
+        timed = search(stream, settings, Path(run), 1)
+    empty, real = np.diff(ends[500:]).mean(), np.diff(timed.driver).mean()
+    seconds = list(timed.trials.values())
     print(f"the driver's CPU time: {1e3 * empty:.1f} ms for an empty job, {1e3 * real:.1f} ms for a trial")
     print(f"a trial's: {np.mean(seconds):.2f} s on average, {min(seconds):.2f} to {max(seconds):.2f}")
     for scale in (1, 10):

@@ -11,6 +11,7 @@ import sys
 import psutil
 
 import mscgl
+from mscgl.trainers.store import ParameterStore
 from tests.faults.traps import wait_for
 from tests.learning import TINY_ARGUMENTS
 
@@ -123,9 +124,12 @@ def trials(run):
 
 
 def all_that_was_learned(setting, run):
-    """Predictions, results, weights and the trials."""
-    files = [run / "results.json", *(run / "store").iterdir()]
-    return {str(path.relative_to(run)): path.read_bytes() for path in files} | {
+    """Predictions, results, weights and the trials. The rest of a store depends on its random salt."""
+    manifest = ParameterStore(run / "store").manifest()
+    return {
+        "results": (run / "results.json").read_bytes(),
+        "weights": [(task.members, task.blend) for task in manifest.tasks],
+        "blocks": {name: block.file for name, block in manifest.blocks.items()},
         "predictions": predictions(setting, run),
         "trials": [trial | {"seconds": None, "host": None} for trial in trials(run)],
     }

@@ -32,7 +32,7 @@ def starved(setting, unbroken, tmp_path_factory):
     cgroup.mkdir()
     disk.mkdir()
     report_memory_use(cgroup, MEMORY // 10)
-    traps = Traps(folder / "traps", trial=[2, TRIALS + 1], write=[8])  # a task has five files
+    traps = Traps(folder / "traps", trial=[2, TRIALS + 1], rename=[3])  # the first is the empty store's
     with Namespace() as machine:
         machine.shell('mount --bind "$1" /sys/fs/cgroup; mount -t tmpfs -o size=4m disk "$2"', cgroup, disk)
         run = Path(f"/proc/{machine.pid}/root{disk}/run")  # as it is seen from here
@@ -47,9 +47,9 @@ def starved(setting, unbroken, tmp_path_factory):
             learn.reaches("trial", TRIALS + 1)
             shutil.copytree(run, folder / "before")
             traps.release("trial", TRIALS + 1)
-            learn.reaches("write", 8)
+            learn.reaches("rename", 3)
             machine.shell('! cat /dev/zero > "$1/filler"', disk)
-            traps.release("write", 8)
+            traps.release("rename", 3)
             output = learn.ends_with(1)
         shutil.copytree(run, folder / "after")
     return SimpleNamespace(
@@ -67,7 +67,7 @@ def test_a_trial_that_rays_memory_monitor_ends_is_recorded_so_and_the_search_goe
 def test_a_full_disk_gives_a_clear_error(starved):
     cause, consequence = starved.output.splitlines()[-2:]
     assert str(starved.store) in cause and "No space left on device" in cause
-    assert consequence == "2-task was not stored. Every earlier task is intact."
+    assert consequence == "The change was not stored. Every earlier task is intact."
 
 
 def test_a_full_disk_leaves_the_store_as_it_was(setting, starved):
