@@ -27,6 +27,8 @@ def compiled(arguments: str) -> Callable[[Callable[..., None]], Callable[..., No
 
     @cache
     def build(loop: Callable[..., None]) -> Any:
+        # numba names symbols and cache files after the function, so two closures of it could swap their code.
+        loop.__qualname__ += "".join(f"_{cell.cell_contents}" for cell in loop.__closure__ or ())
         try:
             return njit(signature, cache=True, nogil=True, error_model="numpy")(loop)
         except (RuntimeError, OSError):  # there is no folder that the cache can be written to

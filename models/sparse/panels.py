@@ -14,7 +14,7 @@ from mscgl.models.sparse.lanes import compiled, load, prefetch, repeat, store, t
 Array = np.ndarray
 Loop = Callable[..., None]
 WIDE, NARROW = 32, 8
-"""The lanes of a panel. Each loop that takes `lanes` is built once for each."""
+"""The lanes of a panel. A loop is built once for each."""
 _AHEAD, _ROWS_AHEAD = 24, 6
 """How early a row is asked for: in entries, and in rows of the graph. Asking past the end is harmless."""
 

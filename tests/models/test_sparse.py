@@ -15,6 +15,7 @@ from mscgl.models.sparse import (
     edge_add,
     edge_dot,
     operations,
+    panels,
     portable,
     row_sum,
     softmax,
@@ -90,6 +91,15 @@ def test_threads_change_no_byte(monkeypatch):
 
     for threads in (2, 7):
         assert_close(run(threads), run(1), rtol=0, atol=0)
+
+
+def test_each_width_of_a_loop_has_its_own_name_in_the_cache():
+    names = set()
+    for lanes in (panels.NARROW, panels.WIDE):
+        with mock.patch("mscgl.models.sparse.lanes.njit") as njit:
+            panels.copy.__wrapped__(lanes)()
+        names.add(njit.return_value.call_args.args[0].__qualname__)
+    assert len(names) == 2
 
 
 def test_softmax_is_accurate_over_its_whole_range():
