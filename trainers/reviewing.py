@@ -16,6 +16,11 @@ _FOLDS = 4
 _ROWS, _CELLS = 2048, 2**22
 _NOISE = 0.05
 """The share of labels that is taken to be wrong. It changes no row's rank."""
+_HABIT = 0.25
+"""The part of a label's probability that is its share of the other rows with the same prediction.
+
+Where two classes are often mixed up, the fault is more likely the model's than the label's.
+"""
 Members = Mapping[str, type[Member]]
 
 
@@ -38,18 +43,20 @@ def judge(task: TrainingTask, members: Members, rows: Labelled) -> Verdicts:
     If a wrong label is any other of K classes, a label of held-out probability p is wrong with the odds
     ε (1 − p) / (K − 1) against (1 − ε) p. So tasks of few and of many classes share one ranking.
     """
-    classes = len(task.classes)
-    found = Verdicts(*(np.zeros(len(rows.nodes), kind) for kind in (int, float, int, float)))
+    classes, count = len(task.classes), len(rows.nodes)
+    (predicted, suggested), (probability, own) = np.zeros((2, count), np.int64), np.zeros((2, count))
     for nodes, logits in _held_out(task, members, rows.nodes):
         places, every = np.searchsorted(rows.nodes, nodes), np.arange(len(nodes))
         chances, labels = np.exp(log_softmax(logits.astype(np.float64))), rows.labels[places]
-        found.predicted[places], found.probability[places] = chances.argmax(axis=1), chances.max(axis=1)
-        own = np.where(labels >= 0, chances[every, labels], 1 / classes)
-        against = _NOISE * (1 - own) / (classes - 1)
-        found.doubt[places] = against / (against + (1 - _NOISE) * own)
+        predicted[places], probability[places] = chances.argmax(axis=1), chances.max(axis=1)
+        own[places] = np.where(labels >= 0, chances[every, labels], 1 / classes)
         chances[every[labels >= 0], labels[labels >= 0]] = -1
-        found.suggested[places] = chances.argmax(axis=1)
-    return found
+        suggested[places] = chances.argmax(axis=1)
+    _, pair, sizes = np.unique([predicted, rows.labels], axis=1, return_inverse=True, return_counts=True)
+    usual = (sizes[pair.ravel()] - 1) / np.bincount(predicted)[predicted]
+    own += _HABIT * (usual - own)
+    against = _NOISE * (1 - own) / (classes - 1)
+    return Verdicts(predicted, probability, suggested, against / (against + (1 - _NOISE) * own))
 
 
 def _held_out(

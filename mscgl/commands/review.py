@@ -98,8 +98,7 @@ def _read(
 def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: Terminal) -> pd.DataFrame:
     """Every labelled row of a task, indexed by its row number."""
     # These are slow to import, so bad input is answered first.
-    from mscgl.trainers.members.member import Needs
-    from mscgl.trainers.members.table import MEMBERS, member_named
+    from mscgl.trainers.members.table import MEMBERS
     from mscgl.trainers.reviewing import judge
 
     sources = record.card.sources
@@ -107,13 +106,11 @@ def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: T
     task = raw.split.task(raw.name, graph).training
     if graph.texts is not None:
         task = replace(task, names=encode_names(task.classes, sources["text"], settings.encoders))
-    own = {name: member_named(name) for name in record.members}
-    cheap = [
-        {name: member for name, member in some.items() if not member.searched and member.reads(graph)}
-        for some in (own, MEMBERS)
-    ]
-    members = next((some for some in cheap if any(one.needs == Needs.ROW for one in some.values())), None)
-    if members is None:
+    # The summary tells best how far a row is from a class. A task of a network alone gets every member.
+    kinds = [name for name in MEMBERS if name in (*record.members, "summary") and not MEMBERS[name].searched]
+    if "words" not in kinds and "features" not in kinds:
+        kinds = [name for name in MEMBERS if not MEMBERS[name].searched]
+    if not (members := {name: MEMBERS[name] for name in kinds if MEMBERS[name].reads(graph)}):
         raise InputError(f"{raw.folder}: has none of the inputs that {raw.name} was learned with")
 
     labels, classes = np.array(raw.labels, object), np.array(task.classes, object)
