@@ -21,7 +21,8 @@ _ROWS, _CELLS = 2048, 2**22
 _SIZE_WEIGHT = 0.25
 """Of the logarithm of a class's size, part of which the tallies have in them already."""
 _COLUMN_WEIGHT = 0.3
-NEAR, FAR, STRAY = 1.0, 0.5, 0.05
+_OWN, _NEAR, _FAR, _STRAY = 0.48, 0.33, 0.8, 0.01
+"""The weights of a linked row, of its neighbours and of theirs, fitted on citations and co-purchases."""
 _NEVER = np.float32(-1e30)
 
 Opinions = dict[str, tuple[np.ndarray, np.ndarray]]
@@ -42,7 +43,7 @@ class _Features:
 
     def opinions(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> Opinions:
         found = {}
-        for task in self.summaries.keys() & scenes.keys():
+        for task in (task for task in self.summaries if task in scenes):
             summary, scene, gaussians = self.summaries[task], scenes[task], self._gaussians[task]
             points = summary.frames[self._name].points(scene.graph.modalities[self._name], rows, tamed=False)
             logs = -gaussians.distances(points) / 2 - gaussians.log_volume
@@ -108,23 +109,10 @@ class Router:
             return np.ones((len(rows), 1))
         if not any(scene.graph.edges.size for scene in scenes.values()):
             return np.exp(self._own(scenes, rows))
-        first = next(iter(scenes.values()))
-        links, old, known, logs = first.memoised((self, *scenes), lambda: _surroundings(scenes))
-        near = np.union1d(rows, links[rows].indices)
-        needed = np.union1d(near, links[near].indices)
-        if len(needed := needed[np.isnan(logs[needed, 0])]):
-            logs[needed] = self._own(scenes, needed)
-
-        def around(nodes: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
-            """The mean of what the neighbours say, of which none can rule a task out."""
-            total = links[nodes] @ np.log(beliefs + STRAY) + old[nodes] * np.log1p(1 / STRAY)
-            return total / (np.diff(links.indptr)[nodes] + old[nodes].sum(axis=1)).clip(1)[:, None]
-
-        beliefs = np.exp(np.nan_to_num(logs))
-        beliefs[near] = np.exp(log_softmax(logs[near] + FAR * around(near, beliefs)))
-        labelled = known.any(axis=1)
-        beliefs[labelled] = known[labelled] / known[labelled].sum(axis=1, keepdims=True)
-        return np.exp(log_softmax(logs[rows] + NEAR * around(rows, beliefs)))
+        around = next(iter(scenes.values())).memoised((self, *scenes), lambda: _Surroundings(scenes))
+        if len(unheard := around.unheard(rows)):
+            around.logs[unheard] = self._own(scenes, unheard)
+        return np.exp(log_softmax(around.logits(rows)))
 
     def _own(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
         """The logarithms of the shares, from the rows' own inputs."""
@@ -161,21 +149,45 @@ def _log_sum(logits: np.ndarray) -> np.ndarray:
     return highest + np.log(np.exp(logits - highest).sum(axis=1, keepdims=True))
 
 
-def _surroundings(scenes: Mapping[str, Scene]) -> tuple[sparse.csr_array, np.ndarray, np.ndarray, np.ndarray]:
-    """For the rows that all the scenes begin with: their links, and three [rows, scenes] arrays.
+class _Surroundings:
+    """The links of the rows that all the scenes begin with, and what each of those rows says of itself."""
 
-    They hold the number of links to each task's old rows, whether a task knows the row's label, and room for
-    what each row says of itself.
-    """
-    ids = [scene.graph.ids for scene in scenes.values()]
-    common = next(
-        (at for at, one in enumerate(zip(*ids, strict=False)) if len(set(one)) > 1), min(map(len, ids))
-    )
-    links = sparse.csr_array((common, common), dtype=np.float32)
-    old, known = np.zeros((2, common, len(scenes)), np.float32)
-    for place, scene in enumerate(scenes.values()):
-        own = scene.adjacency()[:common]
-        links = links.maximum(own[:, :common])
-        old[:, place] = own[:, common:].sum(axis=1)
-        known[scene.known.nodes[scene.known.nodes < common], place] = 1
-    return links, old, known, np.full((common, len(scenes)), np.nan)
+    def __init__(self, scenes: Mapping[str, Scene]) -> None:
+        ids = [scene.graph.ids for scene in scenes.values()]
+        differing = (row for row, names in enumerate(zip(*ids, strict=False)) if len(set(names)) > 1)
+        common = next(differing, min(map(len, ids)))
+        self._links = sparse.csr_array((common, common), dtype=np.float32)
+        self._old, self._known = np.zeros((2, common, len(scenes)), np.float32)
+        for place, scene in enumerate(scenes.values()):
+            own = scene.adjacency()[:common]
+            self._links = self._links.maximum(own[:, :common])
+            self._old[:, place] = own[:, common:].sum(axis=1)
+            self._known[scene.known.nodes[scene.known.nodes < common], place] = 1
+        self._degrees = np.diff(self._links.indptr)[:, None] + self._old.sum(axis=1, keepdims=True)
+        self.logs = np.full((common, len(scenes)), np.nan, np.float32)
+        """The logarithms of each row's own shares, once they were needed."""
+
+    def unheard(self, rows: np.ndarray) -> np.ndarray:
+        """Those within two links of the rows that have no `logs` yet."""
+        for _ in range(2):
+            rows = np.union1d(rows, self._links[rows].indices)
+        return rows[np.isnan(self.logs[rows, 0])]
+
+    def logits(self, rows: np.ndarray) -> np.ndarray:
+        """A row, its neighbours and theirs. Labels count from neighbours only: two steps may lead back."""
+        labelled, near = self._known.sum(axis=1, keepdims=True), np.unique(self._links[rows].indices)
+        said, far = _word(np.exp(np.nan_to_num(self.logs))), np.zeros_like(self.logs)
+        far[near] = self._mean(near, said)
+        told = np.where(labelled, _word(self._known / labelled.clip(1)), said)
+        degrees = self._degrees[rows]
+        others = _NEAR * self._mean(rows, told) + _FAR / np.sqrt(degrees.clip(1)) * self._mean(rows, far)
+        return np.where(degrees, _OWN, 1) * self.logs[rows] + others
+
+    def _mean(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Over the neighbours. An old row of a task speaks for that task."""
+        return (self._links[rows] @ values + self._old[rows] * _word(1.0)) / self._degrees[rows].clip(1)
+
+
+def _word(shares: np.ndarray | float) -> np.ndarray:
+    """What a neighbour with those shares says for each task. Links stray, so it rules none out."""
+    return np.log1p(shares / _STRAY)
