@@ -56,11 +56,11 @@ def cora(data: Path, folder: Path, settings: Sequence[str], seeds: int = 3) -> F
         for step in range(3):
             own, seen = rows[rows["step"] == step], rows[rows["step"] <= step]
             columns = {"id": "id", "task": "step", "label": "topic", "text": "text"}
-            mscgl.import_table(own, stream, edges=_among(links, own, folder), **columns)
+            mscgl.import_table(own, stream, edges=_among(links, own), **columns)
             run = mscgl.learn(
                 stream, folder / f"run-{seed}", settings=settings, seed=seed, address="none", quiet=True
             )
-            answers = run.predict(seen[["id", "text"]], any_task=True, edges=_among(links, seen, folder))
+            answers = run.predict(seen[["id", "text"]], any_task=True, edges=_among(links, seen))
             right = answers["prediction"].to_numpy() == seen["topic"].to_numpy()
             accuracy[seed, step] = 100 * right[seen["split"] == "test"].mean()
     return {
@@ -97,7 +97,7 @@ def _one_model(table: pd.DataFrame, columns: dict[str, str]) -> float:
 
 
 def _cora_split(topics: pd.Series, random: np.random.Generator) -> np.ndarray:
-    """100, 50 and 100 nodes of each class, or 50%, 10% and 40% of one with under 250. The rest have no label."""
+    """100, 50 and 100 nodes of each class, or 50%, 10% and 40% of a small one. The rest have no label."""
     split = np.full(len(topics), "", object)
     for _, rows in sorted(topics.groupby(topics).indices.items()):
         ends = [100, 150, 250] if len(rows) >= 250 else [int(share * len(rows)) for share in (0.5, 0.6, 1)]
@@ -108,9 +108,8 @@ def _cora_split(topics: pd.Series, random: np.random.Generator) -> np.ndarray:
     return split
 
 
-def _among(links: pd.DataFrame, rows: pd.DataFrame, folder: Path) -> Path:
-    links[links.isin(set(rows["id"])).all(axis=1)].to_csv(path := folder / "links.csv", index=False)
-    return path
+def _among(links: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    return links[links.isin(set(rows["id"])).all(axis=1)]
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -70,7 +70,7 @@ GRIDS: dict[str, list[dict[str, float]]] = {
 STUDIES: dict[str, dict[str, Row]] = {
     "coefficients": {
         "-".join([method, *(f"{key}={value:g}" for key, value in point.items())]): Row(
-            {f"baselines.{method}": point}, method
+            {f"baselines.{method}": point, "training.refit": False}, method
         )
         for method, grid in GRIDS.items()
         for point in grid
@@ -147,7 +147,7 @@ def best_coefficients(comparison: Comparison) -> dict[str, Any]:
         name: each.validation_ap.mean for name, each in comparison.methods.items() if each.validation_ap
     }
     rising = (STUDIES["coefficients"][name] for name in sorted(scores, key=scores.__getitem__))
-    return as_mapping({key: point for row in rising for key, point in row.settings.items()})
+    return as_mapping({f"baselines.{row.method}": row.settings[f"baselines.{row.method}"] for row in rising})
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -20,7 +20,7 @@ from mscgl.trainers.tallies import Bayes
 _ROWS, _CELLS = 2048, 2**22
 _SIZE_WEIGHT = 0.25
 """Of the logarithm of a class's size, part of which the tallies have in them already."""
-_COLUMN_WEIGHT = 0.3
+_COLUMN_WEIGHT, _STRANGENESS_WEIGHT = 0.3, 2.0
 _OWN, _NEAR, _FAR, _STRAY = 0.48, 0.33, 0.8, 0.01
 """The weights of a linked row, of its neighbours and of theirs, fitted on citations and co-purchases."""
 _NEVER = np.float32(-1e30)
@@ -92,7 +92,9 @@ class Router:
         for task, summary in self._summaries.items():
             for name in summary.frames:
                 record = tasks[task].card.inputs[name]
-                features[name, (record.source.encoder, record.source.revision, record.width)][task] = summary
+                features[name, (record.source.model_copy(update={"max_tokens": None}), record.width)][
+                    task
+                ] = summary
             for name in summary.tallies:
                 keys[name][task] = summary
         spaces: list[_Features | _Keys] = [_Features(name, some) for (name, _), some in features.items()]
@@ -121,7 +123,10 @@ class Router:
         return np.vstack([np.empty((0, len(scenes))), *parts])
 
     def _part(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
-        """A space that only some tasks have divides among those what the wider spaces leave them."""
+        """A space that only some tasks have divides among those what the wider spaces leave them.
+
+        Where no modality is shared by all, it also counts against a task that it finds the row unfamiliar.
+        """
         sizes = [self._summaries[task].sizes for task in scenes]
         owners = np.repeat(np.arange(len(scenes)), list(map(len, sizes)))
         starts, found = np.searchsorted(owners, np.arange(len(scenes))), []
@@ -136,6 +141,12 @@ class Router:
         offered = np.any([has for _, has, _ in found], axis=0)
         offered |= ~offered.any(axis=1, keepdims=True)
         total = np.where(offered[:, owners], _SIZE_WEIGHT * np.log(np.concatenate(sizes) + 0.5), _NEVER)
+        apart = ~np.any([(has == offered).all(axis=1) for column, has, _ in found if not column], axis=0)
+        if len(some := np.flatnonzero(apart & np.any([has for _, has, _ in found], axis=(0, 2)))):
+            odd = np.transpose(
+                [self._summaries[task].strangeness(one, rows[some]) for task, one in scenes.items()]
+            )
+            total[some] -= _STRANGENESS_WEIGHT * odd.clip(max=3)[:, owners]
         for column, has, logits in found:
             logits *= _COLUMN_WEIGHT if column else 1 / np.maximum(voices, 1)
             inside = has[:, owners]

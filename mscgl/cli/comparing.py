@@ -22,10 +22,12 @@ def compare(
         str,
         typer.Option(
             metavar="A,B",
-            help="Of mscgl, finetune, lwf, ewc, mas, gem, twp, joint, independent, linear and linear-refit.",
+            help="Of mscgl, finetune, lwf, ewc, mas, gem, twp, joint, independent, linear, linear-refit, "
+            "tfidf and encoder-finetune. `all` leaves out the last, which takes minutes a task.",
         ),
     ] = "all",
     seeds: Annotated[int, typer.Option(help="Runs of each method, from --seed upwards.")] = 3,
+    any_task: Annotated[bool, typer.Option("--any-task", help="Name no task at the tests.")] = False,
     preset: Preset = "default",
     config: Config = None,
     settings: Set = None,
@@ -39,6 +41,7 @@ def compare(
         out,
         methods=methods,
         seeds=seeds,
+        any_task=any_task,
         preset=preset,
         config=config,
         settings=settings or (),

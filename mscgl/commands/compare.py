@@ -1,6 +1,6 @@
 """`compare`: MSCGL and the baselines on one stream, each from several seeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
 from mscgl.runs.comparison import Comparison
-from mscgl.runs.experiments import Experiment, Variant
+from mscgl.runs.experiments import Experiment, Splits, Variant
 from mscgl.runs.settings import run_settings
 from mscgl.runs.sources import StreamSource
-from mscgl.search.objectives.method_runs import METHODS, MethodRun, method_named
+from mscgl.search.objectives.method_runs import METHODS, MSCGL, MethodRun, method_named
+from mscgl.trainers.baselines.settings import ENCODER_FINETUNE
 
 
 def compare(
@@ -24,6 +25,7 @@ def compare(
     *,
     methods: str | Sequence[str] = "all",
     seeds: int = 3,
+    any_task: bool = False,
     preset: str = "default",
     config: str | Path | None = None,
     settings: Overrides = (),
@@ -35,18 +37,33 @@ def compare(
     """Run each method from `seeds` seeds, counting up from `seed`, and write results.json and results.md.
 
     Runs that `out` holds already are not repeated, so one call starts, resumes or extends a comparison.
+    With `any_task`, no task is named at the tests. `address="none"` needs no Ray.
     """
     resolved = run_settings(preset, config, settings, seed, workers)
     names = methods.replace(",", " ").split() if isinstance(methods, str) else methods
-    variants = {
-        name: Variant(name, resolved) for name in (METHODS if names == ["all"] else map(method_named, names))
-    }
-    if not variants:
+    every = list(names) == ["all"]
+    wanted = (
+        [name for name in METHODS if name != ENCODER_FINETUNE] if every else list(map(method_named, names))
+    )
+    if not wanted:
         raise InputError(f"--methods is empty: choose from {', '.join(METHODS)}")
     if seeds < 1:
         raise InputError(f"--seeds must be 1 or more, not {seeds}")
     experiment = Experiment(stream, out, resolved, range(resolved.seed, resolved.seed + seeds))
+    lacks = {name: lack for name in wanted if (lack := experiment.lack(name))}
+    if any_task:
+        experiment.require_same_inputs()
+        if MSCGL in wanted and not (
+            "summary" in resolved.members if resolved.members else resolved.model.linear_path
+        ):
+            lacks[MSCGL] = "these settings give a task no summary, by which to choose it"
+    refusals = [f"{name} cannot run: {lack}" for name, lack in lacks.items()]
+    if lacks and not (every and len(lacks) < len(wanted)):
+        raise InputError("\n".join(refusals))
+    variants = {name: Variant(name, resolved, any_task) for name in wanted if name not in lacks}
     with Terminal(quiet) as terminal:
+        for refusal in refusals:
+            terminal.say(refusal)
         comparison = run_variants(experiment, variants, "results", address, terminal)
         comparison.show(terminal)
         from mscgl.reporting import report  # matplotlib is slow to import
@@ -71,13 +88,17 @@ def run_variants(
     terminal: Terminal,
     test: bool = True,
 ) -> Comparison:
-    """Each variant from each seed, as parallel Tune trials. TITLE.json and TITLE.md follow every run.
+    """Each variant from each seed, in parallel on Ray. TITLE.json and TITLE.md follow every run.
 
     Without `test`, for choosing among the variants, the trials are sent no test nodes.
     """
     sampled = {name: experiment.sampled(variant.settings) for name, variant in variants.items()}
+    any_task = any(variant.any_task for variant in variants.values())
     with experiment.claimed():
-        folders = {name: experiment.pinned(name, variant) for name, variant in variants.items()}
+        folders = {
+            name: experiment.pinned(name + "-any-task" * variant.any_task, variant)
+            for name, variant in variants.items()
+        }
         paths = {
             _Key(name, seed): folders[name] / f"seed-{seed}.json"
             for seed in experiment.seeds
@@ -89,7 +110,9 @@ def run_variants(
             runs = {
                 name: [done[key] for key in paths if key.name == name and key in done] for name in variants
             }
-            comparison = Comparison.of([task.name for task in experiment.tasks], experiment.seeds, runs)
+            comparison = Comparison.of(
+                [task.name for task in experiment.tasks], experiment.seeds, runs, any_task
+            )
             comparison.write(experiment.folder, title)
             return comparison
 
@@ -108,20 +131,25 @@ def run_variants(
             f"{count(len(experiment.tasks), 'task')}: {count(len(paths) - len(done), 'run')} to do."
         )
         if len(done) < len(paths):
-            # Imported here so that bad input is answered before torch and Ray load.
-            from mscgl.cluster.jobs import run_jobs
-            from mscgl.search.objectives.methods import MethodJob
+            from mscgl.search.objectives.methods import MethodJob  # bad input is answered before torch loads
 
-            with experiment.on_ray(address, terminal, test) as (data, resources):
+            def jobs(data: Callable[[], Splits]) -> dict[_Key, MethodJob]:
+                terminal.progress("Runs", len(done), len(paths))
                 work = {}
                 for key in (key for key in paths if key not in done):
                     variant = variants[key.name]
                     settings = variant.settings.model_copy(update={"seed": key.seed})
                     work[key] = MethodJob(
-                        variant.method, settings, settings.baselines, data, sampled[key.name]
+                        variant.method,
+                        settings,
+                        settings.baselines,
+                        data,
+                        sampled[key.name],
+                        variant.any_task,
                     )
-                terminal.progress("Runs", len(done), len(paths))
-                run_jobs(work, resources, heard)
+                return work
+
+            experiment.run(jobs, heard, address, terminal, test)
         return publish()
 
 

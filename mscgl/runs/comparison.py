@@ -53,12 +53,16 @@ class Comparison(Settings):
     tasks: list[str]
     seeds: list[int]
     methods: dict[str, Summary]
+    any_task: bool = False
+    """Whether no task was named at the tests."""
 
     @classmethod
-    def of(cls, tasks: list[str], seeds: list[int], runs: Mapping[str, list[MethodRun]]) -> "Comparison":
+    def of(
+        cls, tasks: list[str], seeds: list[int], runs: Mapping[str, list[MethodRun]], any_task: bool = False
+    ) -> "Comparison":
         """Of the methods that have any run."""
         methods = {name: Summary.of(some) for name, some in runs.items() if some}
-        return cls(tasks=tasks, seeds=seeds, methods=methods)
+        return cls(tasks=tasks, seeds=seeds, methods=methods, any_task=any_task)
 
     def rows(self) -> list[list[str]]:
         """The cells under `HEADER`."""
@@ -79,6 +83,8 @@ class Comparison(Settings):
             "AP: mean test accuracy after the last task. AF: its mean change since a task was learned.",
             f"Means ± standard deviations over the seeds {seeds}." if over else f"One run, of seed {seeds}.",
         ]
+        if self.any_task:
+            notes.append("No task was named: each answer is one of all the classes learned so far.")
         for name, each in self.methods.items():
             if each.later_task_cost:
                 notes.append(

@@ -3,27 +3,32 @@
 import contextlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mscgl.base.configuration import flatten, read_yaml
+from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.problems import listed
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.encoders.features import Mapper, encode_task, release_encoders
+from mscgl.graphs.encoders.features import Mapper, encode_names, encode_task, release_encoders
+from mscgl.graphs.encoders.settings import NO_ENCODER
 from mscgl.graphs.folders.streams import visible
-from mscgl.graphs.task import Task
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.task import Graph, Task
 from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
+from mscgl.runs.learning import NO_RAY
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import RunSettings
 from mscgl.runs.sources import StreamSource, read_tasks
 from mscgl.search.objectives.method_runs import MSCGL
 from mscgl.search.resources import ResourceSettings
-from mscgl.trainers.baselines.settings import NETWORKS, BaselineSettings
+from mscgl.trainers.baselines.settings import ENCODER_FINETUNE, NETWORKS, TFIDF, BaselineSettings
 from mscgl.trainers.settings import TrainingSettings
 
 Splits = Mapping[int, Sequence[Task]]
@@ -36,17 +41,22 @@ class Variant:
 
     method: str
     settings: RunSettings
+    any_task: bool = False
 
     def read_settings(self) -> dict[str, Any]:
         """The settings that this method reads, but for the seed. A change to any other keeps its records."""
         if self.method == MSCGL:
             return self.settings.model_dump(mode="json", exclude={"seed", "baselines"})
         read: dict[str, Any] = {"encoders": True, "scale": True}
-        if self.method in NETWORKS:
-            own = BaselineSettings.model_fields.keys() - NETWORKS
+        if self.method == TFIDF:
+            read = {"training": {"refit"}}
+        elif self.method == ENCODER_FINETUNE:
+            read = {"encoders": True, "baselines": {"encoder"}, "training": True}
+        elif self.method in NETWORKS:
+            own = BaselineSettings.model_fields.keys() - {*NETWORKS, "encoder"}
             read |= {
                 "baselines": {*own, self.method},
-                "training": TrainingSettings.model_fields.keys() - own - {"refit"},
+                "training": TrainingSettings.model_fields.keys() - own,
                 "model": {"literal"},
                 "search": {"space": {"self_path"}},
             }
@@ -67,6 +77,27 @@ class Experiment:
     def sampled(self, settings: RunSettings) -> Collection[str]:
         """The tasks that are too large to train on whole. Refuses those that cannot fit at all."""
         return {name for name, each in Plan.of(self.tasks, settings).footprints.items() if each.sampled}
+
+    def lack(self, method: str) -> str | None:
+        """What a task lacks for that method to learn it, if anything."""
+        for task in self.tasks:
+            encoded = [kind for kind in task.to_encode if getattr(self.settings.encoders, kind) != NO_ENCODER]
+            if method == TFIDF and "text" not in task.to_encode:
+                return f"{task.name} has no text"
+            if method == ENCODER_FINETUNE and "text" not in encoded:
+                return f"{task.name} has no text and encoder"
+            if method not in (MSCGL, TFIDF) and not (encoded or task.ready.keys()):
+                return f"{task.name} has no features"
+        return None
+
+    def require_same_inputs(self) -> None:
+        """With no task named, any task's row is put to every task."""
+        first, *others = ({name: one.width for name, one in task.modalities.items()} for task in self.tasks)
+        for task, inputs in zip(self.tasks[1:], others, strict=True):
+            if inputs != first:
+                raise InputError(
+                    f"--any-task: {task.name} has other modalities or widths than {self.tasks[0].name}"
+                )
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -107,12 +138,21 @@ class Experiment:
     def encoded(self, mapper: Mapper, terminal: Terminal, test: bool) -> Splits:
         """Every seed's tasks, on the same graphs. Unless `test`, they have no test nodes."""
         encoders = self.settings.encoders
+        for raw in self.tasks:
+            for note in raw.notes:
+                terminal.say(f"  {raw.name}: {note}")
         graphs = [encode_task(raw, encoders, mapper, terminal.progress).training.graph for raw in self.tasks]
+
+        def task(raw: RawTask, graph: Graph) -> Task:
+            whole = raw.split.task(raw.name, graph)
+            training = whole.training
+            if graph.texts is not None:
+                names = encode_names(training.classes, graph.modalities["text"].source, encoders, mapper)
+                training = replace(training, names=names)
+            return replace(whole, training=training) if test else Task(training, whole.test_nodes[:0], ())
+
+        splits = {seed: list(map(task, raws, graphs)) for seed, raws in self._raw.items()}
         release_encoders()
-        splits = {}
-        for seed, raws in self._raw.items():
-            tasks = [raw.split.task(raw.name, graph) for raw, graph in zip(raws, graphs, strict=True)]
-            splits[seed] = tasks if test else [Task(task.training, task.test_nodes[:0], ()) for task in tasks]
         return splits
 
     @contextlib.contextmanager
@@ -128,10 +168,36 @@ class Experiment:
         with ray_session(address):
             resources = Plan.of(self.tasks, self.settings).resources()
             terminal.say(f"Running on {describe(resources)}.")
-            for task in self.tasks:
-                for note in task.notes:
-                    terminal.say(f"  {task.name}: {note}")
             yield share(self.encoded(encoding_mapper(resources), terminal, test)), resources
+
+    def run(
+        self,
+        jobs: Callable[[Callable[[], Splits]], Mapping[Any, Callable[[Any], Any]]],
+        heard: Callable[[Any, Any], None],
+        address: str | None,
+        terminal: Terminal,
+        test: bool,
+    ) -> None:
+        """Call each job with a device, on Ray or here, and `heard` with its key and its result."""
+        if address != NO_RAY:
+            from mscgl.cluster.jobs import run_jobs
+
+            with self.on_ray(address, terminal, test) as (data, resources):
+                return run_jobs(jobs(data), resources, heard)
+        import torch
+
+        from mscgl.search.schedule import Queue, run_inline
+        from mscgl.trainers.threads import all_threads
+
+        splits, resources = self.encoded(map, terminal, test), self.settings.resources
+        queue = Queue({key: partial(_once, job) for key, job in jobs(lambda: splits).items()}, heard)
+        with all_threads(resources.cpus_per_trial):
+            run_inline(queue, torch.device(usable_device(resources.gpus_per_trial != 0)))
+        queue.raise_failures()
+
+
+def _once(job: Callable[[Any], Any], device: Any) -> Iterator[Any]:
+    yield job(device)
 
 
 def _holds_work(folder: Path) -> bool:

@@ -33,6 +33,7 @@ SPANS: dict[str, dict[str, float]] = {
     "mas": {"baselines.mas.weight": 1000},
     "gem": {"baselines.gem.margin": 10},
     "twp": {"baselines.twp.weight": 1000, "baselines.twp.topology": 1000, "baselines.twp.beta": 100},
+    "encoder-finetune": {"baselines.encoder.learning_rate": 5},
     **{method: {"baselines.learning_rate": 10} for method in ("finetune", "joint", "independent")},
 }
 """For each method, the factor by which a setting may rise or fall."""
@@ -84,7 +85,8 @@ class StreamObjective:
         if self.job.method == MSCGL:
             job = replace(self.job, settings=with_values(self.job.settings, own | {"training.refit": False}))
         else:
-            job = replace(self.job, baselines=with_values(self.job.baselines, own))
+            settings = with_values(self.job.settings, {"training.refit": False})
+            job = replace(self.job, settings=settings, baselines=with_values(self.job.baselines, own))
         for run in job.stages(device):
             figures = run.figures()
             details = {key: figures[key] for key in ("validation_ap", "validation_af", "stored_parameters")}

@@ -5,11 +5,11 @@ from statistics import fmean
 
 from mscgl.base.errors import InputError
 from mscgl.base.settings import Settings
-from mscgl.trainers.baselines.settings import NETWORKS, REGRESSIONS
+from mscgl.trainers.baselines.settings import ENCODER_FINETUNE, NETWORKS, REGRESSIONS, TFIDF
 from mscgl.trainers.metrics import average_forgetting, average_performance
 
 MSCGL = "mscgl"
-METHODS = (MSCGL, *NETWORKS, *REGRESSIONS)
+METHODS = (MSCGL, *NETWORKS, *REGRESSIONS, TFIDF, ENCODER_FINETUNE)
 
 
 class MethodRun(Settings):

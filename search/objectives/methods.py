@@ -3,9 +3,12 @@
 import contextlib
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +26,7 @@ from mscgl.trainers.baselines.settings import BaselineSettings
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.regions import subgraph
+from mscgl.trainers.routing import Router
 from mscgl.trainers.store import ParameterStore
 
 _WARM_UP_NODES = 60
@@ -37,8 +41,10 @@ class Mscgl(Observer):
     ) -> None:
         self._settings, self._sampled, self._device = settings, sampled, device
         self.store, self._journal = ParameterStore(folder / "store"), Journal(folder)
+        self.store.prepare()
         self.trials: list[list[float | None]] = []
         self._known: list[Labelled] = []
+        self._predictors: list[Predictor] = []
 
     def learn(self, tasks: Sequence[TrainingTask]) -> Iterator[int]:
         for task in tasks:
@@ -48,15 +54,32 @@ class Mscgl(Observer):
             run_inline(
                 StreamSearch([assignment], self._settings, self.store, self._journal, self), self._device
             )
+            self._predictors = [Predictor(self.store.load(name)) for name in self.store.manifest().names]
+            vars(self).pop("_router", None)
             yield len(self.trials)
 
     def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
         self.trials[-1].append(trial.accuracy)
 
     def predict(self, task: int, graph: Graph, nodes: np.ndarray) -> np.ndarray:
-        predictor = Predictor(self.store.load(self.store.manifest().names[task]))
+        predictor = self._predictors[task]
         scene = predictor.scene(graph, self._known[task], machine_memory(self._settings.scale))
         return predictor(scene, nodes).predicted
+
+    def choose(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        """No neighbour's label is known, as it would name the task."""
+        memory, totals = machine_memory(self._settings.scale), defaultdict[str, Any](float)
+        scenes = {one.card.name: one.scene(graph, memory=memory) for one in self._predictors}
+        for one, share in zip(self._predictors, self._router.shares(scenes, nodes).T, strict=True):
+            chances = one(scenes[one.card.name], nodes, whole=True).probabilities
+            assert chances is not None
+            for name, chance in zip(one.card.classes, chances.T, strict=True):
+                totals[name] += share * chance
+        return np.array(list(totals), object)[np.argmax(list(totals.values()), axis=0)]
+
+    @cached_property
+    def _router(self) -> Router:
+        return Router({one.card.name: one for one in self._predictors})
 
     @property
     def stored(self) -> int:
@@ -78,6 +101,8 @@ class MethodJob:
     data: Callable[[], Mapping[int, Sequence[Task]]]
     """Gives the stream as each seed splits it."""
     sampled: Collection[str] = ()
+    any_task: bool = False
+    """Whether no task is named when it is measured."""
 
     def __call__(self, device: torch.device) -> MethodRun:
         """The whole run."""
@@ -100,9 +125,9 @@ class MethodJob:
                     validation.append([None] * (row + 1))
                     stored.append(None)
                 for number, task in enumerate(tasks[:known]):
-                    validation[-1][number], accuracy[-1][number] = _measure(method, number, task)
+                    validation[-1][number], accuracy[-1][number] = self._measure(method, number, task)
                 if method.before_refit is not None:
-                    validation[-1] = [*[None] * (known - 1), method.before_refit]
+                    validation[-1] = [*[None] * (known - 1), None if self.any_task else method.before_refit]
                 stored[-1] = method.stored
                 cards = (
                     [task.card for task in method.store.manifest().tasks] if isinstance(method, Mscgl) else []
@@ -140,6 +165,7 @@ class MethodJob:
                 sampled=self.sampled,
                 random=random,
                 device=device,
+                any_task=self.any_task,
             )
         )
 
@@ -151,17 +177,19 @@ class MethodJob:
             "training": self.settings.training.model_copy(update={"epochs": 1}),
             "search": self.settings.search.model_copy(update={"trials": 1}),
         }
-        baselines = self.baselines.model_copy(update={"epochs": 1, "importance_nodes": 1})
+        encoder = self.baselines.encoder.model_copy(update={"epochs": 1})
+        baselines = self.baselines.model_copy(update={"epochs": 1, "importance_nodes": 1, "encoder": encoder})
         job = replace(self, settings=self.settings.model_copy(update=brief), baselines=baselines)
         with job._built(device) as method:
             next(method.learn([subgraph(task, _WARM_UP_NODES, random_for(self.settings))]))
         _warm.add(self.method)
 
-
-def _measure(method: Baseline, number: int, task: Task) -> tuple[float, float | None]:
-    """Accuracy on the validation nodes, and on the test nodes if there are any."""
-    training, val = task.training, task.training.val
-    predicted = method.predict(number, training.graph, np.concatenate([val.nodes, task.test_nodes]))
-    on_val, on_test = np.split(predicted, [len(val.nodes)])
-    right = [training.classes[at] == label for at, label in zip(on_test, task.test_labels, strict=True)]
-    return 100 * np.mean(on_val == val.labels), 100 * np.mean(right) if right else None
+    def _measure(self, method: Baseline, number: int, task: Task) -> tuple[float, float | None]:
+        """Accuracy on the validation nodes, and on the test nodes if there are any."""
+        graph, val, classes = task.training.graph, task.training.val, np.array(task.training.classes, object)
+        nodes = np.concatenate([val.nodes, task.test_nodes])
+        answers = (
+            method.choose(graph, nodes) if self.any_task else classes[method.predict(number, graph, nodes)]
+        )
+        on_val, on_test = np.split(answers == [*classes[val.labels], *task.test_labels], [len(val.nodes)])
+        return 100 * on_val.mean(), 100 * on_test.mean() if len(on_test) else None

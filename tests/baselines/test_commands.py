@@ -3,6 +3,8 @@
 import csv
 import json
 import math
+import shutil
+from functools import partial
 from statistics import fmean, stdev
 
 import pytest
@@ -22,6 +24,7 @@ from mscgl.runs.settings import run_settings
 from mscgl.search.objectives.coefficients import StreamObjective, coefficient_space
 from mscgl.search.objectives.method_runs import MethodRun
 from mscgl.search.objectives.methods import MethodJob
+from tests.manual import blocks, commands
 from tests.streams import write_stream
 
 
@@ -38,9 +41,9 @@ def config(tmp_path_factory, small):
 
 
 @pytest.fixture(scope="module")
-def compared(stream, config, tmp_path_factory, local_ray):
+def compared(stream, config, tmp_path_factory):
     out = tmp_path_factory.mktemp("compared")
-    mscgl.compare(stream, out, methods="mscgl, EWC", seeds=2, config=config, workers=1, quiet=True)
+    mscgl.compare(stream, out, methods="mscgl, EWC", seeds=2, config=config, address="none", quiet=True)
     return out
 
 
@@ -50,7 +53,6 @@ def command(*arguments):
     return ended.value.code
 
 
-@pytest.mark.ray
 def test_compare_reports_means_and_spreads_and_reuses_its_runs(compared, stream, config, capsys):
     before = json.loads((compared / "results.json").read_text())
     assert (before["tasks"], list(before["methods"])) == (["1-task", "2-task"], ["mscgl", "ewc"])
@@ -69,19 +71,24 @@ def test_compare_reports_means_and_spreads_and_reuses_its_runs(compared, stream,
     assert json.loads((compared / "results.json").read_text()) == before
 
 
-@pytest.mark.ray
 def test_a_failed_run_is_named_and_the_others_are_kept(compared, stream, config, tmp_path):
     wild = {"baselines.lwf.temperature": 1e-45}
     with pytest.raises(MscglError, match="lwf, seed 1: crashed: FloatingPointError"):
         mscgl.compare(
-            stream, compared, methods=["lwf", "ewc"], seed=1, seeds=2, config=config, settings=wild, workers=1
+            stream,
+            compared,
+            methods=["lwf", "ewc"],
+            seed=1,
+            seeds=2,
+            config=config,
+            settings=wild,
+            address="none",
         )
     results = json.loads((compared / "results.json").read_text())
     assert [run["seed"] for run in results["methods"]["ewc"]["runs"]] == [1, 2]
     mscgl.compare(stream, compared, methods="mscgl,ewc", seeds=2, config=config, quiet=True)
 
 
-@pytest.mark.ray
 def test_records_are_never_mixed_with_those_of_other_settings_or_data(compared, stream, config, tmp_path):
     with pytest.raises(InputError, match=r"baselines\.ewc\.weight was .* and is now 5"):
         mscgl.compare(stream, compared, methods="ewc", config=config, settings={"baselines.ewc.weight": 5})
@@ -109,11 +116,53 @@ def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(
     )
     assert settings.training.refit and (settings.training.dropout, settings.search.trials) == (0.2, 2)
 
-    learned = mscgl.learn(stream, tmp_path / "run", config=best, workers=1, quiet=True).results
+    learned = mscgl.learn(stream, tmp_path / "run", config=best, address="none", quiet=True).results
     splits = Experiment(stream, tmp_path, settings, [0]).encoded(map, Terminal(quiet=True), test=True)
     inline = MethodJob("mscgl", settings, settings.baselines, lambda: splits)(torch.device("cpu"))
     assert (inline.accuracy, inline.architectures) == (learned.accuracy, learned.architectures)
     assert inline.stored_parameters == learned.stored_parameters
+
+
+def test_all_passes_over_what_a_stream_cannot_feed_and_a_named_method_is_refused(
+    worded, stream, tmp_path, capsys
+):
+    words, settings = worded
+    options = {"seeds": 1, "settings": settings | {"encoders.text": "none"}, "address": "none"}
+    assert list(mscgl.compare(words, tmp_path / "all", **options).methods) == ["mscgl", "tfidf"]
+    assert "ewc cannot run: 1-task has no features" in capsys.readouterr().out
+    with pytest.raises(InputError, match="tfidf cannot run: 1-task has no text"):
+        mscgl.compare(stream, tmp_path / "one", methods="linear,tfidf")
+
+
+def test_any_task_is_refused_where_it_cannot_be_measured(stream, tmp_path):
+    with pytest.raises(InputError, match=r"mscgl cannot run: .* no summary"):
+        mscgl.compare(stream, tmp_path / "out", methods="mscgl", any_task=True, preset="paper")
+    unlike = write_stream(tmp_path / "unlike", [{}, {"widths": {"text": 3}}])
+    with pytest.raises(InputError, match="2-task has other modalities or widths than 1-task"):
+        mscgl.compare(unlike, tmp_path / "out", any_task=True)
+
+
+@pytest.mark.ray
+def test_the_manuals_examples_run(worded, tmp_path, monkeypatch, local_ray):
+    """Each on one task, with small settings, and with no more seeds or trials than it needs."""
+    words, settings = worded
+    shutil.copytree(words / "1-task", tmp_path / "shop" / "1-task")
+    monkeypatch.chdir(tmp_path)
+    small = flatten(settings | {"baselines.epochs": 1, "training.epochs": 1, "search.trials": 1})
+    cuts = [part for key, value in small.items() for part in ("--set", f"{key}={value}")]
+    fewer = {"compare": ["--seeds", 1], "tune": ["--trials", 1, "--workers", 1], "learn": []}
+    for verb, *rest in commands("docs/comparing.md"):
+        on_ray = verb == "tune" or "compared-tuned" in rest
+        where = ["--workers", 1] if on_ray else ["--address", "none"]
+        assert command(verb, *rest, *cuts, *fewer[verb], *where) == 0
+    assert json.loads((tmp_path / "compared/results.json").read_text())["any_task"]
+    assert {"tfidf", "mscgl", "mscgl-any-task"} <= {
+        path.name for path in (tmp_path / "compared/records").iterdir()
+    }
+    monkeypatch.setattr(mscgl, "compare", partial(mscgl.compare, settings=small, address="none", quiet=True))
+    names = {"mscgl": mscgl}
+    exec(blocks("docs/comparing.md", "python")[0], names)
+    assert list(names["comparison"].methods) == ["mscgl", "tfidf"]
 
 
 def test_each_seed_has_its_own_split_and_tuning_gets_no_test_node(stream, tmp_path):

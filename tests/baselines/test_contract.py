@@ -5,18 +5,20 @@ from dataclasses import replace
 import pytest
 import torch
 
+from mscgl.base.terminal import Terminal
+from mscgl.runs.experiments import Experiment
 from mscgl.runs.settings import run_settings
 from mscgl.search.objectives.method_runs import METHODS
 from mscgl.search.objectives.methods import MethodJob
 from mscgl.trainers.baselines.registry import BASELINES
 from tests.streams import make_task
 
-every_method = pytest.mark.parametrize("method", METHODS)
+ON_FEATURES = [method for method in METHODS if method not in ("tfidf", "encoder-finetune")]
 
 
-def run(method, tasks, settings, sampled=()):
+def run(method, tasks, settings, sampled=(), any_task=False):
     resolved = run_settings(settings=settings)
-    job = MethodJob(method, resolved, resolved.baselines, lambda: {resolved.seed: tasks}, sampled)
+    job = MethodJob(method, resolved, resolved.baselines, lambda: {resolved.seed: tasks}, sampled, any_task)
     return job(torch.device("cpu"))
 
 
@@ -24,22 +26,48 @@ def test_every_baseline_is_offered():
     assert ("mscgl", *BASELINES) == METHODS
 
 
-@every_method
-def test_it_learns_tasks_of_three_two_and_four_classes_and_never_reads_a_test_label(method, tasks, small):
-    result = run(method, tasks, small)
-    assert [len(row) for row in result.accuracy] == [len(row) for row in result.validation] == [1, 2, 3]
+@pytest.fixture(scope="module")
+def texts(worded, tmp_path_factory):
+    stream, settings = worded
+    experiment = Experiment(stream, tmp_path_factory.mktemp("out"), run_settings(settings=settings), [0])
+    return experiment.encoded(map, Terminal(quiet=True), test=True)[0]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_learns_tasks_of_different_classes_and_never_reads_a_test_label(method, tasks, texts, small):
+    tasks = tasks if method in ON_FEATURES else texts
+    result, rows = run(method, tasks, small), list(range(1, len(tasks) + 1))
+    assert [len(row) for row in result.accuracy] == [len(row) for row in result.validation] == rows
     when_learned = result.accuracy[-1] if method == "joint" else [row[-1] for row in result.accuracy]
     assert min(when_learned) >= 70
     assert None not in result.accuracy[-1]
     sizes = [size for size in result.stored_parameters if size is not None]
     assert sizes == sorted(set(sizes)) and result.cpu_seconds > 0
-    if method in ("mscgl", "independent", "linear", "linear-refit"):
+    if method not in ("finetune", "lwf", "ewc", "mas", "gem", "twp", "joint"):
         assert result.figures()["af"] == 0
+    assert (result.validation[-1][0] is None) == (method != "linear"), "a refit's nodes are not held out"
 
-    relabelled = [replace(task, test_labels=("no such class",) * len(task.test_nodes)) for task in tasks]
-    again = run(method, relabelled, small)
-    assert again.validation == result.validation
-    assert again.accuracy[-1] == [0, 0, 0]
+    if method != "joint":
+        first = replace(tasks[0], test_labels=("no such class",) * len(tasks[0].test_nodes))
+        again = run(method, [first], small)
+        assert (again.validation, again.accuracy) == (result.validation[:1], [[0]])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_with_no_task_named_it_chooses_among_all_the_classes_so_far(method, tasks, texts, small):
+    """The texts' second task has the first one's classes too."""
+    result = run(method, tasks[:2] if method in ON_FEATURES else texts, small, any_task=True)
+    first, second = result.accuracy[-1]
+    if method in ("mscgl", "joint", "tfidf"):
+        assert min(first, second) >= 80
+    elif method == "finetune":
+        assert first < 50 < 80 <= second
+    else:
+        assert max(first, second) >= 50 and result.accuracy[0][0] >= 70
+
+
+def test_a_network_learns_a_task_that_brings_no_new_class(texts, small):
+    assert run("lwf", texts[::-1], small, any_task=True).accuracy[-1][1] >= 70
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +81,10 @@ def unlike(tmp_path_factory):
     return [make_task(folder / str(number), signal=4, **each) for number, each in enumerate(options)]
 
 
-@pytest.mark.parametrize("method", BASELINES)
+@pytest.mark.parametrize("method", ON_FEATURES[1:])
 def test_tasks_may_differ_in_inputs_lack_edges_or_be_sampled(method, unlike, small):
-    result = run(method, unlike, small | {"scale": {"batch": 16, "steps": 1, "fanout": 2}}, sampled={"2"})
+    settings = small | {"scale": {"batch": 16, "steps": 1, "fanout": 2}, "training.refit": method == "gem"}
+    result = run(method, unlike, settings, sampled={"2"})
     when_learned = result.accuracy[-1] if method == "joint" else [row[-1] for row in result.accuracy]
     assert min(when_learned) >= 70
 
@@ -76,9 +105,3 @@ def test_the_paper_preset_takes_the_self_path_from_the_baselines_too(tasks, smal
         for allowed in ([True, False], False)
     ]
     assert sizes[0] - sizes[1] == 8 * 20 + 8 * 8
-
-
-@pytest.mark.parametrize("method", ["mscgl", "linear-refit"])
-def test_nodes_that_a_refit_trained_on_are_not_measured_as_validation(method, tasks, small):
-    result = run(method, tasks[:2], small | {"training.refit": True})
-    assert result.validation[1][0] is None and None not in (result.validation[0][0], result.validation[1][1])

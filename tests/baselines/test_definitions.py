@@ -1,21 +1,33 @@
 """Each baseline against its equation, at the point where it is easy to get wrong."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
 from scipy.optimize import minimize
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.svm import LinearSVC
 from torch.nn.functional import cross_entropy
 
+from mscgl.base.terminal import Terminal
 from mscgl.graphs.task import Graph, Labelled, Modality, Source, TrainingTask
+from mscgl.runs.experiments import Experiment
+from mscgl.runs.settings import run_settings
 from mscgl.trainers.baselines.feed import JOINED
 from mscgl.trainers.baselines.gem import project
 from mscgl.trainers.baselines.lwf import distillation
+from mscgl.trainers.baselines.tfidf import yardstick
+from tests.shops import products
 
+NO_EDGES = np.empty((2, 0), np.int64)
 ALL_NODES = {"baselines.importance_nodes": 1000}
 
 
@@ -211,7 +223,54 @@ def test_linear_refit_keeps_c_and_adds_the_validation_labels(build, couples):
     x = couples.graph.modalities["x"].features
     x = (x - x.mean()) / x.std()
     labels = np.concatenate([couples.train.labels, couples.val.labels])
-    expected = LogisticRegression(C=plain.models[0][1].C).fit(np.hstack([x, x[np.arange(200) ^ 1]]), labels)
-    np.testing.assert_allclose(refitted.models[0][1].coef_, expected.coef_, rtol=1e-2, atol=1e-4)
+    expected = LogisticRegression(C=plain.models[0].model.C).fit(
+        np.hstack([x, x[np.arange(200) ^ 1]]), labels
+    )
+    np.testing.assert_allclose(refitted.models[0].model.coef_, expected.coef_, rtol=1e-2, atol=1e-4)
     right = plain.predict(0, couples.graph, couples.val.nodes) == couples.val.labels
     assert refitted.before_refit == pytest.approx(100 * right.mean())
+
+
+def test_a_refit_starts_again_and_trains_for_the_best_epochs_on_both_sets_of_labels(build, tasks):
+    task, settings = tasks[0].training, {"training.dropout": 0, "baselines.epochs": 4}
+    chosen = learn(build("finetune", settings), tasks[:1])
+    refitted = learn(build("finetune", settings | {"training.refit": True}), tasks[:1])
+    direct = build("finetune", settings)
+    next(direct.learn([replace(task, train=task.train + task.val)]))
+    torch.testing.assert_close(flat(refitted.parameters()), flat(direct.parameters()))
+    right = chosen.predict(0, task.graph, task.val.nodes) == task.val.labels
+    assert (chosen.before_refit, refitted.before_refit) == (None, pytest.approx(100 * right.mean()))
+
+
+def test_tfidf_is_the_ten_lines_of_scikit_learn_with_categories_appended():
+    table = products(8)
+    labels, classes = pd.factorize(table["kind"], sort=True)
+    columns = {name: table[name].tolist() for name in ("brand", "price")}
+    graph = Graph(table["sku"].tolist(), {}, NO_EDGES, texts=table["title"].tolist(), columns=columns)
+    train, val = (Labelled(nodes, labels[nodes]) for nodes in np.split(np.arange(56), [40]))
+    fitted = yardstick(TrainingTask("shop", graph, tuple(classes), train, val))
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
+    texts = table["title"] + " " + table["brand"]
+    plain = make_pipeline(make_union(words, letters), LinearSVC(C=fitted.model.C)).fit(texts, labels)
+    np.testing.assert_allclose(fitted.scores(graph, np.arange(56)), plain.decision_function(texts), atol=1e-3)
+
+
+def test_tfidf_answers_where_the_texts_hold_no_word():
+    graph, rows = (
+        Graph(list("abcd"), {}, NO_EDGES, texts=[""] * 4),
+        Labelled(np.arange(4), np.array([0, 1, 1, 1])),
+    )
+    task = TrainingTask("empty", graph, ("x", "y"), rows.of(np.arange(3)), rows.of(np.arange(3, 4)))
+    assert yardstick(task)(graph, np.arange(2)).tolist() == [1, 1]
+
+
+def test_encoder_finetune_trains_the_encoder_itself(build, worded, tmp_path):
+    stream, settings = worded
+    splits = Experiment(stream, tmp_path, run_settings(settings=settings), [0]).encoded(
+        map, Terminal(True), True
+    )
+    (model,) = learn(build("encoder-finetune"), splits[0][:1]).models
+    stored = load_file(Path(settings["encoders.text"]) / "model.safetensors")
+    name = "encoder.layer.0.output.dense.weight"
+    assert (model.encoder.get_parameter(name) - stored[name]).abs().mean() > 1e-4

@@ -46,13 +46,15 @@ class Backbone(nn.Module):
         self._first_of: list[DenseCell] = []
 
     def add(self, task: TrainingTask) -> None:
-        """Make room for the next task."""
+        """Make room for the next task. With no task named, its classes begin with all the earlier ones."""
         inputs = tuple((name, m.source, m.features.shape[1]) for name, m in task.graph.modalities.items())
         if inputs not in self._cells:
             self._cells[inputs] = DenseCell(sum(width for *_, width in inputs), self._setup)
             self.firsts.append(self._cells[inputs])
         self._first_of.append(self._cells[inputs])
-        self.heads.append(nn.Linear(self._setup.baselines.width, len(task.classes)))
+        known = sum(len(head.get_parameter("bias")) for head in self.heads) * self._setup.any_task
+        if len(task.classes) > known:
+            self.heads.append(nn.Linear(self._setup.baselines.width, len(task.classes) - known))
         self.to(self._setup.device)
 
     def shared(self) -> dict[str, nn.Parameter]:
@@ -69,8 +71,13 @@ class Backbone(nn.Module):
         cell = self._first_of[batch.task].layer.cell
         return cell.edge_weights(batch.features[JOINED], batch.adjacencies[0])
 
+    def logits(self, task: int, embeddings: Tensor) -> Tensor:
+        """By the task's own head or, with no task named, by all the heads side by side."""
+        heads = self.heads if self._setup.any_task else [self.heads[task]]
+        return torch.cat([head(embeddings) for head in heads], dim=1)
+
     def forward(self, batch: TaskBatch) -> Tensor:
-        return self.heads[batch.task](self.embed(batch)[batch.rows])
+        return self.logits(batch.task, self.embed(batch)[batch.rows])
 
 
 def gradients(value: Tensor, weights: list[nn.Parameter], create_graph: bool = False) -> tuple[Tensor, ...]:

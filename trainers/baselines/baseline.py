@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from mscgl.graphs.task import Graph, TrainingTask
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
 from mscgl.trainers.baselines.settings import BaselineSettings
 from mscgl.trainers.scaling import Scaling
 from mscgl.trainers.settings import ScaleSettings, TrainingSettings
@@ -26,6 +26,8 @@ class Setup:
     """The names of the tasks that are too large to train on whole."""
     random: np.random.Generator
     device: torch.device
+    any_task: bool = False
+    """Whether it will be asked with no task named: the class-incremental setting."""
 
 
 class Baseline(Protocol):
@@ -36,6 +38,9 @@ class Baseline(Protocol):
 
     def predict(self, task: int, graph: Graph, nodes: np.ndarray) -> np.ndarray:
         """Positions in the classes of the task with that number."""
+
+    def choose(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
+        """With no task named: the names of classes, of any task so far."""
 
     @property
     def stored(self) -> int:
@@ -49,3 +54,9 @@ class Baseline(Protocol):
 def scaling_size(scalings: Mapping[str, Scaling]) -> int:
     """The numbers that standardise a task's features, which MSCGL's store counts too."""
     return sum(scaling.mean.size + scaling.scale.size for scaling in scalings.values())
+
+
+def data_size(graph: Graph, *labelled: Labelled) -> int:
+    """The numbers in a graph's features and edges, and in those labels."""
+    features = sum(modality.features.size for modality in graph.modalities.values())
+    return features + graph.edges.size + sum(part.labels.size for part in labelled)

@@ -9,9 +9,9 @@ from torch.nn.utils import parameters_to_vector
 
 from mscgl.graphs.task import Labelled, TrainingTask
 from mscgl.trainers.baselines.backbone import gradients
-from mscgl.trainers.baselines.baseline import Setup
+from mscgl.trainers.baselines.baseline import Setup, data_size
 from mscgl.trainers.baselines.feed import Feed, TaskBatch
-from mscgl.trainers.baselines.finetune import Finetune, data_size
+from mscgl.trainers.baselines.finetune import Finetune
 from mscgl.trainers.batches import Batch
 
 _RIDGE = 1e-8

@@ -31,23 +31,21 @@ class Lwf(Finetune):
     _teacher: Callable[[TaskBatch], Tensor]
 
     def start(self, task: TrainingTask) -> Feed:
-        feed = super().start(task)
+        earlier, feed = len(self.backbone.heads), super().start(task)
         frozen = copy.deepcopy(self.backbone).eval().requires_grad_(False)
         self._teacher = lambda batch: batch.adjacencies[-1].memoised("teacher", lambda: frozen.embed(batch))
-        self._old_heads = list(frozen.heads)[:-1]
+        self._old_heads = list(frozen.heads)[:earlier]
         return feed
 
     def backward(self, batch: Batch) -> Tensor:
         assert isinstance(batch, TaskBatch)
-        settings, heads, embeddings = (
-            self.setup.baselines.lwf,
-            self.backbone.heads,
-            self.backbone.embed(batch),
+        settings, embeddings = self.setup.baselines.lwf, self.backbone.embed(batch)
+        loss = functional.cross_entropy(
+            self.backbone.logits(batch.task, embeddings[batch.rows]), batch.labels
         )
-        loss = functional.cross_entropy(heads[batch.task](embeddings[batch.rows]), batch.labels)
         drifts = [
             distillation(now(embeddings), before(self._teacher(batch)), settings.temperature)
-            for now, before in zip(heads, self._old_heads, strict=False)
+            for now, before in zip(self.backbone.heads, self._old_heads, strict=False)
         ]
         (loss + settings.weight * sum(drifts, torch.zeros_like(loss))).backward()
         return loss.detach()

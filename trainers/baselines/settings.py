@@ -6,6 +6,7 @@ from mscgl.base.settings import Settings
 
 NETWORKS = ("finetune", "lwf", "ewc", "mas", "gem", "twp", "joint", "independent")
 REGRESSIONS = ("linear", "linear-refit")
+TFIDF, ENCODER_FINETUNE = "tfidf", "encoder-finetune"
 
 
 class LwfSettings(Settings):
@@ -51,6 +52,17 @@ class TwpSettings(Settings):
     """β, the weight of the penalty on the gradient's size."""
 
 
+class EncoderFinetuneSettings(Settings):
+    """Training the whole text encoder."""
+
+    epochs: int = Field(8, ge=1)
+    """The most epochs that it gets for a task."""
+    learning_rate: float = Field(5e-5, gt=0)
+    """AdamW's step size."""
+    batch: int = Field(32, ge=1)
+    """Texts in a step."""
+
+
 class BaselineSettings(Settings):
     """Read by `compare` and `tune` only. What is not set here, the baselines take from `training`."""
 
@@ -67,3 +79,4 @@ class BaselineSettings(Settings):
     mas: MasSettings = MasSettings()
     gem: GemSettings = GemSettings()
     twp: TwpSettings = TwpSettings()
+    encoder: EncoderFinetuneSettings = EncoderFinetuneSettings()

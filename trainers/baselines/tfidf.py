@@ -51,6 +51,7 @@ class Yardstick:
         x = self.vectors(task.graph, task.val.nodes)
         scores = [100 * model.score(x, task.val.labels) for model in models]
         self.model, self.validation_accuracy = models[np.argmax(scores)], max(scores)
+        self.before_refit = self.validation_accuracy if refit else None
         if refit:
             (self.model,) = self._fitted(task.graph, task.train + task.val, [self.model.C])
 

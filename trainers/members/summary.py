@@ -68,10 +68,8 @@ class Summary(Member):
         """An opinion for each modality, and one for the tallies with the classes' sizes."""
         found = np.zeros((len(self.frames) + 1, len(rows), len(self.sizes)), np.float32)
         for place, (name, frame) in enumerate(self.frames.items()):
-            points = frame.points(scene.graph.modalities[name], rows)
-            found[place] = self._gaussians[name].distances(points) * (
-                self.has(scene, name, rows)[:, None] / -2
-            )
+            distances = self._gaussians[name].distances(frame.points(scene.graph.modalities[name], rows))
+            found[place] = -distances / 2 * self.has(scene, name, rows)[:, None]
         found[-1] = np.log(self.sizes + 0.5) / 4
         for name, bayes in self._bayes.items():
             found[-1] += bayes.logits(self.keys(scene, name, rows), len(rows))
@@ -117,14 +115,12 @@ class Summary(Member):
         signs = {}
         for name, frame in self.frames.items():
             modality, gaussians = scene.graph.modalities[name], self._gaussians[name]
-            points, absent = (
-                frame.points(modality, rows, tamed=False),
+            points, ready = frame.points(modality, rows, tamed=False), modality.source.encoder is None
+            absent, nearest = (
                 np.where(self.has(scene, name, rows), 0, np.nan),
+                gaussians.distances(points).min(1),
             )
-            ready = modality.source.encoder is None
-            signs[f"distance {name}"] = Sign(
-                name, np.log1p(gaussians.distances(points).min(axis=1)) + absent, ready
-            )
+            signs[f"distance {name}"] = Sign(name, absent + np.log1p(nearest), ready)
             if not ready:
                 signs[f"angle {name}"] = Sign(name, absent - gaussians.cosines(points).max(axis=1))
         if TEXT in self.tallies:
@@ -155,12 +151,8 @@ class Summary(Member):
 
     def _counting(self, graph: Graph, rows: Labelled, classes: int, sign: int = 1) -> "Summary":
         """With those rows added, or taken away, a few thousand at a time."""
-        moments, tallies, scene = (
-            {name: self.moments(name) for name in self.frames},
-            dict(self.tallies),
-            Scene(graph),
-        )
-        sizes, arrays = widened(self.sizes, classes), dict(self.arrays)
+        moments, tallies = {name: self.moments(name) for name in self.frames}, dict(self.tallies)
+        scene, sizes, arrays = Scene(graph), widened(self.sizes, classes), dict(self.arrays)
         room = max(_ENTRIES, _ENTRIES_A_CLASS * classes)
         most = {name: room if name == TEXT else room // (5 * len(self.columns)) for name in tallies}
         for start in range(0, max(1, len(rows.nodes)), _ROWS):
