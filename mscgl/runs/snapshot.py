@@ -114,7 +114,7 @@ class Snapshot:
         """The rows, followed by the known ones that they need, with the labels that may be looked at."""
         card, key = self.cards[task], (id(raw), *self.cards[task].sources.items())
         if key not in encoding.done:
-            cache = not self.serving and len(raw.ids) > 1  # for one row it costs a fifth of the encoder's time
+            cache = not self.serving and len(raw.ids) > 1  # it would slow one row down by a tenth
             encoding.done[key] = self.encode(task, raw, encoding, cache)
         graph, predictor = encoding.done[key], self.predictor(task)
         if not card.linked:

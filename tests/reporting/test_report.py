@@ -136,7 +136,7 @@ def cells(browser, table):
 def test_a_shops_report_in_a_browser(pictured_shop, visit):
     results, page = mscgl.load(pictured_shop.run).results, visit(pictured_shop.run / "report.html")
     name, classes, tested, accuracy, tfidf, *_ = cells(page, "#tasks")[0]
-    assert (name, classes, tested) == (f"1 · {results.tasks[0]}", "4", "28")
+    assert (name, classes, tested) == (results.tasks[0], "4", "28")
     assert (accuracy, tfidf) == (f"{results.accuracy[0][0]:.1f}", f"{results.tfidf_accuracy[0]:.1f}")
     assert {row[0]: row[1:3] for row in cells(page, ".classes")} == dict.fromkeys(KINDS, ["23", "7"])  # noqa: RUF024
     assert {row[0] for row in cells(page, ".members")} >= {"words", "features", "labels"}
