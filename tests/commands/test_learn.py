@@ -96,6 +96,13 @@ def test_a_changed_task_is_reported_and_shuffled_test_labels_change_no_predictio
     pd.testing.assert_frame_equal(mscgl.predict(run, task), before, check_exact=True)
 
 
+def test_one_process_learns_what_one_worker_does(first, tmp_path):
+    task = first / "stream" / "1-task"
+    here = mscgl.learn(task, tmp_path / "run", settings=TINY, address="none", quiet=True)
+    expected = mscgl.predict(first / "run", task, probabilities=True)
+    pd.testing.assert_frame_equal(here.predict(task, probabilities=True), expected, check_exact=True)
+
+
 def test_predict_labels_unseen_nodes_with_probabilities_and_embeddings(copy, tmp_path):
     new = write_task(tmp_path / "new", classes=["t1c0", "t1c1"], nodes=50, signal=3, labelled=False, seed=9)
     out, vectors = tmp_path / "out.csv", tmp_path / "vectors.npy"
