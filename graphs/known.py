@@ -2,18 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import count, quoted
 from mscgl.graphs.edges import undirected
 from mscgl.graphs.labels import loose_label
 from mscgl.graphs.raw import Items, RawGraph, RawTask
-from mscgl.graphs.splits import NONE, TRAIN, VAL
+from mscgl.graphs.splits import TRAIN, VAL
 
 GROUP_LINKS = 10
 """The most old members of a group that a new row is linked to."""
@@ -23,12 +22,14 @@ GROUP_LINKS = 10
 class Joined:
     """New rows, followed by the old ones around them."""
 
-    graph: RawGraph
-    """Its `labels` and `parts` are the new rows' own, and empty for the old ones."""
-    labels: list[str]
-    """For each row of `graph`: the label of an old training or validation row, else ""."""
     old: np.ndarray
     """The old rows' numbers in their task."""
+    labels: list[str]
+    """For each old row its label, or "" unless it is a training or validation row."""
+    edges: np.ndarray
+    links: dict[str, np.ndarray]
+    """Both as a `Graph` has them."""
+    notes: list[str]
 
 
 class _Lists:
@@ -104,12 +105,15 @@ class Known:
         kinds = {kind: some for kind, some in kinds.items() if some.size}
 
         old = old[len(replacing) :]
-        graph = replace(self._extended(new, old), edges=edges, links=kinds if any(kinds) else {})
         usable = np.isin(self.task.split.parts[old], (TRAIN, VAL))
         labels = [
             label * use for label, use in zip(_cells(self.task.labels, old), usable.tolist(), strict=True)
         ]
-        return Joined(graph, [""] * len(new.ids) + labels, old)
+        lost = [other for _, other, _ in new.loose if self._row(other) < 0]
+        notes = [
+            f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(one)}" for one in lost[:1]
+        ]
+        return Joined(old, labels, edges, kinds if any(kinds) else {}, notes)
 
     def rows(self, old: np.ndarray) -> RawGraph:
         """Those old rows, with no links."""
@@ -145,34 +149,6 @@ class Known:
                     members = lists[numbers[cell]]
                     chosen = _luck(new, row) + np.arange(min(GROUP_LINKS, len(members)))
                     yield name, row, members[chosen % len(members)]
-
-    def _extended(self, new: RawGraph, old: np.ndarray) -> RawGraph:
-        """All that the new rows have, for those old rows too."""
-        task, ready, to_encode = self.task, {}, {}
-        for name, features in new.ready.items():
-            if name not in self._ready or self._ready[name].shape[1] != features.shape[1]:
-                raise InputError(f"{task.folder}: has no {name}.npy of width {features.shape[1]} to join to")
-            ready[name] = np.concatenate([features, self._ready[name][old]])
-        for name, items in new.to_encode.items():
-            theirs = task.to_encode.get(name)
-            values = [theirs.values[row] if theirs else "" for row in old.tolist()]
-            keys = [theirs.keys[row] if theirs else b"" for row in old.tolist()]
-            to_encode[name] = Items(items.kind, [*items.values, *values], items.keys + keys)
-        notes = list(new.notes)
-        if lost := [other for _, other, _ in new.loose if self._row(other) < 0]:
-            notes.append(f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(lost[0])}")
-        return RawGraph(
-            new.folder,
-            new.ids + _cells(task.ids, old),
-            new.edges,
-            ready,
-            to_encode,
-            notes,
-            columns={name: [*own, *_cells(task.columns.get(name), old)] for name, own in new.columns.items()},
-            labels=None if new.labels is None else [*new.labels, *_cells(None, old)],
-            parts=None if new.parts is None else np.pad(new.parts, (0, len(old)), constant_values=NONE),
-            own_ids=new.own_ids,
-        )
 
 
 def _cells(cells: Sequence[str] | None, rows: np.ndarray) -> list[str]:

@@ -75,8 +75,8 @@ class Predictor:
         """How many links away it looks."""
         return max(member.reach for member in self.members.values())
 
-    def scene(self, graph: Graph, known: Labelled = NO_LABELS, memory: float | None = None) -> Scene:
-        """The graph as this task reads it. A task that was learned without links looks at none."""
+    def check(self, graph: Graph) -> None:
+        """Refuse a graph that lacks one of the task's modalities, or has it in another width."""
         card = self.card
         for name, record in card.inputs.items():
             if name not in graph.modalities:
@@ -85,6 +85,11 @@ class Predictor:
                 raise InputError(
                     f"{name}.npy has {width} columns, but {card.name} was learned with {record.width}"
                 )
+
+    def scene(self, graph: Graph, known: Labelled = NO_LABELS, memory: float | None = None) -> Scene:
+        """The graph as this task reads it. A task that was learned without links looks at none."""
+        card = self.card
+        self.check(graph)
         if not (card.linked and graph.edges.size):
             return Scene(graph.unlinked(), NO_LABELS, memory)
         links = as_kinds(graph.edges, graph.links, card.kinds, len(graph.ids)) if card.kinds else {}

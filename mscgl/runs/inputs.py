@@ -64,7 +64,7 @@ class Reader:
         open_paths: bool,
     ) -> None:
         self._cards, self._data, self._encoders, self._open_paths = cards, data, encoders, open_paths
-        self._recipes = {name: _recipe(card) for name, card in cards.items() if _recipe(card)}
+        self._recipes = {name: recipe for name, card in cards.items() if (recipe := _recipe(card))}
         self._settings = {name: self._settings_of(card) for name, card in cards.items()}
 
     def settings(self, task: str) -> DataSettings:
@@ -138,19 +138,30 @@ class Reader:
     def _table(
         self, table: Path | pd.DataFrame, task: str | None, any_task: bool, edges: Path | pd.DataFrame | None
     ) -> Offers:
-        recipes = {name: recipe for name, recipe in self._recipes.items() if recipe}
+        recipes = self._recipes
         settings = ImportSettings(data=self._settings[task or list(self._cards)[-1]], encoders=self._encoders)
 
         def read(any_task: bool) -> tuple[dict[str, tuple[np.ndarray, RawGraph]], Offers, bool]:
-            rows = read_rows(
-                table,
-                recipes,
-                settings,
-                task=task,
-                any_task=any_task,
-                edges=edges,
-                open_paths=self._open_paths,
-            )
+            try:
+                rows = read_rows(
+                    table,
+                    recipes,
+                    settings,
+                    task=task,
+                    any_task=any_task,
+                    edges=edges,
+                    open_paths=self._open_paths,
+                )
+            except InputError as error:
+                bare = [
+                    name for name, card in self._cards.items() if not card.recipe and task in (None, name)
+                ]
+                if not bare or "no column" not in str(error):
+                    raise
+                raise InputError(
+                    f"{error}\nThe run keeps no recipe for {listed(bare)}. If a table was imported for that, "
+                    "`mscgl import table FILE --recipe STREAM --out NEW` makes folders that it can read."
+                ) from None
             return rows.graphs, Offers(rows.ids, [], rows.notes), rows.named
 
         graphs, offers, named = read(any_task)

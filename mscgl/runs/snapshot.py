@@ -123,9 +123,11 @@ class Snapshot:
         if known := self.known(task):
             joined = known.join(raw, predictor.reach)
             old = self.encode(task, known.rows(joined.old), Encoding(encoding.mapper))
-            graph = replace(graph.followed_by(old), edges=joined.graph.edges, links=joined.graph.links)
-            labels += joined.labels[len(raw.ids) :]
-            notes += [note for note in joined.graph.notes if note not in raw.notes]
+            for part in (graph, old):
+                predictor.check(part)
+            graph = replace(graph.followed_by(old), edges=joined.edges, links=joined.links)
+            labels += joined.labels
+            notes += joined.notes
         elif raw.loose:
             notes.append(
                 f"{count(len(raw.loose), 'link')} to other rows, left out; --known STREAM would follow them"

@@ -38,8 +38,8 @@ def known(nodes, edges=(), **fields):
     )
 
 
-def linked(joined):
-    ids, links = joined.graph.ids, joined.graph.links or {"": joined.graph.edges}
+def linked(joined, new):
+    ids, links = [*new, *joined.old], joined.links or {"": joined.edges}
     return {(*sorted([int(ids[a]), int(ids[b])]), kind) for kind, edges in links.items() for a, b in edges.T}
 
 
@@ -55,21 +55,22 @@ KIND, OLD = st.sampled_from(["", "a", "b"]), st.integers(0, 11)
 def test_the_join_is_the_whole_graph_as_far_as_it_reaches(edges, loose, hops):
     ids = [100, 4, 101]
     new = graph(ids, [(0, 2, "b")], loose=[(row, str(other), kind) for row, other, kind in loose])
-    joined = known(12, edges).join(new, hops)
+    old = known(12, edges)
+    joined = old.join(new, hops)
     whole = [*edges, (100, 101, "b"), *((ids[row], other, kind) for row, other, kind in loose)]
     whole = {(*sorted(edge[:2]), edge[2]) for edge in whole if edge[0] != edge[1]}
     near = set(ids)
     for _ in range(hops + 1):
         touching = {edge for edge in whole if near & set(edge[:2])}
         near |= {end for edge in touching for end in edge[:2]}
-    assert linked(joined) == touching
-    assert joined.graph.edges.shape[1] == len({edge[:2] for edge in touching})
+    assert linked(joined, ids) == touching
+    assert joined.edges.shape[1] == len({edge[:2] for edge in touching})
     rows = [*ids, *joined.old.tolist()]
     assert sorted(rows) == sorted(near)
-    assert joined.graph.ready["number"].ravel().tolist() == rows
-    assert joined.graph.to_encode["text"] == graph(rows).to_encode["text"]
-    assert joined.graph.columns == graph(rows).columns
-    assert joined.labels == [""] * 3 + [f"c{row % 2}" if row % 3 < 2 else "" for row in rows[3:]]
+    added, expected = old.rows(joined.old), graph(rows[3:])
+    assert added.ready["number"].ravel().tolist() == rows[3:]
+    assert (added.to_encode, added.columns) == (expected.to_encode, expected.columns)
+    assert joined.labels == [f"c{row % 2}" if row % 3 < 2 else "" for row in rows[3:]]
 
 
 def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
@@ -77,7 +78,7 @@ def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
 
     def met(ids, brands, row):
         joined = old.join(graph(ids, groups={"Brand": brands}), 0)
-        return {(other, kind) for other, own, kind in linked(joined) if own == row}
+        return {(other, kind) for other, own, kind in linked(joined, ids) if own == row}
 
     alone = met([100], ["big"], 100)
     assert len(alone) == 10
@@ -89,14 +90,14 @@ def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
 
 def test_row_numbers_replace_no_old_row_and_an_old_link_may_await_a_new_id():
     old = known(6, [(0, 1, "")], loose=[(2, "100", "")])
-    assert linked(old.join(graph([0, 100]), 1)) == {(0, 1, ""), (2, 100, "")}
+    assert linked(old.join(graph([0, 100]), 1), [0, 100]) == {(0, 1, ""), (2, 100, "")}
     assert old.join(graph([0, 100], own_ids=False), 1).old.size == 0
 
 
 def test_a_link_finds_an_id_that_a_spreadsheet_changed_and_an_unknown_one_is_noted():
     joined = known(6).join(graph([100], loose=[(0, "3.0", ""), (0, "gone", "")]), 1)
-    assert linked(joined) == {(3, 100, "")}
-    assert joined.graph.notes == ["left out 1 link to unknown ids, such as 'gone'"]
+    assert linked(joined, [100]) == {(3, 100, "")}
+    assert joined.notes == ["left out 1 link to unknown ids, such as 'gone'"]
 
 
 def test_features_of_another_width_cannot_be_joined():

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from mscgl.models.architecture import Architecture, ModelSettings
 from mscgl.search.nas.settings import parse_cell
 from mscgl.trainers.batches import whole_graph
-from mscgl.trainers.checks import score
 from mscgl.trainers.growth import GrowingNetwork, dense_size
 from mscgl.trainers.inputs import Inputs
 from mscgl.trainers.judging import Judge
