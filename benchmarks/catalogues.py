@@ -1,6 +1,6 @@
 """Test accuracy and CPU time on real catalogues, with default settings, beside TF-IDF with a linear SVM.
 
-    python benchmarks/catalogues.py DATA/catalogues --out FOLDER [--only bigbasket food-german] [--address none]
+    python benchmarks/catalogues.py DATA/catalogues --out FOLDER [--only ROW...] [--address none]
 
 Each row is one `import table` and one `learn`. A row whose figures are in FOLDER already is not run again.
 CPU seconds are this process's and its children's, and include encoding what the feature cache lacks.

@@ -1,4 +1,4 @@
-"""Kill a command on a tiny run, and check that what was committed is whole. `scripts/kill_test.py` does it often."""
+"""Kill a command on a tiny run, and check that what was committed is whole."""
 
 import contextlib
 import itertools

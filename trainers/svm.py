@@ -11,11 +11,11 @@ from numba import njit
 from scipy import sparse
 
 _EPOCHS = 12
-_RECALL_EVERY = 4
+_RECALL_EVERY = 6
 """Rows well past the margin are passed over, but for every so many epochs."""
-_PAIRS = 30_000_000
+_PAIRS = 8_000_000
 """Past this many rows times classes, a class is set against its nearest classes and a sample of the rest."""
-_FEWEST_RIVALS = 6000
+_FEWEST_RIVALS = 4000
 
 
 def fit(
@@ -92,7 +92,7 @@ def _row_squares(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     return squares
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
 def _descend(
     starts: np.ndarray,
     places: np.ndarray,

@@ -166,3 +166,10 @@ def test_a_wild_row_or_a_large_offset_costs_nothing(tmp_path, fault):
     clean[5] = 999_999
     np.save(task / "x.npy", clean)
     assert run.predict(task)["prediction"].drop(5).tolist() == pd.Series(["c0", "c1"] * 60).drop(5).tolist()
+
+
+def test_known_rows_of_another_width_are_refused(tmp_path):
+    task = write_task(tmp_path / "task", widths={"x": 6})
+    run = mscgl.learn(task, tmp_path / "run", settings={"members": ["linear"]}, address="none", quiet=True)
+    with pytest.raises(mscgl.InputError, match="has 4 columns, but task was learned with 6"):
+        run.predict(task, known=write_task(tmp_path / "other", widths={"x": 4}))

@@ -1,13 +1,10 @@
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mscgl.base.errors import InputError
 from mscgl.graphs.edges import by_kind, undirected
 from mscgl.graphs.known import Known
 from mscgl.graphs.raw import RawGraph, RawTask, text_items
@@ -98,8 +95,3 @@ def test_a_link_finds_an_id_that_a_spreadsheet_changed_and_an_unknown_one_is_not
     joined = known(6).join(graph([100], loose=[(0, "3.0", ""), (0, "gone", "")]), 1)
     assert linked(joined, [100]) == {(3, 100, "")}
     assert joined.notes == ["left out 1 link to unknown ids, such as 'gone'"]
-
-
-def test_features_of_another_width_cannot_be_joined():
-    with pytest.raises(InputError, match=r"has no number\.npy of width 2"):
-        known(6).join(replace(graph([100]), ready={"number": np.zeros((1, 2))}), 1)

@@ -19,8 +19,8 @@ from mscgl.trainers.vocabulary import Vocabulary, count_grams
 _STYLES = ((0.3, 0.7), (1.0, 0.7))
 """The power of the inverse document frequency, and the SVM's cost. Titles do best with a low power."""
 _FOLDS = 5
-_MOST_ENTRIES = 20_000_000
-"""With more n-grams than this in all the rows, only the first style is tried."""
+_MOST_WORK = 200_000_000
+"""Past this many n-grams in all the rows times classes, only the first style is tried."""
 _STIFFNESS = 0.2
 """How much Σx² over the old rows holds a weight in an update."""
 _ANCHORING = 0.6
@@ -64,7 +64,7 @@ class Words(Member):
                 held_out[folds == fold] = (x[out] @ svm.fit(x, labels, others, classes, keep)).toarray()
             return vocabulary, x, costs, held_out
 
-        styles = (tried(*style) for style in _STYLES[: 1 if frequency.sum() > _MOST_ENTRIES else None])
+        styles = (tried(*style) for style in _STYLES[: 1 if frequency.sum() * classes > _MOST_WORK else None])
         vocabulary, x, costs, held_out = min(styles, key=lambda one: tempered_loss(one[3], held.labels))
         parts.clear()
         lexicon = Lexicon.fresh(vocabulary, svm.fit(x, labels, costs, classes, keep)).counting(
