@@ -23,6 +23,7 @@ def changing(run: str | Path) -> Iterator[ParameterStore]:
     with locked(folder):
         ledger = Ledger(folder)
         yield store
+        ledger.prune(store.manifest())
         ledger.publish(store.manifest())
         report(folder)
 

@@ -12,7 +12,7 @@ from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.run import Run
 from mscgl.reporting import report
 from mscgl.runs.folder import locked
-from mscgl.runs.learning import Learning, Request
+from mscgl.runs.learning import Learning, Request, is_started
 from mscgl.runs.results import Results
 from mscgl.runs.settings import PRESETS, run_settings
 from mscgl.runs.sources import StreamSource, read_tasks
@@ -45,7 +45,7 @@ def learn(
         raise InputError(f"--time-limit must be a number of seconds above 0, not {time_limit}")
     deadline, folder = time.monotonic() + (time_limit or math.inf), Path(out).expanduser()
     store = ParameterStore(folder / "store")
-    resolved = run_settings(preset, config, settings, seed, workers, folder if store.exists else None)
+    resolved = run_settings(preset, config, settings, seed, workers, folder if is_started(folder) else None)
     typed = {
         *flatten(PRESETS[preset or "default"]),
         *flatten(read_yaml(Path(config)) if config else {}),

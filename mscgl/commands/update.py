@@ -103,5 +103,7 @@ def _line(done: Updated) -> str:
     if done.new_classes:
         line += f"; new classes: {listed(map(quoted, done.new_classes))}"
     if done.accuracy is not None:
-        line += f". Accuracy on the new rows before they were taken in: {percent(done.accuracy)}"
+        line += (
+            f". Accuracy on the new rows of old classes, before they were taken in: {percent(done.accuracy)}"
+        )
     return line

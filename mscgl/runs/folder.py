@@ -92,7 +92,7 @@ def require_empty(folder: Path) -> None:
 
 
 def require_same(
-    folder: Path, recorded: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str]
+    folder: Path, recorded: Mapping[str, Any], given: Mapping[str, Any], free: Collection[str] = ()
 ) -> None:
     """Refuse other settings than the folder's. `free` names the keys, or groups of keys, that may change."""
     loose = tuple(f"{key}." for key in free)

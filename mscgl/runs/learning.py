@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mscgl.base.configuration import flatten
 from mscgl.base.devices import usable_device
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
@@ -47,7 +46,7 @@ class Request:
 
 
 class Learning:
-    """Creating one checks the request, and records its settings."""
+    """Creating one checks the request."""
 
     def __init__(self, folder: Path, request: Request, terminal: Terminal) -> None:
         self.folder, self.request, self.settings, self.terminal = folder, request, request.settings, terminal
@@ -72,18 +71,12 @@ class Learning:
 
         if not self.store.exists:
             require_empty(folder)
-        values = self.settings.model_dump(mode="json")
-        # Until something is learned there is nothing to protect, and a mistaken setting can be put right.
-        if (records or self.journal.has_scores) and (folder / CONFIG_FILE).exists():
-            free = [
-                key
-                for key in flatten(values)
-                if not f"{key}.".startswith(tuple(f"{one}." for one in RUN_WIDE))
-            ]
-            recorded = run_settings(config=folder / CONFIG_FILE).model_dump(mode="json")
-            require_same(folder, recorded, values, [*free, "search"])
+        if is_started(folder) and (folder / CONFIG_FILE).exists():
+            both = run_settings(config=folder / CONFIG_FILE), self.settings
+            require_same(folder, *(settings.model_dump(mode="json", include=RUN_WIDE) for settings in both))
         self.store.prepare()
-        write_settings(folder, values)
+        if not (folder / CONFIG_FILE).exists():
+            write_settings(folder, self.settings.model_dump(mode="json"))
         for name in sorted({raw.name for raw in request.tasks} - {*names, *self.unchanged}):
             terminal.warn(
                 f"{name} has changed since it was learned. It still answers as before; `mscgl update` "
@@ -112,6 +105,11 @@ class Learning:
         if not self.request.shrink:
             measured = self.ledger.results(manifest).measurements[manifest.names.index(raw.name)]
             refuse_loss(raw, manifest.task(raw.name).card, measured)
+        if (card := manifest.task(raw.name).card).intakes and raw.name in self.unchanged:
+            rows = count(sum(intake.added + intake.corrected for intake in card.intakes), "row")
+            self.terminal.warn(
+                f"{raw.name}'s folder lacks the {rows} of its updates; `mscgl undo` would bring them back"
+            )
         return raw
 
     # The imports below are here so that bad input is answered before torch and Ray load.
@@ -160,6 +158,9 @@ class Learning:
             }
             assignments.append(plan.assignment(raw, new[raw.name].training, origin))
         release_encoders()
+        write_settings(
+            self.folder, settings.model_dump(mode="json")
+        )  # only now, so a mistyped encoder is not kept
         monitor = Monitor(
             self.folder, self.store, self._earlier(mapper), new, machine_memory(settings.scale), terminal
         )
@@ -195,6 +196,12 @@ class Learning:
             )
 
         return {name: functools.partial(task, name) for name in self.unchanged}
+
+
+def is_started(folder: Path) -> bool:
+    """Until something is learned there is nothing to protect, and a mistaken setting can be put right."""
+    store = ParameterStore(folder / "store")
+    return store.exists and (bool(store.manifest().tasks) or Journal(folder).has_scores)
 
 
 def _change(manifest: Manifest, names: list[str], unchanged: Collection[str]) -> tuple[Change, set[str]]:

@@ -101,6 +101,14 @@ class Ledger:
         held.accuracy[manifest.tasks[-1].generation] = row
         write_atomically(self._path, held.model_dump_json().encode())
 
+    def prune(self, manifest: Manifest) -> None:
+        """Drop the class names and counts of tasks that not even `undo` can bring back."""
+        kept = {task.generation for one in (manifest, manifest.before) if one for task in one.tasks}
+        if gone := self._held.latest.keys() - kept:
+            for generation in gone:
+                del self._held.latest[generation]
+            write_atomically(self._path, self._held.model_dump_json().encode())
+
     def results(self, manifest: Manifest) -> Results:
         """For the tasks that the store holds now."""
         generations, cards = (

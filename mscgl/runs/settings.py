@@ -39,7 +39,7 @@ FREE_SETTINGS = (
 )
 """Those that may differ between two commands on one folder, and change no result."""
 
-RUN_WIDE = ("seed", "model", "store.retention", "store.sharing")
+RUN_WIDE: dict[str, Any] = {"seed": True, "model": True, "store": {"retention", "sharing"}}
 """Those that all the tasks of a run have in common. Each task records the others that it was learned with."""
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -11,11 +11,11 @@ from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.encoders.features import encode_names
 from mscgl.graphs.labels import plain_label, similar_labels
 from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.splits import TEST
+from mscgl.graphs.splits import TEST, TRAIN, VAL
 from mscgl.graphs.task import Graph, Labelled
 from mscgl.runs.recorded import hashed_rows
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.members.member import NO_LABELS, News
+from mscgl.trainers.members.member import NO_LABELS, News, widened
 from mscgl.trainers.store.card import Intake, TaskCard
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.weights import Trained
@@ -38,6 +38,23 @@ class Updated:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class _Fresh:
+    """The rows that change something. Every array has an entry for each."""
+
+    nodes: np.ndarray
+    labels: np.ndarray
+    """Positions in the task's classes, with the new ones last."""
+    rows: Rows
+    places: np.ndarray
+    """In the record, or -1 for a row that is new."""
+    same_content: np.ndarray
+
+    @property
+    def had(self) -> np.ndarray:
+        return self.places >= 0
+
+
 def update_task(
     snapshot: Snapshot, name: str, raw: RawGraph, nodes: np.ndarray, encoding: Encoding
 ) -> tuple[Updated, Trained | None]:
@@ -45,88 +62,104 @@ def update_task(
     card, recorded, notes = snapshot.cards[name], snapshot.recorded(name), list[str]()
     if recorded is None:
         raise InputError(
-            f"{name} was learned by release 0.1, which kept no sums. `learn --relearn {name}` adds them."
+            f"{name} was learned by release 0.1, which kept no sums; `learn --relearn` adds them"
         )
-    written = [(raw.labels or [])[node] for node in nodes]
-    classes, labels = _classes(card, written, snapshot.reader.settings(name).merge_similar_labels, notes)
-    rows = hashed_rows(raw, nodes, snapshot.manifest.salt).like(recorded)
-    places, old_classes = _matched(rows, labels, recorded, card), np.append(card.outputs, -1)[recorded.labels]
-    had = places >= 0
-    tested = had & (recorded.parts[places] == TEST)
-    same_content = had & (recorded.content()[places] == rows.content())
-    taken = ~tested & ~(same_content & (old_classes[places] == labels))
-    if tested.any():
-        notes.append(f"test rows, which are kept for measuring and never learned: {int(tested.sum()):,}")
-    unchanged = int((~taken).sum())
-    if not taken.any():
+    fresh, new_classes = _fresh(snapshot, card, recorded, raw, nodes, notes)
+    unchanged = len(nodes) - len(fresh.nodes)
+    if not len(fresh.nodes):
         return Updated(name, 0, 0, unchanged, [], None, notes), None
-    nodes, labels, places, had, same_content = (
-        one[taken] for one in (nodes, labels, places, had, same_content)
-    )
-    new_classes = np.unique(labels[labels >= len(card.classes)])
-    classes = (*card.classes, *(classes[place] for place in new_classes))
-    labels = np.where(
-        labels < len(card.classes), labels, len(card.classes) + np.searchsorted(new_classes, labels)
-    )
-
-    predictor, scene = snapshot.predictor(name), snapshot.scene(name, raw, encoding, notes)
+    classes = (*card.classes, *new_classes)
     outputs = (*card.outputs, *range(len(card.classes), len(classes)))
-    answers, has = predictor.answers(scene, nodes, every=True), scene.has()[nodes]
-    logits = predictor.blend.logits(answers, has)
+
+    predictor, scene = (
+        snapshot.predictor(name),
+        snapshot.scene(name, replace(raw, labels=None), encoding, notes),
+    )
+    answers, has = predictor.answers(scene, fresh.nodes, every=True), scene.has()[fresh.nodes]
     # Of a merged class's outputs, a row goes to its likeliest.
-    padded = np.pad(logits, [(0, 0), (0, len(new_classes))])
-    targets = np.where(np.array(outputs) == labels[:, None], padded, -np.inf).argmax(axis=1)
-    fair = ~had & (labels < len(card.classes))
-    right = int((predictor(scene, nodes[fair]).predicted == labels[fair]).sum()) if fair.any() else 0
-    blend = predictor.blend
+    logits = widened(predictor.blend.logits(answers, has), len(outputs))
+    targets = np.where(np.array(outputs) == fresh.labels[:, None], logits, -np.inf).argmax(axis=1)
+    blend, fair, right = predictor.blend, ~fresh.had & (fresh.labels < len(card.classes)), 0
     if fair.any():
+        right = int((predictor(scene, fresh.nodes[fair]).predicted == fresh.labels[fair]).sum())
         blend = blend.weighed_again(
             {key: one[:, fair] for key, one in answers.items()}, targets[fair], has[fair]
         )
 
-    graph, added = scene.graph.unlinked().of(nodes), Labelled(np.arange(len(nodes)), targets)
-    removed = Labelled(np.flatnonzero(same_content), recorded.labels[places[same_content]])
+    counted = np.isin(recorded.parts, (TRAIN, VAL) if card.steering["training"]["refit"] else TRAIN)
     graph, reminders, outdated = _with_known(
-        snapshot, name, graph, recorded, places[had], places[had & ~same_content], encoding
+        snapshot, name, scene.graph.unlinked().of(fresh.nodes), counted, fresh, encoding
     )
+    wrong = Labelled(np.flatnonzero(fresh.same_content), recorded.labels[fresh.places[fresh.same_content]])
     text, names = card.sources.get("text"), tuple(classes[place] for place in outputs)
-    named = encode_names(names, text, snapshot.settings.encoders) if text and text.encoder else None
-    news = News(graph, added, removed + outdated, reminders, names, named)
+    news = News(
+        graph,
+        added=Labelled(np.arange(len(targets)), targets),
+        removed=wrong.of(counted[fresh.places[fresh.same_content]]) + outdated,
+        reminders=reminders,
+        classes=names,
+        names=encode_names(names, text, snapshot.settings.encoders) if text and text.encoder else None,
+    )
     members = {key: weights for key, member in predictor.members.items() if (weights := member.take_in(news))}
     if not members:
         raise InputError(
             f"{name} is a network alone, which cannot take in rows; learn it again with --relearn"
         )
 
-    sizes = np.pad(card.sizes, (0, len(new_classes))) + np.bincount(targets, minlength=len(outputs))
-    sizes -= np.bincount(news.removed.labels, minlength=len(outputs))
-    intake = Intake(added=int((~had).sum()), corrected=int(had.sum()), judged=int(fair.sum()), right=right)
-    changes = {
-        "classes": classes,
-        "outputs": outputs,
-        "sizes": tuple(sizes.tolist()),
-        "intakes": (*card.intakes, intake),
-    }
-    card = card.model_copy(update=changes)
-    # A row whose content has changed leaves its old hash, since the weights were trained on that too.
-    stale = np.isin(np.arange(len(recorded.ids)), places[had & ~same_content])
-    kept = replace(recorded, ids=recorded.ids * ~stale).some(
-        ~np.isin(np.arange(len(stale)), places[same_content])
-    )
-    rows = rows.some(taken)
-    rows.labels[:], rows.parts[had] = targets, recorded.parts[places[had]]
+    sizes = widened(np.array(card.sizes), len(outputs)) + np.bincount(targets, minlength=len(outputs))
+    sizes -= np.bincount((wrong + outdated).labels, minlength=len(outputs))
+    intake = Intake(added=(~fresh.had).sum(), corrected=fresh.had.sum(), judged=fair.sum(), right=right)
+    changes = {"classes": classes, "outputs": outputs, "sizes": tuple(sizes.tolist())}
+    card = card.model_copy(update=changes | {"intakes": (*card.intakes, intake)})
     notes += _advice(card, stale_members=len(members) < len(predictor.members))
     accuracy = 100 * right / intake.judged if intake.judged else None
-    summary = Updated(
-        name,
-        intake.added,
-        intake.corrected,
-        unchanged,
-        list(classes[len(classes) - len(new_classes) :]),
-        accuracy,
-        notes,
+    return (
+        Updated(name, intake.added, intake.corrected, unchanged, new_classes, accuracy, notes),
+        Trained(
+            card,
+            members,
+            blend.with_outputs(len(outputs)).arrays(),
+            _record(recorded, counted, fresh, targets),
+        ),
     )
-    return summary, Trained(card, members, blend.with_outputs(len(outputs)).arrays(), kept + rows)
+
+
+def _fresh(
+    snapshot: Snapshot, card: TaskCard, recorded: Rows, raw: RawGraph, nodes: np.ndarray, notes: list[str]
+) -> tuple[_Fresh, list[str]]:
+    """The rows that are no test rows and say something new in the inputs they have, and the new classes."""
+    written, old = [(raw.labels or [])[node] for node in nodes], len(card.classes)
+    classes, labels = _classes(card, written, snapshot.reader.settings(card.name).merge_similar_labels, notes)
+    rows = hashed_rows(raw, nodes, snapshot.manifest.salt).like(recorded)
+    places, given = (
+        _matched(rows, labels, recorded, card),
+        {name for name, keys in rows.contents.items() if keys.any()},
+    )
+    had, before = places >= 0, recorded.some(places)
+    tested = had & (before.parts == TEST)
+    if tested.any():
+        notes.append(f"test rows, which are kept for measuring and never learned: {int(tested.sum()):,}")
+    repeated = (
+        had
+        & (before.content(given) == rows.content(given))
+        & (np.take(card.outputs, before.labels) == labels)
+    )
+    taken, same_content = ~tested & ~repeated, had & (before.content() == rows.content())
+    labels = labels[taken]
+    new = np.unique(labels[labels >= old])
+    labels = np.where(labels < old, labels, old + np.searchsorted(new, labels))
+    return _Fresh(nodes[taken], labels, rows.some(taken), places[taken], same_content[taken]), [
+        classes[at] for at in new
+    ]
+
+
+def _record(recorded: Rows, counted: np.ndarray, fresh: _Fresh, targets: np.ndarray) -> Rows:
+    """A row whose content has changed leaves its old hash, since the weights were trained on that too."""
+    replaced, every = fresh.places[fresh.had], np.arange(len(recorded.ids))
+    parts = np.where(fresh.had & counted[fresh.places], recorded.parts[fresh.places], fresh.rows.parts)
+    kept = replace(recorded, ids=recorded.ids * ~np.isin(every, replaced))
+    kept = kept.some(~np.isin(every, fresh.places[fresh.same_content]))
+    return kept + replace(fresh.rows, parts=parts, labels=targets.astype(np.int32))
 
 
 def _classes(
@@ -172,23 +205,17 @@ def _matched(rows: Rows, labels: np.ndarray, recorded: Rows, card: TaskCard) -> 
 
 
 def _with_known(
-    snapshot: Snapshot,
-    name: str,
-    graph: Graph,
-    recorded: Rows,
-    replaced: np.ndarray,
-    changed: np.ndarray,
-    encoding: Encoding,
+    snapshot: Snapshot, name: str, graph: Graph, counted: np.ndarray, fresh: _Fresh, encoding: Encoding
 ) -> tuple[Graph, Labelled, Labelled]:
-    """The graph followed by old rows: reminders, and the earlier forms of those that `changed`."""
-    if not (known := snapshot.known(name)):
+    """The graph followed by old rows: reminders, and the earlier forms of rows whose content has changed."""
+    known, recorded = snapshot.known(name), snapshot.recorded(name)
+    if not known or not recorded:
         return graph, NO_LABELS, NO_LABELS
+    replaced, changed = fresh.places[fresh.had], fresh.places[fresh.had & ~fresh.same_content]
     nodes = np.flatnonzero(known.task.split.parts)
     rows = hashed_rows(known.task, nodes, snapshot.manifest.salt).like(recorded)
     places = np.where((by_id := recorded.by_id(rows)) >= 0, by_id, recorded.by_content(rows, in_turn=True))
-    learned = (
-        (places >= 0) & (recorded.content()[places] == rows.content()) & (recorded.parts[places] != TEST)
-    )
+    learned = (places >= 0) & (recorded.content()[places] == rows.content()) & counted[places]
     outdated = np.flatnonzero(learned & np.isin(places, changed))
     others = np.random.default_rng(0).permutation(np.flatnonzero(learned & ~np.isin(places, replaced)))
     chosen = np.concatenate([outdated, np.sort(others[:_MOST_REMINDERS])])

@@ -145,3 +145,14 @@ def test_an_unchanged_task_is_not_run_again_and_its_figure_still_counts(tmp_path
     )
     results = learn(write_stream(tmp_path / "s"), tmp_path / "run", LINEAR).results
     assert (measured, results.af) == (results.tasks, 0)
+
+
+def test_a_mistyped_encoder_is_not_kept_for_the_next_command(tmp_path):
+    for name in "ab":
+        task = write_task(tmp_path / name, raw=["text"], seed=ord(name))
+        with pytest.raises(mscgl.InputError, match="absent"):
+            learn(
+                task, tmp_path / "run", {"encoders.text": str(tmp_path / "absent"), "seed": 5 * (name == "a")}
+            )
+        run = learn(task, tmp_path / "run", {"encoders.text": "none"} if name == "a" else {})
+    assert run.tasks == ["a", "b"]

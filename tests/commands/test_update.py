@@ -131,7 +131,7 @@ def test_erasing_leaves_no_file_of_the_task(run, capfd):
     assert own < store_bytes(run).keys()
     assert command("forget", run.folder, "Kitchen", "--erase") == 0
     assert not own & store_bytes(run).keys()
-    assert b"Knives" not in store_bytes(run)["manifest.json"]
+    assert not [path for path in run.folder.rglob("*.*") if path.is_file() and b"Knives" in path.read_bytes()]
 
 
 def test_the_run_folder_holds_no_text_or_id_of_a_row(run):
@@ -140,3 +140,11 @@ def test_the_run_folder_holds_no_text_or_id_of_a_row(run):
     assert not [
         cell for cell in [*OLD["title"], *OLD["sku"], *NEW["title"], *NEW["sku"]] if cell.encode() in content
     ]
+
+
+def test_a_row_that_was_only_validated_on_is_not_subtracted(tmp_path):
+    run = learn_shop(tmp_path, OLD, settings={"training.refit": False})
+    run.update(OLD[OLD["kind"] == "Mugs"].assign(kind="Pans"))
+    assert run.store.member("Kitchen", "summary").arrays["sizes"].tolist() == [15, 0, 15 + 23]
+    run.update(OLD[OLD["kind"] == "Mugs"])
+    assert run.store.member("Kitchen", "summary").arrays["sizes"].tolist() == [15, 23, 15]
