@@ -1,0 +1,99 @@
+"""What the search adds to a stream, and what it costs, beside fixed architectures.
+
+    python benchmarks/worth.py TASK_FOLDER... [--rows searched deep] [--seed 0]
+
+Each row learns the tasks in the order given, in this process and on one thread. A test figure is measured
+with the training and validation labels known, and in brackets with none. The last line is the first row's
+mean accuracy less the best of the other rows'.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from mscgl.graphs.encoders.features import encode_task
+from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.task import Task
+from mscgl.runs.settings import RunSettings, run_settings
+from mscgl.search.assignment import Assignment
+from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.study import PROBES
+from mscgl.search.schedule import run_inline
+from mscgl.search.stream import Observer, StreamSearch
+from mscgl.trainers.members.member import NO_LABELS
+from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.store import ParameterStore
+
+PLAIN, DEEP = ({"search.space": probe | {"self_path": True}} for probe in PROBES)
+ALONE = {"members": ["network"]}
+ROWS: dict[str, dict[str, Any]] = {
+    "searched": {},
+    "plain": PLAIN,
+    "deep": DEEP,
+    "plain-alone": PLAIN | ALONE,
+    "deep-alone": DEEP | ALONE,
+}
+
+
+class Clock(Observer):
+    """Notes when the cheap members are done, and shows each trial."""
+
+    started = 0.0
+
+    def on_search(self, search: SearchId, done: int, budget: int) -> None:
+        self.started = time.process_time()
+
+    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
+        epochs = trial.curve[-1].epoch if trial.curve else 0
+        print(f"    {trial.status} after {epochs}, gain {trial.gain:.3f}: {trial.architecture}", flush=True)
+
+
+def learn(tasks: Sequence[Task], settings: RunSettings, folder: Path) -> float:
+    store, journal, accuracies = ParameterStore(folder / "store"), Journal(folder), []
+    store.prepare()
+    for task in tasks:
+        clock, started = Clock(), time.process_time()
+        search = StreamSearch([Assignment(task.training, "")], settings, store, journal, clock)
+        run_inline(search, torch.device("cpu"))
+        ended, predictor = time.process_time(), Predictor(store.load(task.training.name))
+        bare = replace(task, training=replace(task.training, train=NO_LABELS, val=NO_LABELS))
+        known, unknown, card = predictor.measure(task), predictor.measure(bare), predictor.card
+        assert known and unknown, f"{card.name} has no test nodes"
+        accuracies.append(known.accuracy)
+        print(
+            f"  {card.name}: accuracy {known.accuracy:.1f} ({unknown.accuracy:.1f}), ROC AUC {known.roc_auc or 0:.1f} "
+            f"({unknown.roc_auc or 0:.1f}); {ended - started:.1f} CPU s, {ended - (clock.started or ended):.1f} "
+            f"of them for {card.trials} trials and retraining; network: {card.architecture}",
+            flush=True,
+        )
+    return fmean(accuracies)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tasks", type=Path, nargs="+")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--preset", default="default")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    usual, means = run_settings(options.preset), []
+    tasks = [encode_task(read_task(path, usual.data, options.seed), usual.encoders) for path in options.tasks]
+    for row in options.rows:
+        with tempfile.TemporaryDirectory() as scratch:
+            means.append(
+                learn(tasks, run_settings(options.preset, None, ROWS[row], options.seed), Path(scratch))
+            )
+        print(f"{row}: mean accuracy {means[-1]:.2f}", flush=True)
+    print(f"{means[0] - max(means[1:], default=0):.2f}")
+
+
+if __name__ == "__main__":
+    main()
