@@ -16,8 +16,8 @@ from mscgl.trainers.inputs import Inputs
 from mscgl.trainers.regions import region
 from mscgl.trainers.settings import ScaleSettings
 
-_SHOWN = (-0.3, 0.9)
-"""The range that a step's share of shown labels is drawn from. Below 0, a quarter of the time, none is."""
+_SHOWN = (-0.45, 0.9)
+"""The range that a step's share of shown labels is drawn from. Below 0, a third of the time, none is."""
 
 
 @dataclass(frozen=True)

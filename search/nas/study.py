@@ -38,8 +38,9 @@ PROBES: list[Point] = [_PLAIN, _DEEP]
 _UNLINKED_PROBES: list[Point] = [_PLAIN | {"depth": 0, "learning_rate": 0.01}]
 _USUAL: list[Point] = [
     _DEEP | {"depth": 4, "width": 128},
-    _DEEP | {"depth": 12, "width": 64},
+    _DEEP | {"depth": 12},
     _DEEP | {"depth": 4, "width": 64, "correlation": "gat"},
+    _DEEP | {"depth": 12, "width": 64},
 ]
 _EARLIER_TASKS = 8
 WORTHWHILE = 0.01
