@@ -67,10 +67,12 @@ def learn(tasks: Sequence[Task], settings: RunSettings, folder: Path) -> float:
         known, unknown, card = predictor.measure(task), predictor.measure(bare), predictor.card
         assert known and unknown, f"{card.name} has no test nodes"
         accuracies.append(known.accuracy)
+        added = card.contributions["network"].gain if "network" in card.contributions else 0
         print(
             f"  {card.name}: accuracy {known.accuracy:.1f} ({unknown.accuracy:.1f}), ROC AUC {known.roc_auc or 0:.1f} "
             f"({unknown.roc_auc or 0:.1f}); {ended - started:.1f} CPU s, {ended - (clock.started or ended):.1f} "
-            f"of them for {card.trials} trials and retraining; network: {card.architecture}",
+            f"of them for {card.trials} trials and retraining; network: {card.architecture}"
+            f" ({added:+.1f} on validation)",
             flush=True,
         )
     return fmean(accuracies)

@@ -47,6 +47,8 @@ class SearchSettings(SearcherSettings):
     """Where `trials` is empty: the most that a task gets."""
     patience: int = Field(6, ge=1)
     """Where `trials` is empty: stop after this many in a row that are no better than the best."""
+    promise: float | None = Field(None, gt=0)
+    """The share of the blend's loss that a probe must take away. Empty: 0.01, or 0.05 for rows with text."""
     effort: float = Field(320, gt=0)
     """About the most CPU seconds for a task's networks. It is counted from their sizes, so runs repeat."""
     metric: Metric | None = "loss"

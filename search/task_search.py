@@ -121,7 +121,7 @@ class TaskSearch:
         networks.sort(key=lambda one: -METRICS[self._judge.metric](blended(one), labels))
         for network in networks:
             gained = gain(loss(blended(*kept), labels), loss(blended(*kept, network), labels), len(labels))
-            if self._required or gained > WORTHWHILE / 2:
+            if self._required or gained > WORTHWHILE:
                 kept.append(network)
                 if self._required or self._settings.store.retention == "overwrite":
                     break

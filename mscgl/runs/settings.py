@@ -45,7 +45,7 @@ RUN_WIDE: dict[str, Any] = {"seed": True, "model": True, "store": {"retention", 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     "quick": {"search": {"most_trials": 6, "effort": 40, "finalists": 1}, "scale.steps": 4},
-    "best": {"search": {"most_trials": 64, "patience": 16, "effort": 2400, "finalists": 3}},
+    "best": {"search": {"most_trials": 64, "patience": 16, "promise": 0.01, "effort": 2400, "finalists": 3}},
     "paper": {
         "encoders": {
             "text": "google-bert/bert-base-uncased",

@@ -35,7 +35,9 @@ _DEEP = _PLAIN | {
 }
 PROBES: list[Point] = [_PLAIN, _DEEP]
 """If neither adds anything to the other members, nothing more is tried."""
-_UNLINKED_PROBES: list[Point] = [_PLAIN | {"depth": 0, "learning_rate": 0.01}]
+_UNLINKED_PROBES: list[Point] = [
+    _PLAIN | {"depth": 0, "width": 128, "activation": "leaky_relu", "learning_rate": 0.01}
+]
 _USUAL: list[Point] = [
     _DEEP | {"depth": 4, "width": 128},
     _DEEP | {"depth": 12},
@@ -45,6 +47,8 @@ _USUAL: list[Point] = [
 _EARLIER_TASKS = 8
 WORTHWHILE = 0.01
 """The least `gain` that counts."""
+_TEXT_PROMISE = 0.05
+"""On text, smaller gains have left the accuracy as it was, and with no links none was larger."""
 TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 """Of the effort: for all the trials, for one, and for a finalist before its refit."""
 _GRACE = 1 / 8
@@ -109,8 +113,14 @@ class ArchitectureStudy(Study[TrialRecord]):
         )
         self._limits = max(affordable, seconds), max(room(machine_memory(settings.scale)), memory)
 
+        self._doubtful = graph.texts is not None and options.promise is None and not required
+        self._promise = _TEXT_PROMISE if self._doubtful else options.promise or WORTHWHILE
         prior, linked = [], graph.edges.size > 0
-        probes = [*map(self._space.encode, winners), *PROBES] if linked else _UNLINKED_PROBES
+        probes = (
+            [*map(self._space.encode, winners), *PROBES]
+            if linked
+            else _UNLINKED_PROBES * (not self._doubtful)
+        )
         if options.carry:
             prior = [
                 Lesson(likeness(statistics, trials[0].statistics), rewards(section.with_points(trials)))
@@ -148,15 +158,19 @@ class ArchitectureStudy(Study[TrialRecord]):
         late = time.monotonic() > self._deadline
         if not super().wants_more(started) or (late and (scored or self._running or not self._required)):
             return False
-        if options.trials or started < max(1, self._probes) or (self._required and not scored):
+        if options.trials or started < self._probes or (self._required and not scored):
             return True
         best, found, spent = 0.0, 0, 0.0
         for count, trial in enumerate(self.ended, start=1):
             spent += self.cost(trial.architecture)[0] * (trial.curve[-1].epoch if trial.curve else 0)
             if trial.gain > best + WORTHWHILE:
                 best, found = trial.gain, count
-        promising = bool(found) and started - max(found, self._probes) < options.patience
-        return promising and spent < TRIALS_SHARE * options.effort
+        hopeful = bool(self._promising) and started - max(found, self._probes) < options.patience
+        return hopeful and spent < TRIALS_SHARE * options.effort
+
+    @property
+    def _promising(self) -> list[TrialRecord]:
+        return [trial for trial in self.ended if trial.scored and trial.gain >= self._promise]
 
     def too_early(self, report: Report) -> bool:
         """Where trials run long, the first epochs say little: deep networks start slowly."""
@@ -166,10 +180,9 @@ class ArchitectureStudy(Study[TrialRecord]):
 
     def finalists(self) -> list[TrialRecord]:
         """The best trials that are worth a place in the blend."""
-        fit = [trial for trial in self.ended if trial.scored and (self._required or trial.gain > WORTHWHILE)]
-        return sorted(fit, key=lambda trial: (-trial.standings[-1], trial.number))[
-            : self._settings.search.finalists
-        ]
+        fit = [trial for trial in self.ended if trial.scored] if self._required else self._promising
+        fit.sort(key=lambda trial: (-trial.standings[-1], trial.number))
+        return fit[: self._settings.search.finalists]
 
     def final_epochs(self, architecture: Architecture, sampled: bool) -> int:
         """The most for a finalist. Sampled epochs cost the same on any graph, so no effort limits them."""
@@ -178,6 +191,11 @@ class ArchitectureStudy(Study[TrialRecord]):
         return most if sampled else min(most, int(effort / self.cost(architecture)[0]))
 
     def _allowance(self, architecture: Architecture) -> tuple[int, float]:
-        share = self.final_epochs(architecture, sampled=True) // _FINALIST_STRETCH
+        training = self._settings.training
+        share = (
+            0
+            if self._doubtful and not self._promising
+            else training.epochs * training.stretch // _FINALIST_STRETCH
+        )
         affordable = int(_TRIAL_SHARE * self._settings.search.effort / self.cost(architecture)[0])
         return min(share, affordable), (self._deadline - time.monotonic()) / 2

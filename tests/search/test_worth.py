@@ -1,6 +1,7 @@
 """A search costs what it is worth, and a network is stored for what it adds."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -28,6 +29,15 @@ def test_where_a_network_adds_nothing_the_probes_are_all_and_none_is_stored(tmp_
     task = make_task(tmp_path / "task", nodes=200, signal=1, degree=degree)
     (record,) = learn_inline(tmp_path / "run", [task], base={}).manifest().tasks
     assert record.card.trials == probes and not record.blocks and "network" not in record.members
+
+
+@pytest.mark.parametrize(("preset", "probes"), [("default", 0), ("best", 1)])
+def test_text_with_no_links_costs_no_trial_unless_the_best_is_asked_for(tmp_path, preset, probes):
+    task = make_task(tmp_path / "task", nodes=100, signal=5, degree=0)
+    graph = replace(task.training.graph, texts=[f"item {node % 2}" for node in range(100)])
+    task = replace(task, training=replace(task.training, graph=graph))
+    (record,) = learn_inline(tmp_path / "run", [task], preset=preset, base={}).manifest().tasks
+    assert record.card.trials == probes and not record.blocks
 
 
 @pytest.mark.parametrize(
