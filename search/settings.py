@@ -50,7 +50,7 @@ class SearchSettings(SearcherSettings):
     promise: float | None = Field(None, gt=0)
     """The share of the blend's loss that a probe must take away. Empty: 0.01, or 0.05 for rows with text."""
     effort: float = Field(320, gt=0)
-    """About the most CPU seconds for a task's networks. It is counted from their sizes, so runs repeat."""
+    """About the most CPU seconds for the networks of a task of up to 10,000 nodes."""
     metric: Metric | None = "loss"
     """What ranks epochs, trials and finalists, on validation nodes. Empty: `training.choose_by`."""
     rungs: tuple[PositiveInt, ...] = (10, 20, 40, 80, 160)

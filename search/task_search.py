@@ -140,7 +140,7 @@ class TaskSearch:
 
     def _for_trials(self) -> Context:
         """A region has few rows that the other members have held out, so there a network is judged alone."""
-        if not self._sampled:
+        if not self._sampled or len(self._assembly.task.graph.ids) <= self._settings.scale.search_nodes:
             return self._whole
         held, random = self._whole.val, random_for(self._settings, self.id.task, "sample")
         task, rows = sample(self._assembly.task, held, self._settings.scale.search_nodes, random)

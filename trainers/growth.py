@@ -44,6 +44,7 @@ class SharedMatrix(nn.Module):
         block = block or Block(np.empty(0, np.int32), np.empty((parts, 0, shape[1]), np.float32))
         free = np.setdiff1d(np.arange(shape[0], dtype=np.int32), block.units)
         self.units = np.union1d(block.units, free[: rows + spare])
+        self._left = len(self.units)
         self.register_buffer("reference", torch.from_numpy(block.select(parts, self.units, columns)))
         self.register_buffer("reference_gram", gram(self.reference))
         self.register_buffer("stored", torch.from_numpy(np.isin(self.units, block.units)))
@@ -65,7 +66,8 @@ class SharedMatrix(nn.Module):
     def prune(self, done: float) -> None:
         """Keep the largest rows of ψ: all of them when `done` is 0, and the budget when it is 1."""
         keep = self.rows + math.ceil((1 - done) * (len(self.units) - self.rows))
-        if keep < len(self.units):
+        if keep < self._left:
+            self._left = keep
             norms = row_norms(self.delta()) + self.changing[:, 0]  # a pruned row never comes back
             self.changing.zero_().index_fill_(0, norms.topk(keep).indices, 1)
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from mscgl.search.trial import Point, Trial
 
@@ -24,15 +25,13 @@ def goes_on(standings: Sequence[float], others: Iterable[Sequence[float]], keep:
 
 def rewards(trials: Sequence[Trial]) -> list[Reward]:
     """Each trial's share of wins over the others. One that diverged gets 0, and one that crashed nothing."""
-    scored = [trial for trial in trials if trial.scored]
-
-    def beats(*pair: Trial) -> float:
-        rungs = min((len(each.standings) for each in pair if each.status == "stopped"), default=None)
-        own, theirs = (each.standings[:rungs][-1] for each in pair)
-        return 0.5 if own == theirs else own > theirs
-
-    return [
-        Reward(trial.point, fmean(beats(trial, other) for other in scored) if trial.scored else 0.0)
-        for trial in trials
-        if trial.scored or trial.status == "diverged"
-    ]
+    told = [trial for trial in trials if trial.scored or trial.status == "diverged"]
+    scored = [trial for trial in told if trial.scored]
+    rungs = max((len(trial.standings) for trial in scored), default=1)
+    table = np.reshape(
+        [(*each.standings, *each.standings[-1:] * rungs)[:rungs] for each in scored], (-1, rungs)
+    )
+    reached = np.array([len(each.standings) if each.status == "stopped" else rungs for each in scored], int)
+    own = np.take_along_axis(table, np.minimum.outer(reached, reached) - 1, axis=1)
+    shares = iter((np.sign(own - own.T) + 1).sum(axis=1) / (2 * max(1, len(scored))))
+    return [Reward(trial.point, float(next(shares)) if trial.scored else 0.0) for trial in told]

@@ -51,6 +51,8 @@ _TEXT_PROMISE = 0.05
 """On text, smaller gains have left the accuracy as it was, and with no links none was larger."""
 TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 """Of the effort: for all the trials, for one, and for a finalist before its refit."""
+_USUAL_NODES = 10_000
+"""Beyond so many, the effort grows with the square root of the nodes."""
 _GRACE = 1 / 8
 _FINALIST_STRETCH = 4
 """A finalist may run this many times as long as a trial."""
@@ -107,11 +109,12 @@ class ArchitectureStudy(Study[TrialRecord]):
         self._is_first, self._space = first, ArchitectureSpace(dense_modalities(graph), settings, first)
         options, seed = settings.search, settings.seed << 32 | zlib.crc32(search.task.encode())
         section = _Section(journal, search, self._space, statistics)
-        seconds, memory = self.cost(self._space.decode(_PLAIN))  # the limits must leave something to try
+        self._effort = options.effort * max(1, len(graph.ids) / _USUAL_NODES) ** 0.5
         affordable = (
-            math.inf if options.trials else _TRIAL_SHARE * options.effort / (2 * settings.training.epochs)
+            math.inf if options.trials else _TRIAL_SHARE * self._effort / (2 * settings.training.epochs)
         )
-        self._limits = max(affordable, seconds), max(room(machine_memory(settings.scale)), memory)
+        plain, deep = (self.cost(self._space.decode(probe)) for probe in PROBES)
+        self._limits = max(affordable, plain[0], deep[0]), max(room(machine_memory(settings.scale)), plain[1])
 
         self._doubtful = graph.texts is not None and options.promise is None and not required
         self._promise = _TEXT_PROMISE if self._doubtful else options.promise or WORTHWHILE
@@ -166,7 +169,7 @@ class ArchitectureStudy(Study[TrialRecord]):
             if trial.gain > best + WORTHWHILE:
                 best, found = trial.gain, count
         hopeful = bool(self._promising) and started - max(found, self._probes) < options.patience
-        return hopeful and spent < TRIALS_SHARE * options.effort
+        return hopeful and spent < TRIALS_SHARE * self._effort
 
     @property
     def _promising(self) -> list[TrialRecord]:
@@ -186,7 +189,7 @@ class ArchitectureStudy(Study[TrialRecord]):
 
     def final_epochs(self, architecture: Architecture, sampled: bool) -> int:
         """The most for a finalist. Sampled epochs cost the same on any graph, so no effort limits them."""
-        training, effort = self._settings.training, _FINALIST_SHARE * self._settings.search.effort
+        training, effort = self._settings.training, _FINALIST_SHARE * self._effort
         most = training.epochs * training.stretch
         return most if sampled else min(most, int(effort / self.cost(architecture)[0]))
 
@@ -197,5 +200,5 @@ class ArchitectureStudy(Study[TrialRecord]):
             if self._doubtful and not self._promising
             else training.epochs * training.stretch // _FINALIST_STRETCH
         )
-        affordable = int(_TRIAL_SHARE * self._settings.search.effort / self.cost(architecture)[0])
+        affordable = int(_TRIAL_SHARE * self._effort / self.cost(architecture)[0])
         return min(share, affordable), (self._deadline - time.monotonic()) / 2

@@ -19,7 +19,7 @@ from mscgl.base.errors import InputError, MscglError
 from mscgl.base.terminal import Terminal
 from mscgl.cli import main
 from mscgl.runs.comparison import Comparison, markdown_table
-from mscgl.runs.experiments import Experiment
+from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings
 from mscgl.search.objectives.coefficients import StreamObjective, coefficient_space
 from mscgl.search.objectives.method_runs import MethodRun
@@ -275,3 +275,16 @@ def test_the_long_stream_keeps_each_nodes_features_label_and_split(tmp_path):
     assert tuple(tested[rows[node]] for node in part.split.test_nodes) == part.split.test_labels
     inside = {(rows.index(u), rows.index(v)) for u, v in whole.edges.T if u in rows and v in rows}
     assert set(map(tuple, part.edges.T)) == inside
+
+
+def test_a_folder_from_the_first_release_takes_todays_defaults_but_no_other_given_value(stream, tmp_path):
+    def pinned(**settings):
+        return experiment.pinned("mscgl", Variant("mscgl", run_settings(settings=settings)))
+
+    experiment = Experiment(stream, tmp_path, run_settings(), [0])
+    (folder := experiment.records / "mscgl").mkdir(parents=True)
+    (folder / "seed-0.json").touch()
+    (folder / "config.yaml").write_text("method: mscgl\nsearch: {trials: 24}\nstore: {rows: 16}\n")
+    with pytest.raises(mscgl.InputError, match=r"store\.rows was 16 and is now 8"):
+        pinned(store={"rows": 8})
+    assert pinned() == folder

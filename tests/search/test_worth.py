@@ -66,7 +66,7 @@ def test_where_structure_decides_the_search_goes_on_and_trials_run_while_they_im
 
 def test_the_effort_ends_a_search_that_is_still_finding_things(tmp_path):
     store = learn_inline(tmp_path, [rings()], {"search.effort": 0.1, "search.most_trials": 24}, base=BRIEF)
-    assert 1 <= store.manifest().tasks[0].card.trials <= 2
+    assert 1 <= store.manifest().tasks[0].card.trials <= 3
 
 
 @pytest.mark.parametrize("settings", [{}, {"members": ["network"], "search.trials": 50}])
