@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,9 @@ from mscgl.graphs.tables import write_table
 from mscgl.runs.comparison import Comparison, Spread, markdown_table, shown
 from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings
+from mscgl.search.nas.settings import PAPER_FRAME
 from mscgl.search.objectives.method_runs import MSCGL, MethodRun
+from mscgl.search.settings import Method
 
 
 class Row(NamedTuple):
@@ -45,7 +47,8 @@ GAT = {
     "search.space": {"correlation": "gat", "aggregation": "mean", "activation": "elu", "self_path": True},
 }
 SMALL_SEARCH = {
-    "search": {"trials": 3, "finalists": 1, "rungs": [5], "space.self_path": True, "carry": False}
+    "search": {"trials": 3, "finalists": 1, "rungs": [5], "carry": False},
+    "search.space": PAPER_FRAME | {"self_path": True},
 }
 OVERWRITE = {"store.retention": "overwrite"}
 PAPER_CUT = {
@@ -75,7 +78,7 @@ STUDIES: dict[str, dict[str, Row]] = {
         for method, grid in GRIDS.items()
         for point in grid
     },
-    "controller": {MSCGL: Row({}), "random": Row({"search.method": "random"})},
+    "controller": {name: Row({"search": {"method": name, "trials": 24}}) for name in get_args(Method)},
     "paper": {"paper": Row(PAPER_CUT, preset="paper")},
     "penalties": {
         name: Row(NETWORK_ALONE | GAT | OVERWRITE | {"store": {"lambda_b": sparsity, "lambda_o": overlap}})

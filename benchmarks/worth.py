@@ -68,11 +68,12 @@ def learn(tasks: Sequence[Task], settings: RunSettings, folder: Path) -> float:
         assert known and unknown, f"{card.name} has no test nodes"
         accuracies.append(known.accuracy)
         added = card.contributions["network"].gain if "network" in card.contributions else 0
+        searching = ended - (clock.started or ended)
         print(
-            f"  {card.name}: accuracy {known.accuracy:.1f} ({unknown.accuracy:.1f}), ROC AUC {known.roc_auc or 0:.1f} "
-            f"({unknown.roc_auc or 0:.1f}); {ended - started:.1f} CPU s, {ended - (clock.started or ended):.1f} "
-            f"of them for {card.trials} trials and retraining; network: {card.architecture}"
-            f" ({added:+.1f} on validation)",
+            f"  {card.name}: accuracy {known.accuracy:.1f} ({unknown.accuracy:.1f}), "
+            f"ROC AUC {known.roc_auc or 0:.2f} ({unknown.roc_auc or 0:.2f}); {ended - started:.1f} CPU s, "
+            f"{searching:.1f} of them for {card.trials} trials and retraining; "
+            f"{added:+.1f} on validation by the network {card.architecture}",
             flush=True,
         )
     return fmean(accuracies)

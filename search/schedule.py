@@ -6,6 +6,7 @@ process; with one worker both give the same result.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import torch
@@ -72,6 +73,15 @@ def run_inline(schedule: Schedule, device: torch.device) -> None:
         reports = job(device)
         while deliver(schedule, job, advance(reports)):
             pass
+
+
+def once(function: Callable[[torch.device], Any]) -> Job:
+    """A function as a job, whose one report is its result."""
+    return partial(_yield_result, function)
+
+
+def _yield_result(function: Callable[[torch.device], Any], device: torch.device) -> Iterator[Any]:
+    yield function(device)
 
 
 class Queue:

@@ -1,6 +1,6 @@
 """`compare`: MSCGL and the baselines on one stream, each from several seeds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
 from mscgl.runs.comparison import Comparison
-from mscgl.runs.experiments import Experiment, Splits, Variant
+from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings
 from mscgl.runs.sources import StreamSource
 from mscgl.search.objectives.method_runs import METHODS, MSCGL, MethodRun, method_named
@@ -132,8 +132,9 @@ def run_variants(
         )
         if len(done) < len(paths):
             from mscgl.search.objectives.methods import MethodJob  # bad input is answered before torch loads
+            from mscgl.search.schedule import Queue, once
 
-            def jobs(data: Callable[[], Splits]) -> dict[_Key, MethodJob]:
+            with experiment.workers(address, terminal, test) as (data, execute):
                 terminal.progress("Runs", len(done), len(paths))
                 work = {}
                 for key in (key for key in paths if key not in done):
@@ -147,9 +148,8 @@ def run_variants(
                         sampled[key.name],
                         variant.any_task,
                     )
-                return work
-
-            experiment.run(jobs, heard, address, terminal, test)
+                execute(queue := Queue({key: once(job) for key, job in work.items()}, heard))
+            queue.raise_failures()
         return publish()
 
 

@@ -49,7 +49,6 @@ def tune(
     sampled = experiment.sampled(resolved)
 
     # Imported here so that bad input is answered before torch and Ray load.
-    from mscgl.cluster.trials import run_on_tune
     from mscgl.search.objectives.coefficients import SPANS, StreamObjective, coefficient_space
     from mscgl.search.objectives.methods import MethodJob
     from mscgl.search.tuning import STUDY_FILE, Tuning, outcome, values_of
@@ -90,10 +89,10 @@ def tune(
         terminal.say(f"Tuning {method} in {count(trials, 'trial')}: {', '.join(space)}.")
         # A study that has all its trials needs neither the data nor Ray.
         if not (folder / STUDY_FILE).exists() or not (study := opened(dict)).finished:
-            with experiment.on_ray(address, terminal, test=False) as (data, resources):
+            with experiment.workers(address, terminal, test=False) as (data, execute):
                 study = opened(data)
                 terminal.progress("Trials", len(study.ended), trials)
-                run_on_tune(study, resources)
+                execute(study)
         publish()
         rows = [[key, f"{value:.3g}", f"{study.best.point[key]:.3g}"] for key, value in given.items()]
         terminal.table(["Setting", "Given", "Best"], rows)

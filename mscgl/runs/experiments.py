@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -27,9 +27,11 @@ from mscgl.runs.planning import Plan
 from mscgl.runs.settings import RunSettings
 from mscgl.runs.sources import StreamSource, read_tasks
 from mscgl.search.objectives.method_runs import MSCGL
-from mscgl.search.resources import ResourceSettings
 from mscgl.trainers.baselines.settings import ENCODER_FINETUNE, NETWORKS, TFIDF, BaselineSettings
 from mscgl.trainers.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from mscgl.search.schedule import Schedule
 
 Splits = Mapping[int, Sequence[Task]]
 _FREE_SETTINGS = ("resources", "data", "encoders.cache", "encoders.batch_size", "scale.memory_gib")
@@ -156,48 +158,32 @@ class Experiment:
         return splits
 
     @contextlib.contextmanager
-    def on_ray(
+    def workers(
         self, address: str | None, terminal: Terminal, test: bool
-    ) -> Iterator[tuple[Callable[[], Splits], ResourceSettings]]:
-        """Ray, the tasks within its workers' reach, and as many workers as the memory holds."""
+    ) -> Iterator[tuple[Callable[[], Splits], Callable[["Schedule"], None]]]:
+        """How a job fetches the tasks, and how a schedule is run: on Ray, or else in this process."""
+        resources = self.settings.resources
+        if address == NO_RAY:
+            import torch
+
+            from mscgl.search.schedule import run_inline
+            from mscgl.trainers.threads import all_threads
+
+            splits, device = self.encoded(map, terminal, test), usable_device(resources.gpus_per_trial != 0)
+            with all_threads(resources.cpus_per_trial):
+                yield lambda: splits, partial(run_inline, device=torch.device(device))
+            return
         from mscgl.cluster.encoding import encoding_mapper
         from mscgl.cluster.resources import describe
         from mscgl.cluster.runtime import ray_session
         from mscgl.cluster.sharing import share
+        from mscgl.cluster.trials import run_on_tune
 
         with ray_session(address):
             resources = Plan.of(self.tasks, self.settings).resources()
             terminal.say(f"Running on {describe(resources)}.")
-            yield share(self.encoded(encoding_mapper(resources), terminal, test)), resources
-
-    def run(
-        self,
-        jobs: Callable[[Callable[[], Splits]], Mapping[Any, Callable[[Any], Any]]],
-        heard: Callable[[Any, Any], None],
-        address: str | None,
-        terminal: Terminal,
-        test: bool,
-    ) -> None:
-        """Call each job with a device, on Ray or here, and `heard` with its key and its result."""
-        if address != NO_RAY:
-            from mscgl.cluster.jobs import run_jobs
-
-            with self.on_ray(address, terminal, test) as (data, resources):
-                return run_jobs(jobs(data), resources, heard)
-        import torch
-
-        from mscgl.search.schedule import Queue, run_inline
-        from mscgl.trainers.threads import all_threads
-
-        splits, resources = self.encoded(map, terminal, test), self.settings.resources
-        queue = Queue({key: partial(_once, job) for key, job in jobs(lambda: splits).items()}, heard)
-        with all_threads(resources.cpus_per_trial):
-            run_inline(queue, torch.device(usable_device(resources.gpus_per_trial != 0)))
-        queue.raise_failures()
-
-
-def _once(job: Callable[[Any], Any], device: Any) -> Iterator[Any]:
-    yield job(device)
+            splits = self.encoded(encoding_mapper(resources), terminal, test)
+            yield share(splits), partial(run_on_tune, settings=resources)
 
 
 def _holds_work(folder: Path) -> bool:

@@ -99,10 +99,8 @@ def test_records_are_never_mixed_with_those_of_other_settings_or_data(compared, 
 
 
 @pytest.mark.ray
-def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(
-    stream, config, tmp_path, local_ray
-):
-    options = {"config": config, "settings": {"training.dropout": 0.2}, "workers": 1, "quiet": True}
+def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream, config, tmp_path):
+    options = {"config": config, "settings": {"training.dropout": 0.2}, "address": "none", "quiet": True}
     mscgl.tune(stream, tmp_path / "tuned", trials=1, **options)
     first = (tmp_path / "tuned/trials.csv").read_text()
     best = mscgl.tune(stream, tmp_path / "tuned", trials=3, size_cost=0.25, **options)
@@ -232,7 +230,6 @@ def test_every_study_has_valid_settings_and_a_name_means_one_thing():
         for name, row in rows.items():
             meaning = row.method, run_settings(row.preset, settings=flatten(row.settings))
             assert meanings.setdefault((study == "long", name), meaning) == meaning
-    assert meanings[False, "mscgl"] == ("mscgl", run_settings())
 
 
 def summarised(**runs):

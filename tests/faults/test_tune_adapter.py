@@ -9,15 +9,20 @@ import pytest
 import ray
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.cluster.jobs import run_jobs
 from mscgl.cluster.tasks import spread
 from mscgl.cluster.trials import run_on_tune
 from mscgl.search.resources import ResourceSettings
+from mscgl.search.schedule import Queue, once
 from tests.faults.scripted import NotInstalled, Rounds, die, die_once, meet, spoil_the_gpu
 from tests.faults.traps import wait_for
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("local_ray")]
 ON_CPUS = {"gpus_per_trial": 0}
+
+
+def run_jobs(work, resources):
+    run_on_tune(queue := Queue({key: once(function) for key, function in work.items()}, print), resources)
+    queue.raise_failures()
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +67,7 @@ def test_idle_actors_that_die_cost_no_job_a_retry(rounds):
 
 def test_a_job_that_keeps_killing_its_process_is_given_up_with_the_cause(tmp_path):
     with pytest.raises(MscglError, match=r"^fold 1: crashed: .*process.* \(tried 2 times\)$"):
-        run_jobs({"fold 1": partial(die, tmp_path / "log")}, ResourceSettings(retries=1, **ON_CPUS), print)
+        run_jobs({"fold 1": partial(die, tmp_path / "log")}, ResourceSettings(retries=1, **ON_CPUS))
     assert (tmp_path / "log").read_text().split() == ["attempt"] * 2
 
 
@@ -91,12 +96,12 @@ def test_spread_keeps_the_order_takes_few_items_ahead_and_outlives_a_death(tmp_p
 
 def test_a_job_that_no_worker_can_load_ends_in_an_error_with_the_cause():
     with pytest.raises(MscglError, match=r"no worker could start a trial: .*only_on_the_driver"):
-        run_jobs({"job": NotInstalled()}, ResourceSettings(retries=0, **ON_CPUS), print)
+        run_jobs({"job": NotInstalled()}, ResourceSettings(retries=0, **ON_CPUS))
 
 
 def test_a_request_that_this_machine_cannot_meet_is_refused_at_once():
     with pytest.raises(InputError, match="no machine has room for a trial that needs 1 CPU and 99 GPU"):
-        run_jobs({"job": str}, ResourceSettings(gpus_per_trial=99), print)
+        run_jobs({"job": str}, ResourceSettings(gpus_per_trial=99))
 
 
 def test_workers_that_never_come_free_end_in_an_error_after_the_stated_wait(capfd):
@@ -107,7 +112,7 @@ def test_workers_that_never_come_free_end_in_an_error_after_the_stated_wait(capf
         with pytest.raises(
             MscglError, match=r"after 2 s \(resources.wait_seconds\), no worker .* has come free"
         ):
-            run_jobs({"job": str}, ResourceSettings(wait_seconds=2, **ON_CPUS), print)
+            run_jobs({"job": str}, ResourceSettings(wait_seconds=2, **ON_CPUS))
         assert time.monotonic() - started >= 2
         assert capfd.readouterr().out == ""
     finally:
