@@ -1,18 +1,19 @@
 """Choose among tasks by their summaries, which are comparable where their confidences are not.
 
 Each space that tasks share (an encoder's features, the text's n-grams, a column) gives logits for the classes
-of all those tasks. They are averaged, and a task's share is the sum of its classes' probabilities.
+of all those tasks. Those of one input are averaged, and those of different inputs added. A task's share is
+the sum of its classes' probabilities.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 
 import numpy as np
 from scipy import sparse
 
 from mscgl.trainers.blend import log_softmax
 from mscgl.trainers.members.member import Scene
-from mscgl.trainers.members.summary import TEXT, Summary
+from mscgl.trainers.members.summary import COLUMN, Summary
 from mscgl.trainers.moments import discriminants
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.tallies import Bayes
@@ -20,7 +21,7 @@ from mscgl.trainers.tallies import Bayes
 _ROWS, _CELLS = 2048, 2**22
 _SIZE_WEIGHT = 0.25
 """Of the logarithm of a class's size, part of which the tallies have in them already."""
-_COLUMN_WEIGHT, _STRANGENESS_WEIGHT = 0.3, 2.0
+_COLUMN_WEIGHT, _STRANGENESS_WEIGHT = 0.35, 2.0
 _OWN, _NEAR, _FAR, _STRAY = 0.48, 0.33, 0.8, 0.01
 """The weights of a linked row, of its neighbours and of theirs, fitted on citations and co-purchases."""
 _NEVER = np.float32(-1e30)
@@ -32,10 +33,8 @@ Opinions = dict[str, tuple[np.ndarray, np.ndarray]]
 class _Features:
     """One modality, of the tasks that encode it alike."""
 
-    column = False
-
     def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
-        self._name, self.summaries = name, summaries
+        self.name, self.summaries = name, summaries
         found = discriminants([one.moments(name) for one in summaries.values()])
         self._gaussians = dict(zip(summaries, found, strict=True))
         sharpness = [one.weights.spec["sharpness"][name] for one in summaries.values()]
@@ -45,9 +44,9 @@ class _Features:
         found = {}
         for task in (task for task in self.summaries if task in scenes):
             summary, scene, gaussians = self.summaries[task], scenes[task], self._gaussians[task]
-            points = summary.frames[self._name].points(scene.graph.modalities[self._name], rows, tamed=False)
+            points = summary.frames[self.name].points(scene.graph.modalities[self.name], rows, tamed=False)
             logs = -gaussians.distances(points) / 2 - gaussians.log_volume
-            found[task] = summary.has(scene, self._name, rows), self._sharpness * logs
+            found[task] = summary.has(scene, self.name, rows), self._sharpness * logs
         return found
 
 
@@ -55,7 +54,7 @@ class _Keys:
     """The text's n-grams, or one column."""
 
     def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
-        self._name, self.summaries, self.column = name, summaries, name != TEXT
+        self.name, self.summaries = name, summaries
         classes = [len(one.sizes) for one in summaries.values()]
         self._bayes = Bayes([one.tallies[name] for one in summaries.values()], classes)
         self._ends = np.cumsum(classes)
@@ -65,8 +64,8 @@ class _Keys:
         found, read = {}, {}
         for (task, summary), end in zip(self.summaries.items(), self._ends, strict=True):
             if task in scenes:
-                if (content := summary.content(scenes[task], self._name, rows)) not in read:
-                    keys = summary.keys(scenes[task], self._name, rows)
+                if (content := summary.content(scenes[task], self.name, rows)) not in read:
+                    keys = summary.keys(scenes[task], self.name, rows)
                     read[content] = (
                         np.bincount(keys.rows, minlength=len(rows)) > 0,
                         self._bayes.logits(keys, len(rows)),
@@ -125,34 +124,39 @@ class Router:
     def _part(self, scenes: Mapping[str, Scene], rows: np.ndarray) -> np.ndarray:
         """A space that only some tasks have divides among those what the wider spaces leave them.
 
-        Where no modality is shared by all, it also counts against a task that it finds the row unfamiliar.
+        Where no space is shared by all, it also counts against a task that it finds the row unfamiliar.
         """
         sizes = [self._summaries[task].sizes for task in scenes]
         owners = np.repeat(np.arange(len(scenes)), list(map(len, sizes)))
-        starts, found = np.searchsorted(owners, np.arange(len(scenes))), []
-        for space in self._spaces:
-            has, logits = np.zeros((len(rows), len(scenes)), bool), np.zeros((len(rows), len(owners)))
-            opinions = space.opinions(scenes, rows)
-            for place, task in enumerate(scenes):
-                if task in opinions:
-                    has[:, place], logits[:, owners == place] = opinions[task]
-            found.append((space.column, has, logits))
-        voices = sum(has.sum(axis=1, keepdims=True) > 1 for column, has, _ in found if not column)
+        found = [
+            (space.name, *_side_by_side(space.opinions(scenes, rows), scenes, owners, len(rows)))
+            for space in self._spaces
+        ]
         offered = np.any([has for _, has, _ in found], axis=0)
-        offered |= ~offered.any(axis=1, keepdims=True)
+        offered |= (blank := ~offered.any(axis=1))[:, None]
         total = np.where(offered[:, owners], _SIZE_WEIGHT * np.log(np.concatenate(sizes) + 0.5), _NEVER)
-        apart = ~np.any([(has == offered).all(axis=1) for column, has, _ in found if not column], axis=0)
-        if len(some := np.flatnonzero(apart & np.any([has for _, has, _ in found], axis=(0, 2)))):
-            odd = np.transpose(
-                [self._summaries[task].strangeness(one, rows[some]) for task, one in scenes.items()]
-            )
-            total[some] -= _STRANGENESS_WEIGHT * odd.clip(max=3)[:, owners]
-        for column, has, logits in found:
-            logits *= _COLUMN_WEIGHT if column else 1 / np.maximum(voices, 1)
+        shared = np.any([(has == offered).all(axis=1) for _, has, _ in found], axis=0)
+        if len(some := np.flatnonzero(~shared & ~blank)):
+            odd = [self._summaries[task].strangeness(scene, rows[some]) for task, scene in scenes.items()]
+            total[some] -= _STRANGENESS_WEIGHT * np.transpose(odd).clip(max=3)[:, owners]
+        for name, has, logits in found:
+            voices = sum(one.sum(axis=1, keepdims=True) > 1 for other, one, _ in found if other == name)
+            logits *= (_COLUMN_WEIGHT if name.startswith(COLUMN) else 1) / np.maximum(voices, 1)
             inside = has[:, owners]
             before, after = (_log_sum(np.where(inside, one, _NEVER)) for one in (total, total + logits))
             total += np.where(inside, logits - after + before, 0)
-        return log_softmax(np.logaddexp.reduceat(total, starts, axis=1))
+        return log_softmax(np.logaddexp.reduceat(total, np.searchsorted(owners, range(len(scenes))), axis=1))
+
+
+def _side_by_side(
+    opinions: Opinions, tasks: Collection[str], owners: np.ndarray, rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """[rows, tasks] and [rows, classes], with zeros for the tasks that have no opinion."""
+    has, logits = np.zeros((rows, len(tasks)), bool), np.zeros((rows, len(owners)))
+    for place, task in enumerate(tasks):
+        if task in opinions:
+            has[:, place], logits[:, owners == place] = opinions[task]
+    return has, logits
 
 
 def _log_sum(logits: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from mscgl.trainers.scaling import Scaling, stored_scalings
 from mscgl.trainers.store.weights import Arrays, Weights
 from mscgl.trainers.tallies import Bayes, Tally, cell_keys, text_keys
 
-TEXT = "text"
+TEXT, COLUMN = "text", "column "
 _FOLDS, _ROWS = 5, 4096
 _ENTRIES, _ENTRIES_A_CLASS = 350_000, 200
 """The most that the text's tally keeps, unless the classes are many. The columns' keep a fifth of that."""
@@ -33,7 +33,7 @@ class Summary(Member):
         super().__init__(weights)
         spec, self.sizes = weights.spec, self.arrays["sizes"]
         self.frames = {name: Frame(scaling) for name, scaling in stored_scalings(self.arrays).items()}
-        self.columns = {f"column {one['name']}": Column(**one) for one in spec["columns"]}
+        self.columns = {COLUMN + one["name"]: Column(**one) for one in spec["columns"]}
         self.tallies = {name: Tally.of(self.arrays, name) for name in [TEXT] * spec["text"] + [*self.columns]}
         self.gauges = [Gauge(**gauge) for gauge in spec["gauges"]]
 
@@ -144,7 +144,7 @@ class Summary(Member):
         for name in dense_modalities(graph):
             scaling = Scaling.fit(graph.modalities[name])
             arrays |= scaling.arrays(name) | Moments.empty(Frame(scaling).unit).arrays(name)
-        for name in [TEXT] * text + [f"column {column.name}" for column in columns]:
+        for name in [TEXT] * text + [COLUMN + column.name for column in columns]:
             arrays |= Tally.empty().arrays(name)
         spec = {"text": text, "columns": [column.model_dump(mode="json") for column in columns], "gauges": []}
         return cls(Weights(arrays, spec))
