@@ -74,7 +74,7 @@ class LearnerSettings(Settings):
     seed: int = Field(0, ge=0)
     """Seeds the split, the search and the weights."""
     members: tuple[str, ...] = ()
-    """Which of words, names, features, linear, links, labels, summary and network to blend. Empty: all."""
+    """Of words, names, features, linear, links, labels, summary, neighbours and network. Empty: all."""
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     store: StoreSettings = StoreSettings()

@@ -13,15 +13,15 @@ from scipy import sparse
 
 from mscgl.trainers.blend import log_softmax
 from mscgl.trainers.members.member import Scene
-from mscgl.trainers.members.summary import COLUMN, Summary
+from mscgl.trainers.members.summary import TEXT, Summary
 from mscgl.trainers.moments import discriminants
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.tallies import Bayes
 
 _ROWS, _CELLS = 2048, 2**22
-_SIZE_WEIGHT = 0.25
-"""Of the logarithm of a class's size, part of which the tallies have in them already."""
-_COLUMN_WEIGHT, _STRANGENESS_WEIGHT = 0.35, 2.0
+_SIZE_WEIGHT, _SIZE_IN_WORDS = 0.3, 0.3
+"""Of the logarithm of a class's size, of which the counts of words hold enough already."""
+_COLUMN_WEIGHT, _STRANGENESS_WEIGHT = 0.4, 2.0
 _OWN, _NEAR, _FAR, _STRAY = 0.48, 0.33, 0.8, 0.01
 """The weights of a linked row, of its neighbours and of theirs, fitted on citations and co-purchases."""
 _NEVER = np.float32(-1e30)
@@ -32,6 +32,9 @@ Opinions = dict[str, tuple[np.ndarray, np.ndarray]]
 
 class _Features:
     """One modality, of the tasks that encode it alike."""
+
+    voice = 1
+    """Its weight in the average of an input's spaces."""
 
     def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
         self.name, self.summaries = name, summaries
@@ -53,6 +56,8 @@ class _Features:
 class _Keys:
     """The text's n-grams, or one column."""
 
+    voice = 2
+
     def __init__(self, name: str, summaries: Mapping[str, Summary]) -> None:
         self.name, self.summaries = name, summaries
         classes = [len(one.sizes) for one in summaries.values()]
@@ -71,7 +76,8 @@ class _Keys:
                         self._bayes.logits(keys, len(rows)),
                     )
                 has, logits = read[content]
-                found[task] = has, logits[:, end - len(summary.sizes) : end]
+                own, sizes = logits[:, end - len(summary.sizes) : end], np.log(summary.sizes + 0.5)
+                found[task] = has, own - _SIZE_IN_WORDS * sizes if self.name == TEXT else _COLUMN_WEIGHT * own
         return found
 
 
@@ -129,7 +135,7 @@ class Router:
         sizes = [self._summaries[task].sizes for task in scenes]
         owners = np.repeat(np.arange(len(scenes)), list(map(len, sizes)))
         found = [
-            (space.name, *_side_by_side(space.opinions(scenes, rows), scenes, owners, len(rows)))
+            (space, *_side_by_side(space.opinions(scenes, rows), scenes, owners, len(rows)))
             for space in self._spaces
         ]
         offered = np.any([has for _, has, _ in found], axis=0)
@@ -139,9 +145,11 @@ class Router:
         if len(some := np.flatnonzero(~shared & ~blank)):
             odd = [self._summaries[task].strangeness(scene, rows[some]) for task, scene in scenes.items()]
             total[some] -= _STRANGENESS_WEIGHT * np.transpose(odd).clip(max=3)[:, owners]
-        for name, has, logits in found:
-            voices = sum(one.sum(axis=1, keepdims=True) > 1 for other, one, _ in found if other == name)
-            logits *= (_COLUMN_WEIGHT if name.startswith(COLUMN) else 1) / np.maximum(voices, 1)
+        for space, has, logits in found:
+            rivals = (
+                other.voice * (one.sum(axis=1) > 1) for other, one, _ in found if other.name == space.name
+            )
+            logits *= space.voice / np.maximum(sum(rivals), space.voice)[:, None]
             inside = has[:, owners]
             before, after = (_log_sum(np.where(inside, one, _NEVER)) for one in (total, total + logits))
             total += np.where(inside, logits - after + before, 0)

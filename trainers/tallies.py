@@ -15,7 +15,7 @@ from mscgl.trainers.store.weights import Arrays
 _LETTERS_WEIGHT = 0.15
 """A word has some twenty letter n-grams, which mostly say the same."""
 _SMOOTHING, _LEAST_VOTE = 0.3, 1e-3
-_PRODUCT_WEIGHT, _VOTE_WEIGHT = 0.24, 1.0
+_PRODUCT_WEIGHT, _VOTE_WEIGHT = 0.25, 0.75
 _STEPS_A_DOUBLING = 2
 _MOST_LETTERS = 1000
 

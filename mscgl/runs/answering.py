@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from mscgl.trainers.predictor import Outputs, Predictor
 
 _DECIMALS = 6
-_LEAST_SHARE = 1e-4
+_LEAST_SHARE = 0.005
 """A task that is less likely than this for a row is not asked about it."""
 Columns = dict[str, np.ndarray]
 
@@ -179,10 +179,11 @@ class _Call:
     ) -> Iterator[tuple[np.ndarray, "Predictor", "Outputs", "Outputs"]]:
         """For each task, the rows that it wins, with their outputs among its own classes and among all."""
         shares = self.snapshot.router.shares(scenes, rows)
-        shares[shares.sum(axis=1) == 0] = 1 / len(scenes)
+        shares *= shares >= np.minimum(_LEAST_SHARE, shares.max(axis=1, keepdims=True))
+        shares /= shares.sum(axis=1, keepdims=True)
         total, asked = np.zeros((len(rows), classes), np.float32), {}
         for place, (name, scene) in enumerate(scenes.items()):
-            if len(some := np.flatnonzero(shares[:, place] >= min(_LEAST_SHARE, 1 / len(scenes)))):
+            if len(some := np.flatnonzero(shares[:, place])):
                 outputs = self.snapshot.predictor(name)(scene, rows[some], whole=True)
                 total[np.ix_(some, columns[place])] += shares[some, place, None] * outputs.probabilities
                 asked[name] = some, outputs, columns[place], shares[some, place]

@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 import pytest
+import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,6 +13,7 @@ from mscgl.graphs.edges import undirected
 from mscgl.graphs.task import Graph, Labelled, Modality, Source
 from mscgl.trainers.members import summary as summaries
 from mscgl.trainers.members.member import NO_LABELS, News, Scene
+from mscgl.trainers.members.neighbours import Neighbours
 from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.routing import Router
 from tests.trainers.summaries import department, predictor
@@ -214,3 +216,15 @@ def test_a_task_without_a_summary_is_named():
     old = predictor(department(1))
     old.summary = None
     assert list(Router({"new": predictor(department(0)), "old": old}).unable) == ["old"]
+
+
+def test_the_neighbours_member_reads_their_words_and_stores_nothing_new():
+    task = department(0, widths={})
+    pairs = 3 * np.random.default_rng(0).integers(100, size=(2, 900)) + np.arange(900) % 3
+    task = replace(task, graph=replace(task.graph, edges=undirected(pairs, 300)))
+    own, around = (member.fit(task, [], task.train + task.val).weights for member in (Summary, Neighbours))
+    assert safetensors.numpy.save(own.arrays) == safetensors.numpy.save(around.arrays)
+    new = department(0, seed=1, widths={}).graph
+    graph = replace(new, edges=task.graph.edges, texts=[""] * 30 + new.texts[30:])
+    near, far = Neighbours(around).answer(Scene(graph), np.arange(30)).argmax(axis=2)
+    assert near.tolist() == far.tolist() == [0, 1, 2] * 10

@@ -6,6 +6,7 @@ from mscgl.trainers.members.labels import Labels
 from mscgl.trainers.members.linear import Linear, Links
 from mscgl.trainers.members.member import Member
 from mscgl.trainers.members.names import Names
+from mscgl.trainers.members.neighbours import Neighbours
 from mscgl.trainers.members.network import Network
 from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.members.words import Words
@@ -18,6 +19,7 @@ MEMBERS: dict[str, type[Member]] = {
     "links": Links,
     "labels": Labels,
     "summary": Summary,
+    "neighbours": Neighbours,
     "network": Network,
 }
 
