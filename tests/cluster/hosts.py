@@ -120,8 +120,7 @@ class Site:
         self._connect()
 
         self.checkout = self.launcher.home / "checkout"
-        unwanted = shutil.ignore_patterns(".*", "__pycache__", "runs", "data")
-        shutil.copytree(ROOT, self.checkout, symlinks=True, ignore=unwanted)
+        shutil.copytree(ROOT, self.checkout, symlinks=True, ignore=_not_source)
         (self.checkout / "data").mkdir()
         config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
         config["provider"] |= {"head_ip": ADDRESSES["head"], "worker_ips": [ADDRESSES["worker"]]}
@@ -157,6 +156,11 @@ class Site:
         host.boot()
         self._plug_in(host)
         host.start_sshd()
+
+
+def _not_source(folder, names):
+    unwanted = {"__pycache__", *(("runs", "data") if Path(folder) == ROOT else ())}
+    return [name for name in names if name.startswith(".") or name in unwanted]
 
 
 def write_hub_cache(folder):
