@@ -60,11 +60,12 @@ def encoder_file(source: Source, name: str, needed: bool) -> Path | None:
     assert source.encoder is not None
     path: Any = Path(source.encoder, name)
     if not path.is_absolute():
-        from huggingface_hub import hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
 
         path = try_to_load_from_cache(source.encoder, name, revision=source.revision)
         if path is None:
             with suppress(Exception):  # as in `_snapshot`
+                file_exists(source.encoder, name, revision=source.revision)  # with no network, fails at once
                 path = hf_hub_download(source.encoder, name, revision=source.revision)
     if isinstance(path, str | Path) and Path(path).is_file():
         return Path(path)

@@ -31,7 +31,7 @@ TINY = [argument.replace(" ", "") for argument in TINY_ARGUMENTS]
 
 def from_the_head(output):
     """What the script printed, without the launcher's own lines."""
-    return output[output.index("Learning ") : output.rindex("Shared connection")]
+    return output[output.index("Learning ") :].partition("Shared connection")[0]
 
 
 @pytest.fixture(scope="module")
@@ -156,13 +156,13 @@ def outage(site, shop):
 def test_the_death_of_a_worker_that_encodes_loses_no_row(site, outage, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(site.head.home / HUB))
     cache, [task] = site.head.home / ".cache/mscgl", outage.stored.tasks
-    raw = read_task(cache / "demo" / task.card.name, DataSettings(), 0)
+    raw = read_task(next(cache.glob(f"demo*/{task.card.name}")), DataSettings(), 0)
     here = encode_graph(raw, task.card.sources, EncoderSettings(), cache=False)
     monkeypatch.setattr("mscgl.graphs.encoders.networks.encode", None)
     there = encode_graph(raw, task.card.sources, EncoderSettings(cache=str(cache)))
     for name, modality in here.modalities.items():
         assert np.array_equal(modality.features, there.modalities[name].features)
-    assert not RAYS_LOG.search(outage.output[outage.output.index("Learning ") :])
+    assert not RAYS_LOG.search(from_the_head(outage.output))
 
 
 def test_after_the_heads_death_the_same_commands_go_on_though_the_worker_dies_in_a_job(site, outage):

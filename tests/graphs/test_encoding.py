@@ -248,6 +248,18 @@ def test_a_downloaded_encoder_is_found_without_the_network(encoders, tmp_path, m
     assert (source.encoder, source.revision) == ("timm/tiny", commit)
 
 
+def test_without_the_network_a_text_encoders_absent_files_are_not_waited_for(encoders, tmp_path, monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError
+
+    commit = "b" * 40
+    shutil.copytree(encoders["text"], tmp_path / "models--shop--bert/snapshots" / commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.file_exists", unreachable)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("it would retry"))
+    assert source_for("text", EncoderSettings(text=f"shop/bert@{commit}")).pooling == "mean"
+
+
 def test_large_results_are_mapped_from_disk(raw, settings, monkeypatch):
     small = encode_task(raw, settings)
     monkeypatch.setattr(arrays, "IN_MEMORY", 0)
