@@ -133,7 +133,7 @@ def feed(stream: Path, trials: int, workers: int) -> None:
         run_on_tune(queue, ResourceSettings(workers=workers))
         settings = run_settings(settings={"search.trials": trials}, workers=workers)
         timed = search(stream, settings, Path(run), 1)
-    empty, real = np.diff(ends[500:]).mean(), np.diff(timed.driver).mean()
+    empty, real = (np.diff(times[len(times) // 2 :]).mean() for times in (ends, timed.driver))  # once warm
     seconds = list(timed.trials.values())
     print(f"the driver's CPU time: {1e3 * empty:.1f} ms for an empty job, {1e3 * real:.1f} ms for a trial")
     print(f"a trial's: {np.mean(seconds):.2f} s on average, {min(seconds):.2f} to {max(seconds):.2f}")
