@@ -41,7 +41,11 @@ class Lexicon:
         """The inverse of `arrays`."""
         matrix, means = (_unpacked(arrays, name) for name in ("weights", "means"))
         return cls(
-            Vocabulary(arrays["keys"], arrays["rarity"]), matrix, means, arrays["counts"], arrays["mass"]
+            Vocabulary(arrays["keys"], arrays["rarity"], arrays["lengths"]),
+            matrix,
+            means,
+            arrays["counts"],
+            arrays["mass"],
         )
 
     def arrays(self) -> Arrays:
@@ -58,6 +62,7 @@ class Lexicon:
         arrays = {
             "keys": vocabulary.keys,
             "rarity": vocabulary.rarity,
+            "lengths": vocabulary.lengths,
             "mass": self.mass[kept],
             "counts": self.counts,
         }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -17,8 +16,14 @@ _ROWS = 4096
 _RANGES = (3, 7, 16)
 """A number is cut into this many ranges, in each of these ways."""
 _LONGEST_CELL = 60
-_LENGTHS = np.array([0.5, 0.55, 0.6, 1.2, 0.8, 0.45, 0.45, 0.3], np.float32)
-"""The length that each group of a row's n-grams is brought to. Stored weights depend on them."""
+CONSTANT = 0.5
+"""Every row's value for the first key."""
+_FOR_COLUMNS = (0.8, 0.45, 0.45, 0.3)
+
+
+def group_lengths(words: float, letters: float) -> np.ndarray:
+    """For `Vocabulary.lengths`, in the order of the groups in `ngrams`."""
+    return np.array([CONSTANT, 0.92 * words, words, letters, *_FOR_COLUMNS], np.float32)
 
 
 def count_grams(graph: Graph, rows: np.ndarray, columns: Sequence[Column]) -> list[Counts]:
@@ -61,8 +66,8 @@ class Vocabulary:
     """uint32, ascending."""
     rarity: np.ndarray
     """float16: each key's factor, and last that of any other key."""
-
-    CONSTANT: ClassVar[float] = float(_LENGTHS[ngrams.CONSTANT])
+    lengths: np.ndarray
+    """The length that each group of a row's n-grams is brought to."""
 
     def places(self, keys: np.ndarray) -> np.ndarray:
         """Each key's column, or -1."""
@@ -76,8 +81,8 @@ class Vocabulary:
         for rows, keys, counts in parts:
             places, groups = self.places(keys), (keys >> GROUP_SHIFT).astype(np.int32)
             weights = (1 + np.log(counts, dtype=np.float32)) * self.rarity[places]
-            cells = rows * len(_LENGTHS) + groups
-            weights *= _LENGTHS[groups] / np.sqrt(np.bincount(cells, weights**2))[cells]
+            cells = rows * len(self.lengths) + groups
+            weights *= self.lengths[groups] / np.sqrt(np.bincount(cells, weights**2))[cells]
             values.append(weights[places >= 0])
             columns.append(places[places >= 0])
             sizes.append(np.bincount(rows[places >= 0]))
@@ -89,7 +94,7 @@ class Vocabulary:
 
     def over(self, keys: np.ndarray) -> "Vocabulary":
         """With other keys, which changes no row's values."""
-        return Vocabulary(keys, self.rarity[np.append(self.places(keys), -1)])
+        return Vocabulary(keys, self.rarity[np.append(self.places(keys), -1)], self.lengths)
 
     def moved(self, matrix: sparse.csr_array, old: "Vocabulary") -> sparse.csr_array:
         """A matrix with a row for each of the `old` keys, as one with a row for each of these."""

@@ -14,13 +14,16 @@ from mscgl.trainers.lexicon import KEYS, WEIGHTS, Lexicon, room
 from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, judged
 from mscgl.trainers.store.weights import Weights
 from mscgl.trainers.transfer import borrow
-from mscgl.trainers.vocabulary import Vocabulary, count_grams
+from mscgl.trainers.vocabulary import CONSTANT, Vocabulary, count_grams, group_lengths
 
-_STYLES = ((0.3, 0.7), (1.0, 0.7))
-"""The power of the inverse document frequency, and the SVM's cost. Titles do best with a low power."""
+_TITLES, _SPELLING, _PROSE = (0.3, 0.6, 1.2), (0.6, 0.3, 1.5), (1.0, 0.8, 1.0)
+"""Styles: the power of the inverse document frequency, and the weights of words and of letters."""
+_PROSE_FROM = 600
+"""Distinct n-grams a row, which about thirty words have."""
+_COST = 0.7
 _FOLDS = 5
 _MOST_WORK = 200_000_000
-"""Past this many n-grams in all the rows times classes, only the first style is tried."""
+"""Past this many n-grams in all the rows times classes, only one style is tried."""
 _STIFFNESS = 0.2
 """How much Σx² over the old rows holds a weight in an update."""
 _ANCHORING = 0.6
@@ -54,9 +57,13 @@ class Words(Member):
         keep = int(room(len(real)) * WEIGHTS) // classes
         folds = _folds(held.labels, int(np.ceil(_FOLDS * len(places) / len(rows.nodes))))
 
-        def tried(power: float, cost: float) -> tuple[Vocabulary, sparse.csr_array, np.ndarray, np.ndarray]:
-            vocabulary = Vocabulary(keys[common], (rarity**power).astype(np.float16))
-            x, costs = vocabulary.vectors(parts), (cost * used).astype(np.float32)
+        def tried(
+            power: float, words: float, letters: float
+        ) -> tuple[Vocabulary, sparse.csr_array, np.ndarray, np.ndarray]:
+            vocabulary = Vocabulary(
+                keys[common], (rarity**power).astype(np.float16), group_lengths(words, letters)
+            )
+            x, costs = vocabulary.vectors(parts), (_COST * used).astype(np.float32)
             held_out = np.empty((len(places), classes), np.float32)
             for fold in np.unique(folds):
                 others, out = costs.copy(), places[folds == fold]
@@ -64,7 +71,8 @@ class Words(Member):
                 held_out[folds == fold] = (x[out] @ svm.fit(x, labels, others, classes, keep)).toarray()
             return vocabulary, x, costs, held_out
 
-        styles = (tried(*style) for style in _STYLES[: 1 if frequency.sum() * classes > _MOST_WORK else None])
+        pair = (_PROSE, _TITLES) if frequency.sum() > _PROSE_FROM * len(labels) else (_TITLES, _SPELLING)
+        styles = (tried(*style) for style in pair[: 1 if frequency.sum() * classes > _MOST_WORK else 2])
         vocabulary, x, costs, held_out = min(styles, key=lambda one: tempered_loss(one[3], held.labels))
         parts.clear()
         lexicon = Lexicon.fresh(vocabulary, svm.fit(x, labels, costs, classes, keep)).counting(
@@ -81,9 +89,9 @@ class Words(Member):
             ).toarray()
             if loan := borrow(held_out, logits, held.labels, lessons, task.classes):
                 folded = loan.keep * wide.matrix.toarray() + matrix @ loan.mixing
-                folded[0] += loan.bias / Vocabulary.CONSTANT
+                folded[0] += loan.bias / CONSTANT
                 lexicon, held_out = wide.with_matrix(folded), loan.held_out
-        spec = {"columns": [column.model_dump(mode="json") for column in columns], "cost": float(costs.max())}
+        spec = {"columns": [column.model_dump(mode="json") for column in columns]}
         return Fit(Weights(lexicon.arrays(), spec), held_out)
 
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
@@ -109,7 +117,7 @@ class Words(Member):
         lexicon = self.lexicon.grown(np.concatenate([part.keys for part in parts]), classes)
         x = lexicon.vocabulary.vectors(parts)
         lexicon = lexicon.counting(x, labels, removed, sign=-1)
-        costs = np.append(np.ones(len(labels)), _ANCHORING * lexicon.counts) * self.weights.spec["cost"]
+        costs = np.append(np.ones(len(labels)), _ANCHORING * lexicon.counts) * _COST
         costs[removed] = 0
         freedom = (1 + _STIFFNESS * lexicon.mass.clip(0)) ** np.float32(-0.5)
         z = sparse.vstack([x, lexicon.means.T], format="csr") @ sparse.diags_array(freedom)
@@ -117,7 +125,7 @@ class Words(Member):
 
         def start(label: int) -> np.ndarray:
             weights = before[[label]].toarray()[0]
-            weights[0] -= (label >= old) / Vocabulary.CONSTANT  # no old row is of a new class
+            weights[0] -= (label >= old) / CONSTANT  # no old row is of a new class
             return weights / freedom
 
         every = np.append(labels, np.arange(classes))
