@@ -9,6 +9,7 @@ import argparse
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,8 @@ def catalogue(path: Path, folder: Path, settings: Sequence[str]) -> Figures:
     run = mscgl.learn(folder / "stream", folder / "run", settings=settings, address="none", quiet=True)
     test = table[table["split"] == "test"]
     labels, rows = test[columns["label"]].to_numpy(), test[["id", columns["task"], columns["text"]]]
-    return _both_ways(run, rows, labels) | {"one TF-IDF model": f"{_one_model(table, columns):.1f}"}
+    figures = _both_ways(run, rows, labels) | {"one TF-IDF model": f"{_one_model(table, columns):.1f}"}
+    return figures | _unfamiliar(run, rows, columns)
 
 
 def eras(stream: Path, folder: Path, settings: Sequence[str]) -> Figures:
@@ -84,6 +86,23 @@ def _both_ways(
         "none named, right task": chosen["task"] == given["task"],
     }
     return {name: f"{100 * share.mean():.1f}" for name, share in shares.items()}
+
+
+def _unfamiliar(run: mscgl.Run, rows: pd.DataFrame, columns: dict[str, str]) -> Figures:
+    """The rows as they are, each under a department that is not its own, and with random letters for text."""
+    random, (places, tasks) = np.random.default_rng(0), pd.factorize(rows[columns["task"]])
+    others = tasks[(places + random.integers(1, len(tasks), len(rows))) % len(tasks)]
+    letters = ["".join(random.choice(list(ascii_lowercase + "    "), 24)) for _ in range(500)]
+    tables = {
+        "ordinary rows": rows,
+        "another department's": rows.assign(**{columns["task"]: others}),
+        "random letters": rows.head(len(letters)).assign(**{columns["text"]: letters[: len(rows)]}),
+    }
+    figures = {}
+    for name, table in tables.items():
+        means = 100 * run.predict(table, accept=0.95)[["unfamiliar", "accepted", "confidence"]].mean()
+        figures[f"{name}: marked, accepted, confidence"] = ", ".join(map("{:.1f}".format, means))
+    return figures
 
 
 def _one_model(table: pd.DataFrame, columns: dict[str, str]) -> float:

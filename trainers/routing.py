@@ -6,11 +6,12 @@ the sum of its classes' probabilities.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from scipy import sparse
 
+from mscgl.graphs.task import Source
 from mscgl.trainers.blend import log_softmax
 from mscgl.trainers.members.member import Scene
 from mscgl.trainers.members.summary import TEXT, Summary
@@ -71,10 +72,8 @@ class _Keys:
             if task in scenes:
                 if (content := summary.content(scenes[task], self.name, rows)) not in read:
                     keys = summary.keys(scenes[task], self.name, rows)
-                    read[content] = (
-                        np.bincount(keys.rows, minlength=len(rows)) > 0,
-                        self._bayes.logits(keys, len(rows)),
-                    )
+                    has = np.bincount(keys.rows, minlength=len(rows)) > 0
+                    read[content] = has, self._bayes.logits(keys, len(rows))
                 has, logits = read[content]
                 own, sizes = logits[:, end - len(summary.sizes) : end], np.log(summary.sizes + 0.5)
                 found[task] = has, own - _SIZE_IN_WORDS * sizes if self.name == TEXT else _COLUMN_WEIGHT * own
@@ -92,17 +91,15 @@ class Router:
             if name not in self._summaries
         }
         """The tasks that cannot take part, and why."""
-        features: dict[tuple[str, Hashable], dict[str, Summary]] = defaultdict(dict)
+        features: dict[tuple[str, Source, int], dict[str, Summary]] = defaultdict(dict)
         keys: dict[str, dict[str, Summary]] = defaultdict(dict)
         for task, summary in self._summaries.items():
             for name in summary.frames:
-                record = tasks[task].card.inputs[name]
-                features[name, (record.source.model_copy(update={"max_tokens": None}), record.width)][
-                    task
-                ] = summary
+                source, width = tasks[task].card.sources[name], tasks[task].card.inputs[name].width
+                features[name, source.model_copy(update={"max_tokens": None}), width][task] = summary
             for name in summary.tallies:
                 keys[name][task] = summary
-        spaces: list[_Features | _Keys] = [_Features(name, some) for (name, _), some in features.items()]
+        spaces: list[_Features | _Keys] = [_Features(name, some) for (name, *_), some in features.items()]
         spaces += [_Keys(name, some) for name, some in keys.items()]
         self._spaces = sorted(spaces, key=lambda space: -len(space.summaries))
 

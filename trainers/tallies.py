@@ -95,7 +95,9 @@ class Bayes:
 
     def __init__(self, tallies: Sequence[Tally], classes: Sequence[int]) -> None:
         starts = np.cumsum([0, *classes])
-        labels = np.concatenate([one.labels + start for one, start in zip(tallies, starts, strict=False)])
+        labels = np.concatenate(
+            [one.labels.astype(int) + start for one, start in zip(tallies, starts, strict=False)]
+        )
         counts = np.concatenate([one.counts for one in tallies], dtype=np.float32)
         keys = np.concatenate([one.keys for one in tallies])
         order = keys.argsort(kind="stable")

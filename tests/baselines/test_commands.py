@@ -147,11 +147,11 @@ def test_the_manuals_examples_run(worded, tmp_path, monkeypatch, local_ray):
     shutil.copytree(words / "1-task", tmp_path / "shop" / "1-task")
     monkeypatch.chdir(tmp_path)
     small = flatten(settings | {"baselines.epochs": 1, "training.epochs": 1, "search.trials": 1})
+    del small["baselines.ewc.weight"]  # which is tuned
     cuts = [part for key, value in small.items() for part in ("--set", f"{key}={value}")]
-    fewer = {"compare": ["--seeds", 1], "tune": ["--trials", 1, "--workers", 1], "learn": []}
+    fewer = {"compare": ["--seeds", 1], "tune": ["--trials", 1], "learn": []}
     for verb, *rest in commands("docs/comparing.md"):
-        on_ray = verb == "tune" or "compared-tuned" in rest
-        where = ["--workers", 1] if on_ray else ["--address", "none"]
+        where = ["--workers", 1] if "compared-tuned" in rest else ["--address", "none"]
         assert command(verb, *rest, *cuts, *fewer[verb], *where) == 0
     assert json.loads((tmp_path / "compared/results.json").read_text())["any_task"]
     assert {"tfidf", "mscgl", "mscgl-any-task"} <= {

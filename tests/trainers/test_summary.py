@@ -175,6 +175,16 @@ def test_tasks_that_share_nothing_are_told_apart_by_what_each_finds_unfamiliar()
     )
 
 
+def test_inputs_that_a_task_never_had_filled_say_nothing():
+    task, graph = department(0, columns=True), mixture(columns=True)
+    blank = replace(task.graph.modalities["text"], missing=np.ones(300, bool))
+    empty = replace(task.graph, modalities={"text": blank}, columns={"brand": [""] * 300})
+    tasks = {"0": predictor(replace(task, graph=empty))}
+    tasks |= {str(at): predictor(department(at, columns=True)) for at in (1, 2)}
+    assert accuracy(shares(Router(tasks), graph)) > 0.95
+    assert np.mean(tasks["0"](Scene(graph), ROWS[:300]).predicted == ROWS[:300] % 3) > 0.9
+
+
 def test_a_row_with_no_input_gets_shares_all_the_same():
     blank = Modality(np.zeros((1, 24)), Source(), np.ones(1, bool))
     found = shares(router(), Graph(["a"], {"text": blank}, np.empty((2, 0), int), texts=[""]), np.arange(1))
