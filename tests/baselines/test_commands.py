@@ -98,7 +98,6 @@ def test_records_are_never_mixed_with_those_of_other_settings_or_data(compared, 
         mscgl.learn(stream, compared, config=config)
 
 
-@pytest.mark.ray
 def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream, config, tmp_path):
     options = {"config": config, "settings": {"training.dropout": 0.2}, "address": "none", "quiet": True}
     mscgl.tune(stream, tmp_path / "tuned", trials=1, **options)
