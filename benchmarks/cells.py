@@ -245,6 +245,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1.5, help="time each side this long (default: 1.5)")
     parser.add_argument("--correlations", nargs="+", choices=CORRELATIONS, default=CORRELATIONS)
     parser.add_argument("--aggregations", nargs="+", choices=AGGREGATIONS, default=AGGREGATIONS)
+    parser.add_argument("--alone", action="store_true", help="only time our step, against the floor")
     parser.add_argument("--profile", action="store_true", help="only say where our step's time goes")
     options = parser.parse_args()
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler logs each start and stop
@@ -263,6 +264,13 @@ def main() -> None:
         f"matrix products alone, the floor: {floor * 1e3:.1f} ms; by torch's linear: {by_torch * 1e3:.1f} ms"
     )
     choices = [plain(*pair) for pair in product(options.correlations, options.aggregations)]
+    if options.alone:
+        for choice in choices:
+            step = training_step(Network(problem, Cell, choice), problem)
+            step()
+            taken = timed(step, device, seconds)
+            print(f"{choice}: {taken * 1e3:.0f} ms, {taken / floor:.2f} times the floor", flush=True)
+        return
     if options.profile:
         for choice in choices:
             print(f"{choice}: {breakdown(Network(problem, Cell, choice), problem)}")
