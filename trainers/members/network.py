@@ -8,6 +8,7 @@ import os
 import numpy as np
 import torch
 
+from mscgl.base.hashing import hashed
 from mscgl.graphs.task import Graph
 from mscgl.models.adamgnn import AdaMGNN
 from mscgl.models.architecture import Architecture, ModelSettings
@@ -88,5 +89,5 @@ class Network(Member):
     def _start(self, scene: Scene) -> tuple[np.ndarray, set[int], np.ndarray]:
         turns, labelled = np.zeros(len(scene.graph.ids), np.int8), scene.known.nodes
         if self._network.architecture.labels:
-            turns[labelled] = 1 + np.random.default_rng(0).integers(_FOLDS, size=len(labelled))
+            turns[labelled] = 1 + hashed(scene.graph.ids[node] for node in labelled) % _FOLDS
         return turns, set(), np.empty((len(turns), self._network.head.in_features), np.float32)
