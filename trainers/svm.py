@@ -39,6 +39,13 @@ def fit(
     return by_columns(columns, x.shape[1])
 
 
+def margins(x: sparse.csr_array, weights: sparse.csr_array) -> np.ndarray:
+    """x · weights. The result is dense, which scipy's product would first build as a sparse matrix."""
+    out = np.zeros((x.shape[0], weights.shape[1]), np.float32)
+    _multiply((x.indptr, x.indices, x.data), (weights.indptr, weights.indices, weights.data), out)
+    return out
+
+
 def largest(values: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
     """The places and values of at most `keep` that are not zero."""
     places = np.flatnonzero(values != 0)
@@ -81,6 +88,17 @@ def _rivals(
         return np.unique(np.concatenate([members[label], *near, random.choice(rows, most // 2)]))
 
     return rivals
+
+
+@njit(cache=True, nogil=True)
+def _multiply(x: tuple[np.ndarray, ...], weights: tuple[np.ndarray, ...], out: np.ndarray) -> None:
+    (starts, keys, values), (firsts, classes, factors) = x, weights
+    for row in range(len(out)):
+        total = out[row]
+        for at in range(starts[row], starts[row + 1]):
+            value = values[at]
+            for entry in range(np.uint64(firsts[keys[at]]), np.uint64(firsts[keys[at] + 1])):
+                total[np.uint32(classes[entry])] += value * factors[entry]
 
 
 @njit(cache=True, nogil=True)

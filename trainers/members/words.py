@@ -68,7 +68,7 @@ class Words(Member):
             for fold in np.unique(folds):
                 others, out = costs.copy(), places[folds == fold]
                 others[out] = 0
-                held_out[folds == fold] = (x[out] @ svm.fit(x, labels, others, classes, keep)).toarray()
+                held_out[folds == fold] = svm.margins(x[out], svm.fit(x, labels, others, classes, keep))
             return vocabulary, x, costs, held_out
 
         pair = (_PROSE, _TITLES) if frequency.sum() > _PROSE_FROM * len(labels) else (_TITLES, _SPELLING)
@@ -95,10 +95,8 @@ class Words(Member):
         return Fit(Weights(lexicon.arrays(), spec), held_out)
 
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        product = (
-            self.lexicon.vocabulary.vectors(count_grams(scene.graph, rows, self._columns)) @ self._matrix
-        )
-        return product.toarray() if sparse.issparse(product) else product
+        x = self.lexicon.vocabulary.vectors(count_grams(scene.graph, rows, self._columns))
+        return svm.margins(x, self.lexicon.matrix) if self._dense is None else x @ self._dense
 
     def take_in(self, news: News) -> Weights | None:
         """The weights move as little as fits the new rows, and least where the old rows were many.
@@ -135,9 +133,9 @@ class Words(Member):
         return Weights(lexicon.with_matrix(after).counting(x, labels, added).arrays(), self.weights.spec)
 
     @cached_property
-    def _matrix(self) -> np.ndarray | sparse.csr_array:
+    def _dense(self) -> np.ndarray | None:
         matrix = self.lexicon.matrix
-        return matrix.toarray() if np.prod(matrix.shape) <= 2**23 else matrix
+        return matrix.toarray() if np.prod(matrix.shape) <= 2**23 else None
 
 
 def _folds(labels: np.ndarray, count: int) -> np.ndarray:
