@@ -2,9 +2,8 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import filelock
 import numpy as np
@@ -15,7 +14,6 @@ from mscgl.cluster.runtime import is_local
 from mscgl.cluster.tasks import spread
 from mscgl.graphs.encoders.features import Encoded, EncoderSettings, Mapper, Parcel
 from mscgl.graphs.encoders.files import COPIES, encoder_folder, in_folder, needed_files
-from mscgl.graphs.encoders.settings import NO_ENCODER
 from mscgl.graphs.task import Source
 from mscgl.search.resources import ResourceSettings
 
@@ -29,16 +27,10 @@ def encoding_mapper(settings: ResourceSettings) -> Mapper:
     def mapper(encode: Callable[[Parcel], Encoded], parcels: Iterable[Parcel]) -> Iterator[Encoded]:
         rest = iter(parcels)
         first = next(rest)  # all are for one encoder
-        function = functools.partial(_call, [packed(first.source)], encode)
+        function = functools.partial(_encode, packed(first.source), encode)
         return spread(function, chain([first], rest), settings)
 
     return mapper
-
-
-def with_encoders(function: Callable[[Any], Any], sources: Iterable[Source]) -> Callable[[Any], Any]:
-    """The function, for `spread`, able to encode by those sources on any machine."""
-    needed = {source for source in sources if source.encoder not in (None, NO_ENCODER)}
-    return functools.partial(_call, [_Encoder.pack(source) for source in needed], function)
 
 
 @dataclass(frozen=True)
@@ -70,7 +62,6 @@ class _Encoder:
         COPIES[self.source] = self.source.model_copy(update={"encoder": str(folder), "revision": self.digest})
 
 
-def _call(encoders: list[_Encoder], function: Callable[[Any], Any], item: Any) -> Any:
-    for encoder in encoders:
-        encoder.unpack()
-    return function(item)
+def _encode(encoder: _Encoder, encode: Callable[[Parcel], Encoded], parcel: Parcel) -> Encoded:
+    encoder.unpack()
+    return encode(replace(parcel, gpu=parcel.gpu and bool(ray.get_gpu_ids())))

@@ -35,7 +35,9 @@ _LEAN = {
     "RAY_enable_metrics_collection": "0",
     "RAY_task_events_report_interval_ms": "0",
 }
-_UNNEEDED = ("start_api_server", "start_monitor", "start_log_monitor")
+_UNNEEDED: dict[str, Any] = dict.fromkeys(
+    ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
+)
 """The dashboard's, the autoscaler's and the log's processes, which `ray.init` has no option to leave out."""
 _NICENESS = "RAY_worker_niceness"
 """At Ray's default of 15, a search nearly stops beside any busy program."""
@@ -139,7 +141,7 @@ def _start(temp: str) -> None:
     with (
         environment(_SEALED | _LEAN | _WORKER_HEAP | own),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # Ray read the variable on import
-        patch.multiple(node.Node, **dict.fromkeys(_UNNEEDED, lambda *_, **__: None)),
+        patch.multiple(node.Node, **_UNNEEDED),
         patch.object(utils, "get_dashboard_dependency_error", ImportError),  # as in Ray's minimal install
     ):
         # Ray would also count GPUs that torch cannot use.

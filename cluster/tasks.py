@@ -34,7 +34,7 @@ def spread(
         max_calls=0,  # with GPUs, Ray would otherwise start a process for each item
         max_retries=resources.retries,
         # No trial should inherit a process that is tied to one GPU.
-        runtime_env={"env_vars": {"MSCGL_ROLE": "task"}} if request.gpus else None,
+        runtime_env={"env_vars": {"MSCGL_ROLE": "task"}} if request.gpus else {},
     )(_call)
 
     def result(reference: ray.ObjectRef) -> Result:

@@ -1,6 +1,7 @@
 """How jobs are put on workers. Machines that join and leave are in tests/cluster."""
 
 import itertools
+import shutil
 import time
 from functools import partial
 
@@ -9,12 +10,15 @@ import pytest
 import ray
 
 from mscgl.base.errors import InputError, MscglError
+from mscgl.cluster import encoding
 from mscgl.cluster.tasks import spread
 from mscgl.cluster.trials import run_on_tune
+from mscgl.graphs.encoders.features import EncoderSettings, Parcel, encode_parcel, source_for
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Queue, once
 from tests.faults.scripted import NotInstalled, Rounds, die, die_once, meet, spoil_the_gpu
 from tests.faults.traps import wait_for
+from tests.streams import write_text_encoder
 
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("local_ray")]
 ON_CPUS = {"gpus_per_trial": 0}
@@ -92,6 +96,16 @@ def test_spread_keeps_the_order_takes_few_items_ahead_and_outlives_a_death(tmp_p
     assert (tmp_path / "died").exists() and next(items) == 51
     with pytest.raises(InputError, match=r"^item 50 is bad$"):
         next(results)
+
+
+def test_workers_encode_with_the_copy_that_they_are_sent(tmp_path, monkeypatch):
+    settings = EncoderSettings(text=str(write_text_encoder(tmp_path / "bert")), gpu=False)
+    parcels = [Parcel("text", source_for("text", settings), [text]) for text in ("apple", "old saw")]
+    expected = [encode_parcel(parcel).features.tobytes() for parcel in parcels]
+    monkeypatch.setattr(encoding, "is_local", lambda: False)
+    results = encoding.encoding_mapper(ResourceSettings(workers=1, **ON_CPUS))(encode_parcel, parcels)
+    shutil.rmtree(settings.text)
+    assert [result.features.tobytes() for result in results] == expected
 
 
 def test_a_job_that_no_worker_can_load_ends_in_an_error_with_the_cause():
