@@ -36,8 +36,8 @@ class Outputs:
     """[rows, top]: their probabilities."""
     has: np.ndarray
     """[rows]: the `Needs` that each met."""
-    unfamiliar: np.ndarray
-    """[rows] bool: those unlike all that the task was learned from."""
+    strangeness: np.ndarray
+    """[rows], as `familiarity` has it. Only a row with none can be accepted."""
     probabilities: np.ndarray | None
     """[rows, classes], if they were asked for."""
 
@@ -48,6 +48,11 @@ class Outputs:
     @property
     def confidence(self) -> np.ndarray:
         return self.chances[:, 0]
+
+    @property
+    def unfamiliar(self) -> np.ndarray:
+        """[rows] bool: those unlike all that the task was learned from."""
+        return self.strangeness >= 1
 
     def of(self, rows: np.ndarray) -> "Outputs":
         """Those rows alone."""
@@ -129,7 +134,7 @@ class Predictor:
     ) -> Outputs:
         """For those rows, or all. `whole` asks for the probability of every class."""
         rows = np.arange(len(scene.graph.ids)) if rows is None else rows
-        classes, chances, every, unfamiliar = [], [], [], []
+        classes, chances, every, odd = [], [], [], []
         for part in self.parts(rows):
             outputs = np.exp(log_softmax(self.logits(scene, part)))
             strangeness = self.summary.strangeness(scene, part) if self.summary else np.zeros(len(part))
@@ -141,7 +146,7 @@ class Predictor:
                 else np.argsort(-standing, kind="stable")[:, :top]
             )
             classes.append(best.copy())
-            unfamiliar.append(strangeness >= 1)
+            odd.append(strangeness)
             chances.append(np.take_along_axis(probabilities, best, axis=1))
             every += [probabilities] * whole
         has = scene.memoised("has", scene.has)[rows]
@@ -149,7 +154,7 @@ class Predictor:
             np.vstack(classes),
             np.vstack(chances).clip(max=1),
             has,
-            np.concatenate(unfamiliar),
+            np.concatenate(odd),
             np.vstack(every) if whole else None,
         )
 
@@ -158,7 +163,7 @@ class Predictor:
         thresholds = np.array([self.blend.threshold(precision, level) for level in Needs])
         sizes = np.bincount(self.card.outputs, self.card.sizes or None)
         sure, trained = outputs.confidence >= thresholds[outputs.has], sizes[outputs.predicted]
-        return sure & (trained >= _FEWEST_EXAMPLES) & ~outputs.unfamiliar
+        return sure & (trained >= _FEWEST_EXAMPLES) & (outputs.strangeness == 0)
 
     def drift(self, scene: Scene, rows: np.ndarray) -> list[str]:
         """Notes on each column or modality that, in those rows as a whole, is not as it was learned."""

@@ -51,7 +51,7 @@ def test_unfamiliar_rows_are_marked_and_never_confident_or_accepted(learned, gra
     outputs = learned(Scene(graph))
     marked = outputs.unfamiliar
     assert marked.mean() > 0.95 and outputs.confidence[marked].max() < 0.54
-    assert not learned.accepted(outputs, 0.3)[marked].any()
+    assert not learned.accepted(outputs, 0.3)[outputs.strangeness > 0].any()
     assert (outputs.predicted == learned.logits(Scene(graph), ROWS).argmax(axis=1)).all()
     found = learned.drift(Scene(graph), ROWS)
     assert len(found) == len(notes) and all(part in note for part, note in zip(notes, found, strict=True))
