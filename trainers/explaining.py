@@ -25,7 +25,8 @@ _SHOWN, _LEAST = 3, 0.05
 _MOST_TRIED = 100
 """The words of a text, and the neighbours of a row, that are weighed."""
 _ROWS = 16
-_WORD = re.compile(r"[\u2e80-\U0010ffff]|[^\s,;:!?()\"\u2e80-\U0010ffff]+")
+_WORD = re.compile(r"[\u2e80-\U0010ffff]|\w[^\s,;:!?()/\"\u2e80-\U0010ffff-]*")
+"""An ideograph, or from a letter to the next space or separator: some scripts' vowels are no letters."""
 Cause = tuple[int, str]
 """A row's place among those being explained, and what to call the thing that is weighed."""
 

@@ -56,13 +56,13 @@ def read(folder: Path) -> dict[str, Any] | None:
 
 def _growth(results: Results) -> Chart:
     sizes: list[tuple[str, Iterable[int], int]] = [
-        ("the store", results.stored_parameters, 0),
-        ("its networks", results.network_parameters, 1),
         ("if no task shared a network", accumulate(results.dense_parameters), 7),
+        ("the networks alone", results.network_parameters, 1),
+        ("the store", results.stored_parameters, 0),
     ]
     series = [Series(label, list(enumerate(values, 1)), colour, "both") for label, values, colour in sizes]
     return Chart.of(
-        "tasks learned", "parameters", series[: 3 if any(results.network_parameters) else 1], True
+        "tasks learned", "parameters", series if any(results.network_parameters) else series[-1:], True
     )
 
 

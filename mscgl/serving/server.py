@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError, MscglError
-from mscgl.base.problems import count
+from mscgl.base.problems import count, listed
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.encoders.features import encode_items
 from mscgl.graphs.raw import KINDS, Items
@@ -60,6 +60,8 @@ def _load(answerer: Answerer) -> int:
     snapshot = answerer.snapshot()
     if not snapshot.cards:
         raise InputError(f"{snapshot.store.folder.parent} has no task yet")
+    if snapshot.known_folders and snapshot.known_folders.keys().isdisjoint(snapshot.cards):
+        raise InputError(f"--known has none of the run's tasks, which are {listed(snapshot.cards)}")
     for name, card in snapshot.cards.items():
         snapshot.predictor(name)
         snapshot.known(name)

@@ -19,6 +19,7 @@ from mscgl.runs.answering import Answerer
 from mscgl.serving import messages
 from mscgl.serving.app import application
 from tests.pictured_shop import products
+from tests.streams import write_task
 
 
 def client_of(run, token=None, **options):
@@ -137,11 +138,13 @@ def test_a_damaged_store_is_the_servers_fault(pictured_shop, tmp_path):
     assert client.post("/predict", json={"rows": [{"title": "pan"}]}).status_code == 503
 
 
-def test_it_does_not_start_in_the_open_without_a_token_or_without_the_extra(pictured_shop, monkeypatch):
+def test_it_says_why_it_does_not_start(pictured_shop, monkeypatch, tmp_path):
     monkeypatch.delenv("MSCGL_TOKEN", raising=False)
     monkeypatch.setattr("socket.create_server", None)
     with pytest.raises(mscgl.InputError, match="needs a token"):
         mscgl.serve(pictured_shop.run, host="0.0.0.0")
+    with pytest.raises(mscgl.InputError, match="none of the run's tasks"):
+        mscgl.serve(pictured_shop.run, known=write_task(tmp_path / "toys"))
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     with pytest.raises(mscgl.MscglError, match=r"pip install 'mscgl\[serve\]'"):
         mscgl.serve(pictured_shop.run)
