@@ -50,6 +50,8 @@ def application(answerer: Answerer, token: str | None) -> FastAPI:
         if asked.rows:
             wishes: dict[str, Any] = asked.model_dump(exclude={"rows"})
             said = Reply.of(answerer.answer(asked.table(), **wishes))
+        if len(said.predictions) != len(asked.rows):  # a client pairs them by position
+            raise InputError("\n".join(["give each product one whole row", *(said.notes or ())]))
         return said.model_dump_json(exclude_none=True)
 
     @app.post(

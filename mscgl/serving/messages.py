@@ -54,8 +54,6 @@ class Question(BaseModel):
         if len(names) > MOST_COLUMNS:
             raise TooLarge(f"the rows have {len(names):,} columns, past the limit of {MOST_COLUMNS}")
         for number, row in enumerate(self.rows):
-            if not any(cell not in (None, "") for cell in row.values()):
-                raise InputError(f"rows.{number}: is empty")
             for name, cell in row.items():
                 if isinstance(cell, dict):
                     raise InputError(f"rows.{number}: {quoted(name)} is an object; give a text or a number")

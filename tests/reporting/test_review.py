@@ -11,7 +11,7 @@ from mscgl.trainers import reviewing
 from mscgl.trainers.members import member
 from mscgl.trainers.members.table import MEMBERS
 from tests.commands.cli import command
-from tests.manual import ROOT
+from tests.manual import ROOT, commands
 from tests.pictured_shop import MARKUP
 from tests.streams import make_task, write_task
 
@@ -104,3 +104,13 @@ def test_bad_requests_are_refused(pictured_shop, tmp_path):
         mscgl.review(run, stream, task="toys")
     with pytest.raises(mscgl.InputError, match="the stream has 'toys'"):
         mscgl.review(run, write_task(tmp_path / "toys"))
+
+
+def test_the_guides_commands_run(pictured_shop, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in (pictured_shop.run, pictured_shop.stream):
+        shutil.copytree(folder, folder.name)
+    pictured_shop.table.drop(columns=["kind", "photo"])[:8].to_csv("new.csv", index=False)
+    for arguments in [*commands("docs/reviewing.md"), *commands("docs/report.md")]:
+        assert command(*arguments) == 0, arguments
+    assert {"why_words", "why_columns", "why_neighbours", "similar"} <= set(pd.read_csv("answers.csv"))
