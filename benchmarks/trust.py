@@ -43,14 +43,18 @@ def accept(run: mscgl.Run, stream: Path) -> None:
         scores = yardstick(task.training).scores(task.training.graph, task.test_nodes)
         right = np.array(task.training.classes)[scores.argmax(axis=1)] == task.test_labels
         theirs.append(np.stack([np.diff(np.sort(scores)[:, -2:])[:, 0], right]))
-    accepted, (gaps, right) = np.concatenate(ours), np.hstack(theirs)
+    accepted, pooled = np.concatenate(ours), np.hstack(theirs)
+    rows, precision = pooled.shape[1], accepted.mean()
+    print(f"Of {rows:,} test rows, {len(accepted) / rows:.1%} accepted, {precision:.1%} right")
+    print(f"TF-IDF at {_PRECISION:.1%} in each: {sum(reach(*one, _PRECISION) for one in theirs) / rows:.1%}")
+    for wanted in (_PRECISION, precision):
+        print(f"TF-IDF at {wanted:.1%} over all tasks: {reach(*pooled, wanted) / rows:.1%}")
+
+
+def reach(gaps: np.ndarray, right: np.ndarray, precision: float) -> int:
+    """The most rows, in order of their gaps, that are right that often."""
     precisions = right[np.argsort(-gaps)].cumsum() / np.arange(1, len(right) + 1)
-    print(
-        f"Of {len(right):,} test rows, {len(accepted) / len(right):.1%} accepted, {accepted.mean():.1%} right"
-    )
-    for wanted in (_PRECISION, accepted.mean()):
-        reach = 1 + np.flatnonzero(precisions >= wanted).max(initial=-1)
-        print(f"TF-IDF at {wanted:.1%}: {reach / len(right):.1%}")
+    return 1 + np.flatnonzero(precisions >= precision).max(initial=-1)
 
 
 def spoil(folder: Path, random: np.random.Generator) -> set[str]:

@@ -54,7 +54,7 @@ def review(
             raw.name: with_recorded_splits(raw, store, resolved.seed)
             for raw in _read(stream, task, manifest, resolved, terminal)
         }
-        parts = []
+        parts: list[pd.DataFrame] = []
         for raw in tasks.values():
             terminal.progress("Reviewing tasks", len(parts), len(tasks))
             parts.append(_judged(raw, manifest.task(raw.name), resolved, terminal))

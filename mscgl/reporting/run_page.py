@@ -28,7 +28,7 @@ def read(folder: Path) -> dict[str, Any] | None:
         return None
     ledger, journal = Ledger(folder), Journal(folder)
     results = ledger.results(manifest)
-    tasks = [
+    tasks: list[dict[str, Any]] = [
         {
             "card": record.card,
             "measured": measured,

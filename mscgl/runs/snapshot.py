@@ -97,7 +97,8 @@ class Snapshot:
             graph = self.encode(task, known.rows(rows.nodes), Encoding())
             return Examples(self.predictor(task), graph, [split.classes[label] for label in rows.labels])
 
-        return self._once("examples", task, lambda: index(known)) if (known := self.known(task)) else None
+        known = self.known(task)
+        return self._once("examples", task, functools.partial(index, known)) if known else None
 
     @functools.cached_property
     def router(self) -> "Router":
