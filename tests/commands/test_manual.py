@@ -1,18 +1,17 @@
 """The README and the guide to learning, run as they are written, but with tiny encoders and a tiny budget."""
 
-import gzip
 import json
 import re
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import uvicorn
+from fastapi.testclient import TestClient
 
 from mscgl.base.configuration import describe
-from mscgl.graphs.encoders.settings import EncoderSettings
 from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
-from tests.graphs.test_import_amazon import product
 from tests.learning import TINY
 from tests.manual import ROOT, blocks, commands, write_example
 from tests.streams import write_encoders, write_stream, write_task
@@ -36,17 +35,19 @@ def follow(page, extra=lambda arguments: []):
 
 @pytest.mark.ray
 @pytest.mark.usefixtures("small")
-def test_the_readme(tmp_path):
-    encoders = EncoderSettings(**write_encoders(tmp_path))
-    PRESETS["default"]["encoders"] = encoders.model_dump()
-    tiny = [f"--set=encoders.text={encoders.text}", f"--set=encoders.image={encoders.image}"]
+def test_the_readme(tmp_path, monkeypatch):
+    PRESETS["default"]["encoders"], served = write_encoders(tmp_path), []
+    monkeypatch.setattr(uvicorn.Server, "run", lambda server, *_, **__: served.append(server.config.app))
     for name in ("export.csv", "new.csv"):
         write_example("README.md", tmp_path / name)
-    products = "\n".join(json.dumps(product(at)) for at in range(16))
-    Path("meta_Magazine_Subscriptions.json.gz").write_bytes(gzip.compress(products.encode()))
-    follow("README.md", lambda arguments: tiny * (arguments[1] == "table"))
-    assert [len(pd.read_csv(name)) for name in ("shoes.csv", "new-shoes.csv", "magazines.csv")] == [8, 8, 16]
+    pd.read_csv("new.csv")[:2].assign(sku=["N1", "N2"], kind="Gifts").to_csv("corrections.csv", index=False)
+    follow("README.md")
+    assert len(pd.read_csv("answers.csv")["accepted"]) == 16
     assert "Kitchen" in Path("run/report.html").read_text()
+    assert Path("doubts.html").exists()
+    client = TestClient(served[0], "http://localhost")
+    reply = client.post("/predict", json={"rows": [{"department": "Shoes", "title": "Boot"}], "top": 3})
+    assert "Gifts" in reply.json()["predictions"][0].values()
 
 
 @pytest.mark.ray
@@ -54,9 +55,9 @@ def test_the_readme(tmp_path):
 def test_the_guide_to_learning():
     write_stream(Path("stream"), 2, nodes=40)
     write_task("new-nodes", nodes=10, labelled=False)
-    follow("docs/learning.md")
+    follow("docs/learning.md", lambda arguments: ["--address=none"] * (arguments[0] == "learn"))
     assert json.loads(Path("run/results.json").read_text())["tasks"] == ["1-task"]
-    assert len(pd.read_csv("new.csv")) == 10
+    assert [len(pd.read_csv(name)) for name in ("predictions.csv", "new.csv")] == [80, 10]
 
 
 def test_the_settings_that_the_guide_suggests_exist():
