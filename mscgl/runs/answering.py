@@ -179,7 +179,7 @@ class _Call:
     ) -> Iterator[tuple[np.ndarray, "Predictor", "Outputs", "Outputs"]]:
         """For each task, the rows that it wins, with their outputs among its own classes and among all."""
         shares = self.snapshot.router.shares(scenes, rows)
-        shares *= shares >= np.minimum(_LEAST_SHARE, shares.max(axis=1, keepdims=True))
+        shares = (shares - np.minimum(_LEAST_SHARE, shares.max(axis=1, keepdims=True) / 2)).clip(0)
         shares /= shares.sum(axis=1, keepdims=True)
         total, asked = np.zeros((len(rows), classes), np.float32), {}
         for place, (name, scene) in enumerate(scenes.items()):

@@ -30,7 +30,7 @@ def serve(
 
         from mscgl.serving.app import application, is_loopback
     except ModuleNotFoundError as error:
-        raise MscglError(f"serving needs {error.name}: pip install 'mscgl[serve]'") from None
+        raise MscglError(f"serving needs {error.name}: pip install fastapi uvicorn") from None
 
     token = (token or os.environ.get("MSCGL_TOKEN", "")).strip()
     if not token and not is_loopback(host):
