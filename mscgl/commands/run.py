@@ -105,7 +105,8 @@ class Run:
 
     def update(self, rows: Input, task: str | None = None, **options: Any) -> list[Updated]:
         """`mscgl.update` on this run."""
-        return update(self.folder, rows, task, **{"known": self._known, "settings": self._settings} | options)
+        options = {"known": self._known, "settings": self._settings} | options
+        return update(self.folder, rows, task, **options)
 
     def relabel(self, task: str, old: str, new: str) -> bool:
         """`mscgl.relabel` on this run."""

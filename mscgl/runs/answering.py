@@ -193,8 +193,8 @@ class _Call:
             np.full((len(rows), len(asked)), -1.0),
         )
         inside = {}
-        for place, (name, (some, outputs, own, share)) in enumerate(asked.items()):
-            inside[name] = pd.Index(own).get_indexer(best[some, 0])
+        for place, (name, (some, outputs, its_columns, share)) in enumerate(asked.items()):
+            inside[name] = pd.Index(its_columns).get_indexer(best[some, 0])
             assert outputs.probabilities is not None
             given = share * outputs.probabilities[np.arange(len(some)), inside[name]]
             support[some, place] = np.where(inside[name] >= 0, given, -1)
