@@ -3,12 +3,11 @@
     python benchmarks/catalogues.py DATA/catalogues --out FOLDER [--only ROW...] [--address none]
 
 Each row is one `import table` and one `learn`. A row whose figures are in FOLDER already is not run again.
-CPU seconds are this process's and its children's, and include encoding what the feature cache lacks.
+CPU seconds are those of all processes, Ray's too, and include encoding what the feature cache lacks.
 """
 
 import argparse
 import json
-import os
 import time
 from pathlib import Path
 from statistics import fmean
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from measuring import run_mscgl
 
 import mscgl
 from mscgl.graphs.encoders.features import encode_task
@@ -70,10 +70,6 @@ def tfidf(stream: Path) -> tuple[float, float]:
     return fmean(accuracies), time.process_time() - started
 
 
-def cpu_seconds() -> float:
-    return sum(os.times()[:4])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -88,9 +84,15 @@ def main() -> None:
     for row in options.only:
         folder = options.out / f"{row}-{options.seed}"
         if not (record := folder / "figures.json").exists():
-            started, stream = cpu_seconds(), imported(options.data, row, folder / "stream")
-            run = mscgl.learn(stream, folder / "run", seed=options.seed, address=options.address, quiet=True)
-            seconds, (rival, rival_seconds) = cpu_seconds() - started, tfidf(stream)
+            started, stream = time.process_time(), imported(options.data, row, folder / "stream")
+            seconds, where = (
+                time.process_time() - started,
+                [f"--address={options.address}"] * bool(options.address),
+            )
+            seconds += run_mscgl(
+                "learn", stream, "--out", folder / "run", "--seed", options.seed, *where
+            ).cpu_seconds
+            run, (rival, rival_seconds) = mscgl.load(folder / "run"), tfidf(stream)
             size = sum(path.stat().st_size for path in run.store.folder.iterdir()) / len(run.tasks) / 1e6
             record.write_text(json.dumps([run.results.ap, rival, seconds, rival_seconds, size]))
         print(

@@ -134,7 +134,7 @@ class Manifest(Settings):
 
     @property
     def stored_parameters(self) -> int:
-        return sum(file.numbers for file in self.weights)
+        return sum({file.name: file.numbers for file in self.weights}.values())
 
     @property
     def network_parameters(self) -> int:
