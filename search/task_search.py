@@ -33,7 +33,7 @@ Share = Callable[[TrainingTask], Callable[[], TrainingTask]]
 """Makes a task reachable from the workers."""
 
 _WINNERS_TRIED = 2
-_RETRAINING_SHARE = 0.85
+_RETRAINING_SHARE = 0.75
 """Of the time that is left when the trials end. The rest is for storing and measuring."""
 
 

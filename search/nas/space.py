@@ -58,7 +58,7 @@ class ArchitectureSpace:
             return CellChoice(**choices).canonical(self._settings.model.literal)
 
         depth, width = values["depth"], values["width"]
-        own: int = min(depth, _OWN_CELLS[values["fusion"]]) if width else depth
+        own = int(min(depth, _OWN_CELLS[values["fusion"]])) if width else depth
         if own and len(self._modalities) == 1:
             own = depth
         towers = {

@@ -47,9 +47,7 @@ def coefficient_space(method: str, settings: Settings, fixed: Collection[str]) -
     given = values_of(settings, [*spans, "store.retention", "model.width"])
     rows = ("store.rows", "store.first_rows")
     unread = rows if given["store.retention"] == "overwrite" else ()
-    ceilings: dict[str, float] = dict.fromkeys(rows, given["model.width"]) | {
-        "training.dropout": _MOST_DROPOUT
-    }
+    ceilings = dict.fromkeys(rows, float(given["model.width"])) | {"training.dropout": _MOST_DROPOUT}
 
     def around(key: str, value: float) -> FloatDistribution | IntDistribution:
         low, high = value / spans[key], max(value, min(value * spans[key], ceilings.get(key, math.inf)))
