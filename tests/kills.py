@@ -7,6 +7,7 @@ import shutil
 import signal
 import sys
 import time
+import traceback
 
 import mscgl
 from tests.shops import learn_shop, products
@@ -57,7 +58,7 @@ class Trial:
         if not (child := os.fork()):
             self._doomed(write, seconds)
         status = os.waitpid(child, 0)[1]
-        assert status in (0, signal.SIGKILL), f"{self.name} failed"
+        assert status in (0, signal.SIGKILL), f"{self.name} ended with {status}"
         found = state(folder)
         if self.name == "learn":  # each task is a commit of its own
             assert self.before[0].items() <= found[0].items() <= self.after[0].items()
@@ -86,6 +87,7 @@ class Trial:
             COMMANDS[self.name](self.folder)
             os._exit(0)
         finally:
+            traceback.print_exc()
             os._exit(1)
 
     def _fresh(self):
