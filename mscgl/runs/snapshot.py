@@ -40,7 +40,8 @@ class Encoding:
 
     mapper: Mapper = map
     progress: Progress = silent
-    done: dict[Hashable, Graph] = field(default_factory=dict)
+    done: dict[Hashable, tuple[RawGraph, Graph]] = field(default_factory=dict)
+    """By the raw graph's `id`. That graph is held too, or another could be given the same."""
 
 
 class Snapshot:
@@ -116,8 +117,8 @@ class Snapshot:
         card, key = self.cards[task], (id(raw), *self.cards[task].sources.items())
         if key not in encoding.done:
             cache = not self.serving and len(raw.ids) > 1  # it would slow one row down by a tenth
-            encoding.done[key] = self.encode(task, raw, encoding, cache)
-        graph, predictor = encoding.done[key], self.predictor(task)
+            encoding.done[key] = raw, self.encode(task, raw, encoding, cache)
+        graph, predictor = encoding.done[key][1], self.predictor(task)
         if not card.linked:
             return predictor.scene(graph, memory=self._memory)
         labels = self._usable_labels(task, raw)

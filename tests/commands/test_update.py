@@ -148,3 +148,12 @@ def test_a_row_that_was_only_validated_on_is_not_subtracted(tmp_path):
     assert run.store.member("Kitchen", "summary").arrays["sizes"].tolist() == [15, 0, 15 + 23]
     run.update(OLD[OLD["kind"] == "Mugs"])
     assert run.store.member("Kitchen", "summary").arrays["sizes"].tolist() == [15, 23, 15]
+
+
+def test_one_file_for_two_tasks_does_what_a_file_for_each_does(run):
+    run.update(NEW)
+    together = answers(run, NEW)
+    run.undo()
+    for rows in (KITCHEN, GARDEN):
+        run.update(rows)
+    pd.testing.assert_frame_equal(answers(run, NEW), together, atol=1e-4)
