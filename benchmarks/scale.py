@@ -1,8 +1,8 @@
 """Time and memory of `learn --preset quick` and `predict` as a generated graph grows.
 
-    python benchmarks/scale.py FOLDER [--nodes 20000 200000]
+    python benchmarks/scale.py FOLDER [--nodes 20000 200000] [--width 768] [--degree 20]
 
-The graphs, of degree 20 with two modalities of 768, are written to FOLDER and kept. The last line is the
+The graphs, with two modalities of that width, are written to FOLDER and kept. The last line is the
 larger of the two ratios, CPU time and peak memory, of the last graph to the first.
 """
 
@@ -18,12 +18,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--nodes", type=int, nargs="+", default=[20_000, 200_000])
+    parser.add_argument("--width", type=int, default=768)
+    parser.add_argument("--degree", type=int, default=20)
     parser.add_argument("--memory-gib", type=float, default=16, help="what the product is told that it has")
     parser.add_argument("--workers", type=int, default=1)
     options = parser.parse_args()
     totals = []
     for nodes in options.nodes:
-        task = generate_task(options.folder / f"graph-{nodes}", nodes)
+        task = generate_task(
+            options.folder / f"graph-{nodes}-{options.width}", nodes, options.width, options.degree
+        )
         with tempfile.TemporaryDirectory() as scratch:
             run, memory = Path(scratch) / "run", f"--set=scale.memory_gib={options.memory_gib}"
             costs = {
