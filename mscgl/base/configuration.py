@@ -80,7 +80,7 @@ def describe(settings: BaseModel, prefix: str = "") -> Iterator[tuple[str, str, 
     for name, field in type(settings).model_fields.items():
         if isinstance(group := getattr(settings, name), BaseModel):
             yield from describe(group, f"{prefix}{name}.")
-        else:
+        elif name in values:  # an excluded field is derived, and not the user's to set
             value = yaml.safe_dump([values[name]], default_flow_style=True, width=1000).strip()[1:-1]
             yield f"{prefix}{name}", value, " ".join((field.description or "").split())
 

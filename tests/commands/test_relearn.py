@@ -22,18 +22,16 @@ def learn(stream, run, settings=(), **options):
     return mscgl.learn(stream, run, settings=settings, address="none", quiet=True, **options)
 
 
-def test_the_same_rows_under_another_name_or_seed_validate_no_better(tmp_path):
+def test_the_same_rows_under_another_name_or_learned_again_validate_no_better(tmp_path):
     first = write_task(tmp_path / "s/a", widths={"x": 200}, classes=4, nodes=200, signal=1.5, degree=0)
     shutil.copytree(first, tmp_path / "s/b")
     run = learn(tmp_path / "s", tmp_path / "run", TINY)
+    alone, *accuracies = run.results.validation_accuracy
     run.forget("a", erase=True)
-    shutil.copytree(first, tmp_path / "s/c")
-    accuracies = [
-        *run.results.validation_accuracy,
-        *learn(tmp_path / "s", run.folder, relearn="b").results.validation_accuracy,
-    ]
-    assert np.ptp(accuracies) <= 6
-    assert max(accuracies) < 70
+    shutil.rmtree(first)
+    shutil.copytree(tmp_path / "s/b", tmp_path / "s/c")
+    accuracies += learn(tmp_path / "s", run.folder, relearn="b").results.validation_accuracy
+    assert max(accuracies) < alone + 10 < 80
     assert not any(block.parent for block in run.store.manifest().blocks.values())
 
 

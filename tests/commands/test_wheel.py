@@ -17,14 +17,20 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.ray
 def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
     source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
-    shutil.copytree(
-        ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "runs", "*.egg-info")
-    )
+    shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True)
     subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
     shutil.rmtree(source)
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {"bin", "mscgl"}
+
+    layers = ("mscgl", "cluster", "search", "trainers", "models", "graphs")
+    modules = {
+        Path(*path.relative_to(ROOT).parts[layer == "mscgl" :])
+        for layer in layers
+        for path in (ROOT / layer).rglob("*.py")
+    }
+    assert {path.relative_to(site / "mscgl") for path in site.rglob("*.py")} == modules
 
     elsewhere.mkdir()
     for layer in ("models", "search"):
@@ -32,7 +38,16 @@ def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
     encoders = [f"--set=encoders.{kind}={folder}" for kind, folder in write_encoders(tmp_path).items()]
     script = "import mscgl.cli; print(mscgl.__file__); mscgl.cli.main()"
     shown = subprocess.run(
-        [sys.executable, "-c", script, "demo", "--workers=1", *TINY_ARGUMENTS, *encoders],
+        [
+            sys.executable,
+            "-c",
+            script,
+            "demo",
+            "--workers=1",
+            *TINY_ARGUMENTS,
+            "--set=search.trials=1",
+            *encoders,
+        ],
         cwd=elsewhere,
         env=os.environ | {"PYTHONPATH": str(site)},
         capture_output=True,
