@@ -19,6 +19,8 @@ _PROCESS = 0.7 * GIB
 _DEPTH_SHARE, _DEPTH_MOST = 1 / 8, 1.5 * GIB
 """What a deep or wide network may add to a worker's memory: this share of the machine's, up to so much."""
 _DEEPEST_NODE = 80_000
+_SAMPLED_UNITS = 64
+"""What a network on a sampled graph usually computes."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,9 @@ def footprint(
     graph = _PROCESS + 32 * entries
     whole = graph + nodes * (per_node + 4 * HOPS * width) + entries * per_entry
     reached = min(nodes, max(settings.search_nodes, settings.batch * (1 + settings.fanout) ** 2))
-    linear = 8 * HOPS * width * min(nodes, 1.2 * settings.labels)
-    sampled = graph + 2 * nodes * width + 12 * nodes * units + max(reached * per_node, linear)
+    # The members and the network run one after another. Hops are kept in half precision, for labelled nodes.
+    answering, hops = 12 * nodes * min(units, _SAMPLED_UNITS), 2 * nodes * width * HOPS * 0.75
+    sampled = graph + 2 * nodes * width + max(answering, reached * per_node, hops)
     small = nodes <= settings.whole_nodes and whole <= memory
     sample = settings.sampling == "always" or (settings.sampling == "auto" and not small)
     need = sampled if sample else whole
