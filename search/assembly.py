@@ -133,6 +133,9 @@ class Assembly:
         task, graph, classes = self.task, self.task.graph, len(self.task.classes)
         final = self.joined(*networks)
         blend = final.blend() if networks else self.evidence.blend()
+        growing = {name for name, member in self._cheap.items() if member.grows()}
+        if networks or growing != self._cheap.keys():
+            blend = replace(blend, spare=self._among(growing).weights, settled=classes)
         members = {name: self.fits[name].weights for name in self._cheap}
         numbers = sum(array.size for weights in members.values() for array in weights.arrays.values())
         dense = sum(network.dense_parameters for network in networks)
@@ -163,13 +166,15 @@ class Assembly:
     def _held_out(self, names: Iterable[str]) -> dict[str, tuple[Needs, np.ndarray]]:
         return {name: (self._cheap[name].needs, self.fits[name].held_out) for name in names}
 
+    def _among(self, names: Iterable[str]) -> Evidence:
+        whole = self.evidence
+        return Evidence.of(whole.rows, whole.has, len(self.task.classes), self._held_out(names))
+
     def _contributions(self, networks: list[Searched], final: Evidence) -> dict[str, Contribution]:
         whole, found = self.evidence, {}
 
         def accuracy(names: set[str]) -> float:
-            return Evidence.of(
-                whole.rows, whole.has, len(self.task.classes), self._held_out(names)
-            ).accuracy()
+            return self._among(names).accuracy()
 
         for name in self._cheap:
             found[name] = Contribution(

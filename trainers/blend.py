@@ -4,7 +4,7 @@ The weights are fitted by likelihood on rows that the members had not seen, whic
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -96,29 +96,61 @@ class Blend:
     """[needs, opinions, opinions], in order of the members' names: how firmly the weights are settled."""
     record: np.ndarray
     """[3, rows] for held-out rows, by confidence: the needs met, the confidence, and 1 if it was right."""
+    spare: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """As `weights`, for the members that take in rows, by themselves. Empty if all do."""
+    settled: int = 0
+    """The outputs that the other members have."""
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Blend":
         """The inverse of `arrays`."""
-        weights = {key[8:]: value for key, value in sorted(arrays.items()) if key.startswith("weights.")}
-        return cls(weights, arrays["offsets"], arrays["curvature"], arrays["record"])
+        weights, spare = (
+            {key.removeprefix(start): value for key, value in sorted(arrays.items()) if key.startswith(start)}
+            for start in ("weights.", "spare.")
+        )
+        settled = int(arrays["settled"][0])
+        return cls(weights, arrays["offsets"], arrays["curvature"], arrays["record"], spare, settled)
 
     def arrays(self) -> Arrays:
-        others = {"offsets": self.offsets, "curvature": self.curvature, "record": self.record}
-        return others | {f"weights.{name}": value for name, value in self.weights.items()}
+        arrays = {"offsets": self.offsets, "curvature": self.curvature, "record": self.record}
+        arrays |= {f"weights.{name}": value for name, value in self.weights.items()}
+        return (
+            arrays
+            | {f"spare.{name}": value for name, value in self.spare.items()}
+            | {"settled": np.array([self.settled])}
+        )
+
+    @property
+    def outgrown(self) -> bool:
+        """Whether there are classes that some member has not met."""
+        return bool(self.spare) and self.settled < len(self.offsets)
+
+    def counts(self, name: str, has: np.ndarray) -> bool:
+        """Whether a member has any weight for rows that meet those needs."""
+        return bool(
+            self.weights[name][has].any()
+            or (self.outgrown and name in self.spare and self.spare[name][has].any())
+        )
 
     def logits(self, answers: Mapping[str, np.ndarray], has: np.ndarray) -> np.ndarray:
         """[rows, outputs], from each member's `opinions`.
 
-        A member that has not met the latest classes only divides what the others leave to the older ones.
+        The members that have met the latest classes give those their probability. The whole blend only
+        divides what is left among the older ones.
         """
-        total = np.zeros((len(has), len(self.offsets)), np.float32)
-        for name, answer in sorted(answers.items(), key=lambda item: -item[1].shape[2]):
-            own, known = np.einsum("rm,mrc->rc", self.weights[name][has], answer), answer.shape[2]
-            if known < total.shape[1]:
-                own -= np.logaddexp.reduce(log_softmax(total[:, :known]) + own, axis=1, keepdims=True)
-            total[:, :known] += own
-        return total
+
+        def total(weights: Mapping[str, np.ndarray], outputs: int) -> np.ndarray:
+            found = np.zeros((len(has), outputs), np.float32)
+            for name in sorted(weights.keys() & answers.keys()):
+                found += np.einsum("rm,mrc->rc", weights[name][has], answers[name][..., :outputs])
+            return found
+
+        if not self.outgrown:
+            return total(self.weights, len(self.offsets))
+        logits, old = total(self.spare, len(self.offsets)), slice(self.settled)
+        left = np.logaddexp.reduce(logits[:, old], axis=1, keepdims=True)
+        logits[:, old] = left + log_softmax(total(self.weights, self.settled))
+        return logits
 
     def threshold(self, precision: float, has: int) -> float:
         """The lowest confidence from which held-out rows were right that often. Infinite if there is none."""
@@ -144,7 +176,8 @@ class Blend:
         record = np.concatenate(
             [_record(self.logits(answers, has), self.offsets, labels, has), self.record], 1
         )
-        return Blend(_by_member(flat, self.weights), self.offsets, curvature, record[:, : 3 * _KEPT_ROWS])
+        weights = _by_member(flat, self.weights)
+        return replace(self, weights=weights, curvature=curvature, record=record[:, : 3 * _KEPT_ROWS])
 
     def with_outputs(self, outputs: int) -> "Blend":
         """With room for new classes, which are as rare as the rarest."""

@@ -114,7 +114,7 @@ class Predictor:
         return {
             name: opinions(member.answer(scene, rows))
             for name, member in self.members.items()
-            if every or self.blend.weights[name][has].any()
+            if every or self.blend.counts(name, has)
         }
 
     def logits(self, scene: Scene, rows: np.ndarray) -> np.ndarray:

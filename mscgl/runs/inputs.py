@@ -76,10 +76,10 @@ class Reader:
         """With `loose`, links may lead to rows that are not in the input."""
         if task is not None and any_task:
             raise InputError("give --task or --any-task, not both")
-        if not self._cards or (task is not None and task not in self._cards):
-            raise InputError(
-                f"the run has no task {quoted(task or '')}; it has {listed(self._cards) or 'none yet'}"
-            )
+        if not self._cards:
+            raise InputError("the run has no task yet")
+        if task is not None and task not in self._cards:
+            raise InputError(f"the run has no task {quoted(task)}; it has {listed(self._cards)}")
         source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
         if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
             return self._table(

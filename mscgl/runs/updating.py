@@ -144,7 +144,11 @@ def _fresh(
         & (before.content(given) == rows.content(given))
         & (np.take(card.outputs, before.labels) == labels)
     )
-    taken, same_content = ~tested & ~repeated, had & (before.content() == rows.content())
+    if (blank := rows.content() == 0).any():
+        notes.append(
+            f"rows with no text, picture or other input, so nothing to learn from: {int(blank.sum()):,}"
+        )
+    taken, same_content = ~tested & ~repeated & ~blank, had & (before.content() == rows.content())
     labels = labels[taken]
     new = np.unique(labels[labels >= old])
     labels = np.where(labels < old, labels, old + np.searchsorted(new, labels))

@@ -6,7 +6,9 @@ import pytest
 
 import mscgl
 from tests.commands.cli import command
+from tests.learning import TINY
 from tests.shops import learn_shop, products, store_bytes
+from tests.streams import write_task
 
 OLD, NEW = products(without=["Kettles"]), products(10, seed=1)
 KITCHEN, GARDEN = (NEW[NEW["department"] == name] for name in ("Kitchen", "Garden"))
@@ -76,6 +78,12 @@ def test_test_rows_are_never_taken_in(run):
     (done,) = run.update(OLD[OLD["kind"] == "Mugs"].assign(kind="Pans"))
     assert (done.corrected, done.unchanged) == (23, 7)
     assert "kept for measuring" in done.notes[0]
+
+
+def test_a_row_with_no_input_teaches_nothing(run):
+    (done,) = run.update(KITCHEN[:3].assign(title="", brand="", price=""))
+    assert (done.added, done.unchanged) == (0, 3)
+    assert "nothing to learn from: 3" in done.notes[0]
 
 
 def test_rows_with_no_task_go_by_their_label(run):
@@ -157,3 +165,19 @@ def test_one_file_for_two_tasks_does_what_a_file_for_each_does(run):
     for rows in (KITCHEN, GARDEN):
         run.update(rows)
     pd.testing.assert_frame_equal(answers(run, NEW), together, atol=1e-4)
+
+
+def test_links_and_a_network_that_have_not_met_a_class_do_not_bury_it(tmp_path):
+    old, new, unseen = (
+        write_task(tmp_path / name, classes=4, nodes=400, degree=8, signal=2.5, split=False, seed=seed)
+        for seed, name in enumerate(["task", "new", "unseen"])
+    )
+    for folder, kept in [(old, ["c0", "c1", "c2"]), (new, ["c3"]), (unseen, [])]:
+        nodes = pd.read_csv(folder / "nodes.csv")
+        nodes.assign(label=nodes["label"].where(nodes["label"].isin(kept))).to_csv(
+            folder / "nodes.csv", index=False
+        )
+    run = mscgl.learn(old, tmp_path / "run", settings=TINY, address="none", quiet=True)
+    run.update(new, "task")
+    right = run.predict(unseen, "task")["prediction"] == ["c0", "c1", "c2", "c3"] * 100
+    assert min(right[3::4].mean(), right.mean()) > 0.9

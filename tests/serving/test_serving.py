@@ -147,7 +147,7 @@ def test_it_says_why_it_does_not_start(pictured_shop, monkeypatch, tmp_path):
     with pytest.raises(mscgl.InputError, match="none of the run's tasks"):
         mscgl.serve(pictured_shop.run, known=write_task(tmp_path / "toys"))
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(mscgl.MscglError, match=r"pip install 'mscgl\[serve\]'"):
+    with pytest.raises(mscgl.MscglError, match="pip install fastapi uvicorn"):
         mscgl.serve(pictured_shop.run)
 
 

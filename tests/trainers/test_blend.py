@@ -65,10 +65,11 @@ def test_a_row_with_no_link_gets_the_blend_of_a_task_with_none():
 
 def test_a_member_that_has_not_met_a_class_leaves_its_probability_alone():
     fresh, stale = opinions(calibrated(50, 4)[0]), opinions(9 * calibrated(50, 3, seed=1)[0])
-    blend = Blend(dict.fromkeys(["fresh", "stale"], np.ones((3, 1))), np.zeros(4), np.empty(0), np.empty(0))
+    weights = {"fresh": np.full((3, 1), 0.01), "stale": np.ones((3, 1))}
+    blend = Blend(weights, np.zeros(4), np.empty(0), np.empty(0), {"fresh": np.ones((3, 1))}, 3)
     together = log_softmax(blend.logits({"stale": stale, "fresh": fresh}, np.zeros(50, int)))
     np.testing.assert_allclose(together[:, 3], log_softmax(fresh[0])[:, 3], atol=1e-4)
-    assert (together[:, :3].argmax(axis=1) == (fresh[0, :, :3] + stale[0]).argmax(axis=1)).all()
+    assert (together[:, :3].argmax(axis=1) == (0.01 * fresh[0, :, :3] + stale[0]).argmax(axis=1)).all()
 
 
 def test_weighing_again_comes_near_to_weighing_at_once():

@@ -125,9 +125,7 @@ class Links(Linear):
 
         return scene.memoised(self, whole)[rows]
 
-    def take_in(self, news: News) -> Weights | None:
-        """New rows come without most of their neighbours."""
-        return None
+    take_in = Member.take_in  # new rows come without most of their neighbours
 
 
 def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:

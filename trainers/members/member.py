@@ -122,6 +122,11 @@ class Member(ABC):
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
         """[rows, outputs] logits, or several, [opinions, rows, outputs], for the blend to weigh apart."""
 
+    @classmethod
+    def grows(cls) -> bool:
+        """Whether it takes in rows."""
+        return cls.take_in is not Member.take_in
+
     @property
     def reach(self) -> int:
         """How many links away it looks."""

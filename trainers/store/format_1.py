@@ -59,6 +59,7 @@ def _task(
     }
     blend |= {
         "offsets": own["offsets"],
+        "settled": np.array([len(own["offsets"])]),
         "curvature": np.zeros((_BLENDS, len(members), len(members))),
         "record": np.empty((3, 0), np.float32),
     }
