@@ -16,7 +16,7 @@ from mscgl.graphs.task import TrainingTask
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Store
 from mscgl.search.settings import STEERING, LearnerSettings
-from mscgl.trainers.blend import Evidence
+from mscgl.trainers.evidence import Evidence
 from mscgl.trainers.members.member import Fit, Lesson, Member, Needs, Scene, judged
 from mscgl.trainers.members.table import MEMBERS, member_named
 from mscgl.trainers.store.card import Contribution, InputRecord, TaskCard

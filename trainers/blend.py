@@ -8,17 +8,12 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mscgl.graphs.task import Labelled
 from mscgl.trainers.members.member import Needs, widened
-from mscgl.trainers.metrics import macro_f1
 from mscgl.trainers.store.weights import Arrays
 
 _NEWTON_STEPS = 20
-_PRIOR = 0.5
-_FEWEST_ROWS = 20
-"""A blend needs this many rows that meet its needs, or else the one below it serves."""
-_DOMINANT_SHARE = 0.8
-_KEPT_ROWS = 5000
+PRIOR = 0.5
+KEPT_ROWS = 5000
 _MARGIN = 0.5
 """Standard errors by which accepted rows must clear the precision that is asked for."""
 
@@ -57,7 +52,7 @@ def weigh(
         spread = np.sqrt(np.square(logits).mean(axis=(1, 2), dtype=np.float64))
         silent = spread < 1e-5  # what is left of a constant after rounding
         spread[silent] = 1
-        prior = ~silent / (len(logits) * spread), np.diag(_PRIOR * spread**2)
+        prior = ~silent / (len(logits) * spread), np.diag(PRIOR * spread**2)
     centre, pull = prior
     true = logits[:, np.arange(len(labels)), labels].sum(axis=1, dtype=np.float64)
 
@@ -174,10 +169,10 @@ class Blend:
                     stack[used][:, rows], labels[rows], prior
                 )
         record = np.concatenate(
-            [_record(self.logits(answers, has), self.offsets, labels, has), self.record], 1
+            [held_out_record(self.logits(answers, has), self.offsets, labels, has), self.record], 1
         )
-        weights = _by_member(flat, self.weights)
-        return replace(self, weights=weights, curvature=curvature, record=record[:, : 3 * _KEPT_ROWS])
+        weights = by_member(flat, self.weights)
+        return replace(self, weights=weights, curvature=curvature, record=record[:, : 3 * KEPT_ROWS])
 
     def with_outputs(self, outputs: int) -> "Blend":
         """With room for new classes, which are as rare as the rarest."""
@@ -195,120 +190,14 @@ def lowest_confidence(confidence: np.ndarray, right: np.ndarray, precision: floa
     return float(confidence[np.flatnonzero(enough)[-1]]) if enough.any() else np.inf
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """The members' held-out logits for some labelled rows, and their blend."""
-
-    rows: Labelled
-    has: np.ndarray
-    """[rows]: the most `Needs` that each meets."""
-    logits: np.ndarray
-    """[needs, rows, classes]: blended as if each row met just those."""
-    weights: Mapping[str, np.ndarray]
-    curvature: np.ndarray
-
-    @classmethod
-    def of(
-        cls, rows: Labelled, has: np.ndarray, classes: int, held_out: Mapping[str, tuple[Needs, np.ndarray]]
-    ) -> "Evidence":
-        """Fit each blend on the rows that meet its needs, from the members that need no more."""
-        parts = {name: opinions(logits) for name, (_, logits) in sorted(held_out.items())}
-        stack = np.concatenate([np.empty((0, len(has), classes), np.float32), *parts.values()])
-        needs = np.array([held_out[name][0] for name, part in parts.items() for _ in part])
-        flat, curvature = (
-            np.zeros((len(Needs), len(stack)), np.float32),
-            np.zeros((len(Needs), *[len(stack)] * 2)),
-        )
-        for level in Needs:
-            used, meets = needs <= level, has >= level
-            if level and (meets.sum() < _FEWEST_ROWS or level not in needs):
-                flat[level], curvature[level] = flat[level - 1], curvature[level - 1]
-            elif used.any():
-                flat[level, used], curvature[level][np.ix_(used, used)] = weigh(
-                    stack[used][:, meets], rows.labels[meets]
-                )
-        weights = _by_member(flat, {name: part.transpose(1, 0, 2) for name, part in parts.items()})
-        return cls(rows, has, np.tensordot(flat, stack, 1), weights, curvature)
-
-    @property
-    def blended(self) -> np.ndarray:
-        """[rows, classes]: each row by its own blend."""
-        return self.logits[self.has, np.arange(len(self.has))]
-
-    def on(self, nodes: np.ndarray) -> "Evidence":
-        """For those of its rows that are among the nodes."""
-        kept = np.isin(self.rows.nodes, nodes)
-        return replace(self, rows=self.rows.of(kept), has=self.has[kept], logits=self.logits[:, kept])
-
-    def joined(
-        self, name: str, needs: Needs, held_out: np.ndarray, unaided: np.ndarray | None = None
-    ) -> "Evidence":
-        """With a member that could hold out only these rows. They weigh it against the others as a whole.
-
-        If it reads labels, `unaided` are its logits when it is shown none.
-        """
-        own = opinions(held_out)
-        factors, logits = np.zeros((len(Needs), 1 + len(own)), np.float32), self.logits.copy()
-        factors[:, 0] = 1
-        for level in range(needs if self.weights else Needs.ROW, len(Needs)):
-            own = opinions(held_out if unaided is None or level == Needs.LABELS else unaided)
-            meets = self.has >= level
-            meets = meets if meets.sum() >= _FEWEST_ROWS else np.ones_like(meets)
-            both = np.concatenate([self.logits[level][None], own])
-            pull = _PRIOR * np.diag([8, *np.square(own).mean(axis=(1, 2)) + 1e-9])
-            factors[level] = weigh(both[:, meets], self.rows.labels[meets], (factors[level], pull))[0]
-            if not self.weights:  # alone, it keeps its order of the classes whatever a few rows say
-                factors[level, 1:] = factors[level, 1:].clip(0.01)
-            logits[level] = np.tensordot(factors[level], both, 1)
-        weights = {other: part * factors[:, :1] for other, part in self.weights.items()} | {
-            name: factors[:, 1:]
-        }
-        before = sum(part.shape[1] for other, part in self.weights.items() if other < name)
-        curvature = self.curvature
-        for axis in (1, 2):
-            curvature = np.insert(curvature, [before] * len(own), 0, axis)
-        return Evidence(self.rows, self.has, logits, dict(sorted(weights.items())), curvature)
-
-    def blend(self) -> Blend:
-        """As it is stored."""
-        labels = self.rows.labels
-        offsets = _decision_offsets(self.blended, labels)
-        parts = []
-        for level in Needs:
-            rows = np.flatnonzero(self.has >= level)
-            if not level or len(rows) >= _FEWEST_ROWS:
-                rows = rows[:: 1 + len(rows) // _KEPT_ROWS]
-                parts.append(
-                    _record(self.logits[level, rows], offsets, labels[rows], np.full(len(rows), level))
-                )
-        return Blend(self.weights, offsets, self.curvature, np.concatenate(parts, axis=1))
-
-    def accuracy(self, offsets: np.ndarray | float = 0) -> float:
-        """In percent."""
-        return 100 * float(np.mean((self.blended + offsets).argmax(axis=1) == self.rows.labels))
-
-
-def _by_member(flat: np.ndarray, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def by_member(flat: np.ndarray, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     ends = np.cumsum([part.shape[1] for part in like.values()], dtype=int)
     return dict(zip(like, np.split(flat, ends, axis=1), strict=False))
 
 
-def _record(logits: np.ndarray, offsets: np.ndarray, labels: np.ndarray, has: np.ndarray) -> np.ndarray:
+def held_out_record(
+    logits: np.ndarray, offsets: np.ndarray, labels: np.ndarray, has: np.ndarray
+) -> np.ndarray:
     predicted = (logits + offsets).argmax(axis=1)
     confidence = np.exp(log_softmax(logits)[np.arange(len(labels)), predicted])
     return np.array([has, confidence, predicted == labels], np.float32)[:, confidence.argsort(kind="stable")]
-
-
-def _decision_offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Zeros, unless one class dominates.
-
-    Then the likeliest class is nearly always that one, which is accurate and useless. So the offsets are
-    −τ·log(count) (Menon et al., 2021), for the τ between 0 and 1 with the best macro-F1.
-    """
-    classes = logits.shape[1]
-    counts = np.bincount(labels, minlength=classes)
-    if counts.max() < _DOMINANT_SHARE * counts.sum():
-        return np.zeros(classes, np.float32)
-    rarity = -np.log(counts.clip(1) / counts.max(), dtype=np.float32)
-    candidates = [tau * rarity for tau in np.linspace(0, 1, 11, dtype=np.float32)]
-    return max(candidates, key=lambda offsets: macro_f1(labels, (logits + offsets).argmax(axis=1)))

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mscgl.graphs.task import Labelled, TrainingTask
-from mscgl.trainers.blend import Evidence, log_softmax, opinions
+from mscgl.trainers.blend import log_softmax, opinions
+from mscgl.trainers.evidence import Evidence
 from mscgl.trainers.members.member import Member, Scene, judged
 
 _FOLDS = 4

@@ -38,7 +38,7 @@ class Summary(Settings):
     stored_parameters: Spread | None
     cpu_seconds: Spread | None
     later_task_cost: Spread | None
-    """MSCGL's alone: what a task after the first adds to the store, in percent of its dense model."""
+    """MSCGL's alone: what a later task's network adds to the store, in percent of its dense size."""
     runs: list[MethodRun]
 
     @classmethod
@@ -88,7 +88,7 @@ class Comparison(Settings):
         for name, each in self.methods.items():
             if each.later_task_cost:
                 notes.append(
-                    f"{name}: a later task stores {each.later_task_cost.mean:.1f}% of its dense model."
+                    f"{name}: a later task's network stores {each.later_task_cost.mean:.1f}% of its dense size."
                 )
             if len(each.runs) < len(self.seeds):
                 notes.append(f"{name} has only {len(each.runs)} of its {len(self.seeds)} runs.")

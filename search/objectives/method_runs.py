@@ -24,6 +24,9 @@ class MethodRun(Settings):
     """All the numbers that the method keeps after each task."""
     cpu_seconds: float
     """Spent learning. Encoding and measuring do not count."""
+    network_parameters: tuple[int, ...] = ()
+    """The searched networks' part of the store after each task. MSCGL's alone, as is the next."""
+    dense_networks: tuple[int, ...] = ()
     dense_parameters: list[int]
     """This and the next two are MSCGL's alone."""
     architectures: list[str]
@@ -43,10 +46,9 @@ class MethodRun(Settings):
         }
 
     def _later_task_cost(self) -> float | None:
-        """What a task after the first adds to MSCGL's store, in percent of its winner as a dense model."""
-        sizes = pairwise(size or 0 for size in self.stored_parameters)
-        later = zip(sizes, self.dense_parameters[1:], strict=False)
-        shares = [100 * (after - before) / dense for (before, after), dense in later]
+        """What a later task's network adds to MSCGL's store, in percent of that network as a dense one."""
+        later = zip(pairwise(self.network_parameters), self.dense_networks[1:], strict=True)
+        shares = [100 * (after - before) / dense for (before, after), dense in later if dense]
         return fmean(shares) if shares else None
 
 

@@ -129,15 +129,16 @@ class MethodJob:
                 if method.before_refit is not None:
                     validation[-1] = [*[None] * (known - 1), None if self.any_task else method.before_refit]
                 stored[-1] = method.stored
-                cards = (
-                    [task.card for task in method.store.manifest().tasks] if isinstance(method, Mscgl) else []
-                )
+                records = method.store.manifest().tasks if isinstance(method, Mscgl) else ()
+                cards = [task.card for task in records]
                 yield MethodRun(
                     seed=self.settings.seed,
                     accuracy=accuracy,
                     validation=validation,
                     stored_parameters=stored,
                     cpu_seconds=seconds,
+                    network_parameters=tuple(task.network_parameters for task in records),
+                    dense_networks=tuple(card.dense_network for card in cards),
                     dense_parameters=[card.dense_parameters for card in cards],
                     architectures=[card.architecture for card in cards],
                     trials=method.trials if isinstance(method, Mscgl) else [],

@@ -241,11 +241,12 @@ def summarised(**runs):
         "trials": [],
     }
     blank |= {"stored_parameters": [500, 520], "dense_parameters": [1000, 200], "validation": [[0], [0, 0]]}
+    blank |= {"network_parameters": [300, 310], "dense_networks": [800, 100]}
     return Comparison.of(["a", "b"], [0], {name: [MethodRun(**blank | own)] for name, own in runs.items()})
 
 
 def test_a_later_tasks_cost_is_what_it_adds_over_its_own_dense_size():
-    assert "mscgl: a later task stores 10.0% of its dense model." in summarised(mscgl={}).notes()
+    assert "mscgl: a later task's network stores 10.0% of its dense size." in summarised(mscgl={}).notes()
 
 
 def test_the_search_table_has_the_best_trial_the_later_half_and_the_winner():

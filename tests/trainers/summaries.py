@@ -3,7 +3,7 @@
 import numpy as np
 
 from mscgl.graphs.task import Graph, Labelled, Modality, Source, TrainingTask
-from mscgl.trainers.blend import Evidence
+from mscgl.trainers.evidence import Evidence
 from mscgl.trainers.members.member import Needs, judged
 from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.predictor import Predictor

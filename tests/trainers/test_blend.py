@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.graphs.task import Labelled
-from mscgl.trainers.blend import Blend, Evidence, log_softmax, opinions, weigh
+from mscgl.trainers.blend import Blend, log_softmax, opinions, weigh
+from mscgl.trainers.evidence import Evidence
 from mscgl.trainers.judging import Judge
 from mscgl.trainers.members.member import Needs
 from mscgl.trainers.metrics import average_forgetting, average_performance, measure
