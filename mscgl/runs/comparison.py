@@ -88,7 +88,7 @@ class Comparison(Settings):
         for name, each in self.methods.items():
             if each.later_task_cost:
                 notes.append(
-                    f"{name}: a later task's network stores {each.later_task_cost.mean:.1f}% of its dense size."
+                    f"{name}: a later network stores {each.later_task_cost.mean:.1f}% of its dense size."
                 )
             if len(each.runs) < len(self.seeds):
                 notes.append(f"{name} has only {len(each.runs)} of its {len(self.seeds)} runs.")

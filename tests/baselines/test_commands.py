@@ -246,7 +246,7 @@ def summarised(**runs):
 
 
 def test_a_later_tasks_cost_is_what_it_adds_over_its_own_dense_size():
-    assert "mscgl: a later task's network stores 10.0% of its dense size." in summarised(mscgl={}).notes()
+    assert "mscgl: a later network stores 10.0% of its dense size." in summarised(mscgl={}).notes()
 
 
 def test_the_search_table_has_the_best_trial_the_later_half_and_the_winner():
