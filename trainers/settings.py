@@ -50,6 +50,6 @@ class ScaleSettings(Settings):
     steps: int = Field(16, ge=1)
     """The most sampled steps in an epoch."""
     labels: int = Field(20_000, ge=50)
-    """The most training labels that a sampled linear path reads. A fifth as many are validated on."""
+    """The most labels that a linear baseline reads. A sampled finalist is checked on a fifth as many."""
     memory_gib: float | None = Field(None, gt=0)
     """The memory that one machine's processes may use together. Empty: what the machine has."""
