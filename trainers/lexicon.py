@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mscgl.trainers import svm
 from mscgl.trainers.store.weights import Arrays
+from mscgl.trainers.sums import class_sums
 from mscgl.trainers.vocabulary import Vocabulary
 
 KEYS, WEIGHTS, _MEANS = 100_000, 450_000, 150_000
@@ -75,10 +76,10 @@ class Lexicon:
         """With those rows of x added to the sums, or taken from them."""
         counts = self.counts + sign * np.bincount(labels[rows], minlength=len(self.counts))
         sums = self.means @ sparse.diags_array(self.counts.astype(np.float32))
-        sums = (sums + sign * svm.class_sums(x, labels, rows, len(counts)).T).maximum(0)
+        sums = (sums + sign * class_sums(x, labels, len(counts), rows).T).maximum(0)
         means = sums @ sparse.diags_array(((counts > 0) / counts.clip(1)).astype(np.float32))
         squares = sparse.csr_array((x.data**2, x.indices, x.indptr), x.shape)
-        mass = self.mass + sign * svm.class_sums(squares, 0 * labels, rows, 1).toarray()[0]
+        mass = self.mass + sign * class_sums(squares, 0 * labels, 1, rows).toarray()[0]
         return replace(self, means=means.tocsr(), counts=counts, mass=mass)
 
     def grown(self, keys: np.ndarray, classes: int) -> "Lexicon":

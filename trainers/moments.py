@@ -9,9 +9,9 @@ from scipy import linalg, sparse
 from mscgl.base.hashing import mixed
 from mscgl.graphs.task import Modality
 from mscgl.trainers.members.member import widened
-from mscgl.trainers.ridge import class_sums
 from mscgl.trainers.scaling import Scaling
 from mscgl.trainers.store.weights import Arrays
+from mscgl.trainers.sums import class_sums
 
 WIDEST = 768
 _FARTHEST = 1e6

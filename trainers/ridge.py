@@ -7,11 +7,12 @@ rows, a part at a time. Either way, only the weights of the features are kept.
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from mscgl.graphs.task import Labelled
 from mscgl.trainers.members.member import News, one_hot, widened
 from mscgl.trainers.store.weights import Arrays
+from mscgl.trainers.sums import class_sums
 
 Read = Callable[[np.ndarray], np.ndarray]
 """Gives [nodes, width] float32 features."""
@@ -95,14 +96,6 @@ def walk(
                     break
                 best = moved
     return [grid[step] for grid, step in zip(grids, best, strict=True)]
-
-
-def class_sums(x: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    """[classes, width]."""
-    picks = sparse.csr_array(
-        (np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))), (classes, len(labels))
-    )
-    return picks @ x
 
 
 def memory(read: Read, trained: Labelled, classes: int, penalty: float) -> Arrays:

@@ -10,6 +10,8 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
+from mscgl.trainers.sums import class_sums
+
 _EPOCHS = 12
 _RECALL_EVERY = 6
 """Rows well past the margin are passed over, but for every so many epochs."""
@@ -61,12 +63,6 @@ def by_columns(columns: list[tuple[np.ndarray, np.ndarray]], height: int) -> spa
     return sparse.csc_array((values, places, ends), (height, len(columns))).tocsr()
 
 
-def class_sums(x: sparse.csr_array, labels: np.ndarray, rows: np.ndarray, classes: int) -> sparse.csr_array:
-    """[classes, features], over those rows."""
-    places = np.array([labels[rows], rows], np.int32)
-    return sparse.csr_array((np.ones(len(rows), np.float32), places), (classes, x.shape[0])) @ x
-
-
 def _rivals(
     x: sparse.csr_array, labels: np.ndarray, rows: np.ndarray, classes: int
 ) -> Callable[[int], np.ndarray]:
@@ -75,7 +71,7 @@ def _rivals(
     if len(rows) <= most or classes < 100:
         return lambda label: rows
     random = np.random.default_rng(0)
-    sums = class_sums(x, labels, rows, classes)
+    sums = class_sums(x, labels, classes, rows)
     telling = sums @ sparse.diags_array(1 / np.sqrt(sums.sum(axis=0).clip(1)))
     marks = by_columns([largest(telling[[label]].toarray()[0], 100) for label in range(classes)], x.shape[1])
     likeness = (marks.T @ marks).tocsr()
