@@ -137,7 +137,7 @@ class Blend:
         def total(weights: Mapping[str, np.ndarray], outputs: int) -> np.ndarray:
             found = np.zeros((len(has), outputs), np.float32)
             for name in sorted(weights.keys() & answers.keys()):
-                found += np.einsum("rm,mrc->rc", weights[name][has], answers[name][..., :outputs])
+                found += np.einsum("rm,mrc->rc", weights[name][has], self._heard(answers, name, outputs))
             return found
 
         if not self.outgrown:
@@ -159,7 +159,7 @@ class Blend:
     ) -> "Blend":
         """With more rows, which were answered before the members took them in."""
         known = min(answer.shape[2] for answer in answers.values())
-        stack = opinions(np.concatenate([answers[name][..., :known] for name in self.weights]))
+        stack = opinions(np.concatenate([self._heard(answers, name, known) for name in self.weights]))
         flat, curvature = np.concatenate(list(self.weights.values()), axis=1), self.curvature.copy()
         for level in Needs:
             rows, used = (has == level) & (labels < known), curvature[level].diagonal() > 0
@@ -179,6 +179,10 @@ class Blend:
         offsets = widened(self.offsets, outputs)
         offsets[len(self.offsets) :] = self.offsets.max()
         return replace(self, offsets=offsets)
+
+    def _heard(self, answers: Mapping[str, np.ndarray], name: str, outputs: int) -> np.ndarray:
+        """A task that was stored before a member had its later opinions has no weights for them."""
+        return answers[name][: self.weights[name].shape[1], :, :outputs]
 
 
 def lowest_confidence(confidence: np.ndarray, right: np.ndarray, precision: float) -> float:

@@ -19,6 +19,9 @@ Read = Callable[[np.ndarray], np.ndarray]
 
 _PART = 2**23
 _TUNING_ROWS = 1200
+_WORK, _WEIGHTS = 2e11, 2e7
+"""The multiplications of a fit, and the numbers that it stores, which features of our making keep within."""
+_LEAST_CHANCE = 0.05
 _STIFFNESS = 12.0
 """A diagonal holds the weights less than the correlated rows that it stands for did, so it counts more."""
 
@@ -59,6 +62,17 @@ def fit(
         leverage = (inside[part] * np.einsum("ij,ij->i", x @ inverse, x)).clip(0, 0.999)[:, None]
         held[part] = (x @ weights - leverage * one_hot(judged.labels[part], classes)) / (1 - leverage)
     return weights, held
+
+
+def affordable_width(rows: int, classes: int) -> float:
+    """How many features a fit on that many rows can use, and pay for."""
+    return min(max(_WORK / rows**2, (_WORK / rows) ** 0.5), _WEIGHTS / classes, 40 * rows)
+
+
+def opinions(scores: np.ndarray) -> np.ndarray:
+    """[2, rows, classes]: the scores and, since they estimate probabilities, their logarithms."""
+    chances = scores - scores.mean(axis=1, keepdims=True) + 1 / scores.shape[1]
+    return np.stack([scores, np.log(chances.clip(0) + _LEAST_CHANCE)])
 
 
 def through_gram(gram: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:

@@ -16,6 +16,7 @@ from tests.streams import make_task
 from tests.structures import rings
 
 BRIEF = {"search": {"most_trials": 4, "finalists": 1}, "training": {"epochs": 20, "stretch": 12}}
+BRIEF["members"] = ["linear", "labels", "network"]  # `links` would answer the rings by itself
 
 
 def trials(folder, store):

@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import safetensors.numpy
+from hypothesis import given
+from hypothesis import strategies as st
 
 import mscgl
 from mscgl.graphs.columns import Column
 from mscgl.graphs.edges import undirected
 from mscgl.graphs.task import Graph, Labelled, Modality, Source, Task, TrainingTask
-from mscgl.trainers import ridge
+from mscgl.trainers import pairs, ridge
 from mscgl.trainers.blend import opinions
 from mscgl.trainers.members.member import NO_LABELS, Fit, Lesson, Member, Needs, News, Scene, judged, one_hot
 from mscgl.trainers.members.table import MEMBERS
@@ -18,6 +20,7 @@ from mscgl.trainers.store.weights import Weights
 from tests.learning import learn_inline
 from tests.shops import products
 from tests.streams import write_task
+from tests.structures import rings
 
 NO_EDGES = np.empty((2, 0), np.int64)
 FITTED = [name for name, member in MEMBERS.items() if not member.searched]
@@ -31,9 +34,9 @@ def shop(rows=30, seed=0, signal=3):
     )
     classes, labels = np.unique(table["kind"].tolist(), return_inverse=True)
     centres, count = np.random.default_rng(99).normal(size=(4, 40)) * signal / 40**0.5, len(table)
-    pairs = random.integers(count, size=(2, 12 * count))
-    alike = labels[pairs[0]] == labels[pairs[1]]
-    links = {"alike": undirected(pairs[:, alike], count), "any": undirected(pairs[:, :40], count)}
+    ends = random.integers(count, size=(2, 12 * count))
+    alike = labels[ends[0]] == labels[ends[1]]
+    links = {"alike": undirected(ends[:, alike], count), "any": undirected(ends[:, :40], count)}
     graph = Graph(
         table["sku"].tolist(),
         {"text": Modality((centres[labels] + random.normal(size=(count, 40))).astype(np.float32), Source())},
@@ -176,6 +179,29 @@ def test_neighbours_that_all_disagree_help():
     )
     own, links, votes = (accuracy(fit(name, task).held_out, labels) for name in ("linear", "links", "labels"))
     assert min(links, votes) > 0.9 > 0.75 > own
+
+
+def test_links_find_what_only_a_product_of_features_says_on_a_graph_never_seen():
+    task, other = (rings(seed=seed) for seed in range(2))
+    links = MEMBERS["links"](fit("links", task.training).weights)
+    labels = np.array([label == "b" for label in other.test_labels])
+    assert accuracy(links.answer(Scene(other.training.graph), other.test_nodes), labels) > 0.95
+
+
+@given(st.integers(1, 9), st.integers(0, 99))
+def test_the_products_of_pairs_give_the_squared_cosine(width, seed):
+    x = np.random.default_rng(seed).normal(size=(6, width)).astype(np.float32)
+    unit, products = x / np.linalg.norm(x, axis=1, keepdims=True), pairs.products(x)
+    np.testing.assert_allclose(products @ products.T, (unit @ unit.T) ** 2, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("width", [1, 1000])
+def test_features_that_never_vary_have_no_pairs(width):
+    task = rings().training
+    graph = replace(task.graph, modalities={"x": Modality(np.ones((600, width), np.float32), Source())})
+    fitted = fit("links", replace(task, graph=graph))
+    assert "pairs" not in fitted.weights.arrays and np.isfinite(fitted.held_out).all()
 
 
 def test_words_need_no_spaces():

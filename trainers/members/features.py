@@ -20,8 +20,6 @@ from mscgl.trainers.store.weights import Arrays, Weights
 
 _PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _GAMMAS = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0)
-_WORK, _WEIGHTS = 2e11, 2e7
-"""The multiplications of a fit, and the stored numbers, past which fewer frequencies are used."""
 
 
 class Features(Member):
@@ -44,7 +42,7 @@ class Features(Member):
             arrays |= Scaling.fit(graph.modalities[name]).arrays(name)
         spec = {"columns": [column.model_dump(mode="json") for column in fit_columns(graph.columns)]}
         penalty, *gammas = cls(Weights(arrays, spec))._tune(graph, ridge.tuning_rows(trained))
-        width = min(max(_WORK / rows**2, (_WORK / rows) ** 0.5), _WEIGHTS / classes, 40 * rows)
+        width = ridge.affordable_width(rows, classes)
         arrays |= {"gammas": np.array(gammas), "frequencies": np.array([np.clip(width // 2, 256, 4096)], int)}
         member, nodes = cls(Weights(arrays, spec)), np.union1d(trained.nodes, held.nodes)
         waves = member._waves(graph, nodes) if len(nodes) * width <= 2**26 else None
@@ -56,10 +54,10 @@ class Features(Member):
         extra = member._waves(names, np.arange(classes)) if names else None
         weights, held_out = ridge.fit(read, trained, held, classes, penalty, extra)
         arrays |= ridge.memory(read, trained, classes, penalty) | {"weights": weights.astype(np.float16)}
-        return Fit(Weights(arrays, spec), held_out)
+        return Fit(Weights(arrays, spec), _opinions(held_out, arrays["counts"]))
 
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        return self._waves(scene.graph, rows) @ self._matrix
+        return _opinions(self._waves(scene.graph, rows) @ self._matrix, self.arrays["counts"])
 
     def take_in(self, news: News) -> Weights | None:
         read = functools.partial(self._waves, news.graph)
@@ -121,6 +119,12 @@ class Features(Member):
         start = [5 if len(self._scalings) == 1 else 4] * len(self._scalings)
         start += [1 if column.knots and start else 2 for column in self._columns]
         return ridge.walk([_PENALTIES, *[_GAMMAS] * len(start)], [2, *start], loss)
+
+
+def _opinions(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The ridge's, then the classes' sizes with either sign, since the members together miscount them."""
+    sizes = np.broadcast_to(np.log1p(counts, dtype=np.float32), scores.shape)
+    return np.stack([*ridge.opinions(scores), sizes, -sizes])
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,17 +1,19 @@
 """Ridge regressions on a row's own features, and on those with its neighbours'.
 
 logits = Σ_k Pᵏ X V_k + b, where P takes the mean over a node's neighbours. Each hop and each kind of link has
-its own weights, so neighbours that mostly disagree with a node are as useful as those that agree.
+its own weights, so neighbours that mostly disagree with a node are as useful as those that agree. With links
+come the `pairs` of all those features, for what only a combination of a node and its surroundings says.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from mscgl.graphs.arrays import row_slices
 from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.trainers import ridge
+from mscgl.trainers import pairs, ridge
 from mscgl.trainers.blend import tempered_loss
 from mscgl.trainers.hops import hop_features, neighbour_mean
 from mscgl.trainers.members.member import (
@@ -34,6 +36,8 @@ _SHARES = (0.0, 0.05, 0.2, 0.5, 1.0, 3.0, 10.0)
 """The variance given to a hop or a modality."""
 _WIDEST = 4096
 """Kinds of link get blocks of their own only up to this many features in all."""
+_MOST_PAIRED_NODES = 60_000
+"""Answering with pairs holds each node's components in memory."""
 
 
 class Linear(Member):
@@ -67,23 +71,36 @@ class Linear(Member):
         def read(wanted: np.ndarray) -> np.ndarray:
             return raw(wanted) * factors
 
-        weights, held_out = ridge.fit(read, trained, held, classes, penalty)
-        weights *= factors[:, None]
+        axes, share = np.empty((len(factors), 0), np.float32), 0.0
+        if cls.hops > 1 and len(graph.ids) <= _MOST_PAIRED_NODES:
+            axes, penalty, share = _pairing(raw, factors, trained, classes, penalty)
+
+        def paired(wanted: np.ndarray) -> np.ndarray:
+            x = raw(wanted)
+            return np.hstack([x * factors, pairs.products(x @ axes) * share**0.5])
+
+        weights, held_out = ridge.fit(paired if share else read, trained, held, classes, penalty)
+        weights, of_pairs = weights[: len(factors)] * factors[:, None], weights[len(factors) :] * share**0.5
         if lessons:
             earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in lessons])
             if loan := borrow(held_out, raw(held.nodes) @ earlier, held.labels, lessons, task.classes):
                 weights, held_out = loan.keep * weights + earlier @ loan.mixing, loan.held_out
                 weights[-1] += loan.bias
+                of_pairs *= loan.keep
         arrays = _split(weights, scalings)
+        if share:
+            arrays["pairs"] = of_pairs.astype(np.float16)
+            for name, part in zip(scalings, _by_modality(axes, scalings), strict=True):
+                arrays[f"axes.{name}"] = part.astype(np.float16)
         for name, scaling in scalings.items():
             arrays |= scaling.arrays(name)
         if cls.hops == 1:
             arrays |= ridge.memory(read, trained, classes, penalty) | {"factors": factors}
         sources = {name: graph.modalities[name].source.model_dump(mode="json") for name in scalings}
-        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), held_out)
+        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), ridge.opinions(held_out))
 
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        return self._projected(scene.graph, rows)[0] + self.arrays["bias"]
+        return ridge.opinions(self._projected(scene.graph, rows)[0] + self.arrays["bias"])
 
     def take_in(self, news: News) -> Weights | None:
         factors, modalities = self.arrays["factors"].clip(1e-9)[:, None], news.graph.modalities
@@ -97,12 +114,20 @@ class Linear(Member):
         return Weights(self.arrays | memory | _split(weights * factors, self.scalings), self.weights.spec)
 
     def _projected(self, graph: Graph, rows: np.ndarray | slice) -> np.ndarray:
-        """X·V: [blocks, rows, outputs]."""
+        """X·V: [blocks, rows, outputs], and after the outputs any principal components."""
         parts = [
-            scaling.read(graph.modalities[name], rows) @ self.arrays[f"weights.{name}"]
+            scaling.read(graph.modalities[name], rows) @ self._matrices[name]
             for name, scaling in self.scalings.items()
         ]
         return np.sum(parts, axis=0)
+
+    @cached_property
+    def _matrices(self) -> Arrays:
+        kinds = ["weights", "axes"] if "pairs" in self.arrays else ["weights"]
+        return {
+            name: np.concatenate([self.arrays[f"{kind}.{name}"] for kind in kinds], 2, dtype=np.float32)
+            for name in self.scalings
+        }
 
 
 class Links(Linear):
@@ -118,12 +143,15 @@ class Links(Linear):
         def whole() -> np.ndarray:
             parts = row_slices(max((one.features for one in scene.graph.modalities.values()), key=np.size))
             own, near, far, *by_kind = np.hstack([self._projected(scene.graph, part) for part in parts])
-            total = own + neighbour_mean(scene, near + neighbour_mean(scene, far)) + self.arrays["bias"]
+            total = own + neighbour_mean(scene, near + neighbour_mean(scene, far))
             for kind, projected in zip(self._kinds, by_kind, strict=True):
                 total += neighbour_mean(scene, projected, kind)
             return total
 
-        return scene.memoised(self, whole)[rows]
+        scores, components = np.hsplit(scene.memoised(self, whole)[rows], [len(self.arrays["bias"])])
+        if "pairs" in self.arrays:
+            scores = scores + pairs.products(components) @ self.arrays["pairs"].astype(np.float32)
+        return ridge.opinions(scores + self.arrays["bias"])
 
     take_in = Member.take_in  # new rows come without most of their neighbours
 
@@ -134,15 +162,29 @@ def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate([*flat, np.ones((len(flat[0]), 1))], axis=1, dtype=np.float32)
 
 
-def _split(weights: np.ndarray, scalings: dict[str, Scaling]) -> Arrays:
-    """The inverse of `_side_by_side`, for [features, classes] weights."""
+def _by_modality(matrix: np.ndarray, scalings: dict[str, Scaling]) -> list[np.ndarray]:
+    """The inverse of `_side_by_side`, for [features, columns]: each modality's [blocks, width, columns]."""
     widths = np.array([len(scaling.mean) for scaling in scalings.values()])
-    blocks = (len(weights) - 1) // widths.sum()
-    *parts, bias = np.split(weights.astype(np.float32), blocks * np.cumsum(widths))
-    named = zip(scalings, parts, strict=True)
-    return {f"weights.{name}": part.reshape(blocks, -1, bias.size) for name, part in named} | {
-        "bias": bias[0]
-    }
+    blocks = (len(matrix) - 1) // widths.sum()
+    parts = np.split(matrix.astype(np.float32), blocks * np.cumsum(widths))[:-1]
+    return [part.reshape(blocks, -1, matrix.shape[1]) for part in parts]
+
+
+def _split(weights: np.ndarray, scalings: dict[str, Scaling]) -> Arrays:
+    named = zip(scalings, _by_modality(weights, scalings), strict=True)
+    return {f"weights.{name}": part for name, part in named} | {"bias": weights[-1].astype(np.float32)}
+
+
+def _pairing(
+    raw: ridge.Read, factors: np.ndarray, trained: Labelled, classes: int, penalty: float
+) -> tuple[np.ndarray, float, float]:
+    """The raw features' [features, axes] as half precision holds them, the penalty, and the pairs' share."""
+    some, room = ridge.tuning_rows(trained), ridge.affordable_width(len(trained.nodes), classes)
+    x, varying = raw(some.nodes), np.append(factors[:-1], np.float32(0))
+    axes = varying[:, None] * pairs.principal_axes(x * varying, room - len(factors))
+    axes = (axes / np.abs(axes).max(initial=1e-30)).astype(np.float16).astype(np.float32)
+    penalty, share = pairs.tune(x * factors, x @ axes, some, penalty) if axes.size else (penalty, 0.0)
+    return axes, penalty, share
 
 
 def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) -> tuple[float, np.ndarray]:
