@@ -40,6 +40,7 @@ from mscgl.trainers.regions import subgraph
 SPACE = {"depth": [1, 2, 4, 8], "fusion": "early", "width": 16, "norm": ["none", "batch"], "degree": False}
 SPACE |= {
     "dropout": [0.5, 0.05],
+    "weight_decay": None,
     "correlation": ["const", "gat"],
     "aggregation": "mean",
     "activation": "relu",
@@ -50,8 +51,10 @@ NODES, TRIALS = 2000, 40
 
 def trained(task: TrainingTask, inputs: Inputs, architecture: Architecture) -> float:
     torch.manual_seed(0)
-    rates = architecture.model_dump(include={"dropout", "learning_rate"}, exclude_none=True)
-    settings, blocks = SETTINGS.training.model_copy(update=rates), [None for _ in architecture.slots()]
+    settings, blocks = (
+        SETTINGS.training.model_copy(update=architecture.rates()),
+        [None for _ in architecture.slots()],
+    )
     network = GrowingNetwork(
         architecture,
         blocks,

@@ -58,8 +58,9 @@ class Architecture(Settings):
     labels: bool = False
     """Whether the known labels of other nodes are."""
     dropout: float | None = None
-    """This and the next replace the training settings."""
+    """This and the next two replace the training settings."""
     learning_rate: float | None = None
+    weight_decay: float | None = None
 
     def __hash__(self) -> int:
         return hash(str(self))
@@ -71,6 +72,16 @@ class Architecture(Settings):
         return "; ".join(
             [f"{name}: {_chain(cells)}" for name, cells in rows.items()] + [", ".join(words)] * bool(words)
         )
+
+    def rates(self, steps: float = 1) -> dict[str, float]:
+        """The training settings that it replaces, where a pass over the labels takes that many steps.
+
+        The decay falls with their root, as in Loshchilov and Hutter (2019).
+        """
+        rates = self.model_dump(include={"dropout", "learning_rate"}, exclude_none=True)
+        if self.weight_decay is not None:
+            rates["weight_decay"] = self.weight_decay / max(1, steps) ** 0.5
+        return rates
 
     def slots(self) -> Iterator[Slot]:
         """Every list with an entry for each cell is in this order."""

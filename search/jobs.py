@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -21,6 +21,7 @@ from mscgl.trainers.judging import Judge
 from mscgl.trainers.layerwise import embeddings
 from mscgl.trainers.loop import Training
 from mscgl.trainers.members.member import NO_LABELS
+from mscgl.trainers.parts import Part, cut
 from mscgl.trainers.store.manifest import Change, Manifest
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
@@ -84,8 +85,9 @@ class _NetworkJob:
         self, inputs: Inputs, train: Labelled, val: Labelled | None, purpose: str, seconds: float
     ) -> tuple[Training, GrowingNetwork]:
         context, task, settings = self.context, self.context.data(), self.context.settings
-        rates = self.architecture.model_dump(include={"dropout", "learning_rate"}, exclude_none=True)
-        training = settings.training.model_copy(update=rates)
+        parts = self._parts(inputs)
+        steps_a_pass = len(train.nodes) / settings.scale.batch if context.sampled else len(parts)
+        training = settings.training.model_copy(update=self.architecture.rates(steps_a_pass))
         blocks = [None if name is None else context.store.block(name) for name in self.references]
         torch.manual_seed(random_for(settings, task.name, purpose).integers(2**63))
         network = GrowingNetwork(
@@ -98,13 +100,19 @@ class _NetworkJob:
             context.first,
             training.dropout,
         ).to(inputs.device)
-        steps = self._batches(inputs, train)
+        steps = self._batches(inputs, train, parts=parts)
         checks = None if val is None else self._batches(inputs, val, shown=train)
         return Training(network, steps, checks, training, context.judge, self.epochs, seconds), network
 
-    def _batches(self, inputs: Inputs, labelled: Labelled, shown: Labelled | None = None) -> Batches:
+    def _batches(
+        self, inputs: Inputs, labelled: Labelled, shown: Labelled | None = None, parts: Sequence[Part] = ()
+    ) -> Batches:
         sampling = self.context.settings.scale if self.context.sampled else None
-        return batches_for(self.architecture, inputs, labelled, shown, sampling)
+        return batches_for(self.architecture, inputs, labelled, shown, sampling, parts)
+
+    def _parts(self, inputs: Inputs) -> list[Part]:
+        context, size = self.context, self.context.settings.scale.part_nodes
+        return cut(inputs.adjacency, context.data().train, size) if size and not context.sampled else []
 
 
 class TrialJob(_NetworkJob):
@@ -146,9 +154,8 @@ class FinalistJob(_NetworkJob):
         if settings.training.refit and training.best is not None:
             both, epochs = task.train + task.val, training.best.epoch
             if epochs > settings.training.epochs or math.isfinite(seconds):
-                training.settle(
-                    self._batches(inputs, both), math.ceil(_REFIT_SHARE * epochs), _REFIT_SHARE * seconds
-                )
+                batches = self._batches(inputs, both, parts=self._parts(inputs))
+                training.settle(batches, math.ceil(_REFIT_SHARE * epochs), _REFIT_SHARE * seconds)
             else:
                 training, learner = self._training(inputs, both, None, "final", seconds)
                 training.run(epochs)

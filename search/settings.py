@@ -111,6 +111,7 @@ def _implied(settings: LearnerSettings) -> dict[str, dict[str, Any]]:
         "training.choose_by": {"search.metric": None},
         "training.dropout": {"search.space.dropout": (None,)},
         "training.learning_rate": {"search.space.learning_rate": (None,)},
+        "training.weight_decay": {"search.space.weight_decay": (None,)},
         **dict.fromkeys(("store.rows", "store.first_rows", "model.width"), rows),
         **dict.fromkeys(whole, frame),
     }

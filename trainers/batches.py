@@ -1,4 +1,4 @@
-"""What a training step reads: the whole graph, sampled neighbourhoods of some labelled nodes, or a region."""
+"""What a training step reads: the whole graph, a part or a region of it, or sampled neighbourhoods."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
@@ -13,6 +13,7 @@ from mscgl.models.architecture import LAYERS, Architecture
 from mscgl.models.cell import Constant
 from mscgl.models.sparse import Adjacency
 from mscgl.trainers.inputs import Inputs
+from mscgl.trainers.parts import Part
 from mscgl.trainers.regions import region
 from mscgl.trainers.settings import ScaleSettings
 
@@ -45,6 +46,21 @@ def whole_graph(inputs: Inputs, labelled: Labelled, depth: int = LAYERS) -> list
     """One batch that computes every node."""
     rows, labels = (torch.tensor(part, device=inputs.device) for part in (labelled.nodes, labelled.labels))
     return [Batch(inputs.whole, [inputs.adjacency] * max(1, depth), rows, labels)]
+
+
+class Parts:
+    """A batch for each part of the graph, in a new order each epoch."""
+
+    def __init__(self, inputs: Inputs, labelled: Labelled, parts: Sequence[Part], depth: int) -> None:
+        labels, self._batches = classes_of(labelled, inputs.nodes), []
+        for nodes, own, adjacency in parts:
+            rows = (labels[nodes[:own]] >= 0).nonzero()[:, 0]
+            features = {name: Constant(whole.features[nodes]) for name, whole in inputs.whole.items()}
+            on_device = (part.to(inputs.device) for part in (rows, labels[nodes[rows]]))
+            self._batches.append(Batch(features, [adjacency] * max(1, depth), *on_device, nodes=nodes))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (self._batches[at] for at in torch.randperm(len(self._batches)))
 
 
 class Neighbourhoods:
@@ -134,12 +150,17 @@ def batches_for(
     labelled: Labelled,
     shown: Labelled | None = None,
     sampling: ScaleSettings | None = None,
+    parts: Sequence[Part] = (),
 ) -> Batches:
     """To train on the labelled nodes or, given the labels to show, to be validated on them."""
     depth, training = architecture.depth, shown is None
-    batches: Batches = whole_graph(inputs, labelled, depth)
+    batches: Batches
     if sampling:
         batches = (Regions if depth > LAYERS else Neighbourhoods)(inputs, labelled, sampling, training, depth)
+    elif parts:
+        batches = Parts(inputs, labelled, parts, depth)
+    else:
+        batches = whole_graph(inputs, labelled, depth)
     if not architecture.labels:
         return batches
     return Showing(batches, classes_of(shown or labelled, inputs.nodes).to(inputs.device), training)

@@ -40,10 +40,10 @@ def region(
             front = reached[~inside[reached]]
             front = front[torch.randperm(len(front), generator=generator)]
     nodes = torch.cat(steps)
-    return _among(graph, nodes), nodes, sum(map(len, steps[:-_RIM] or steps[:1]))
+    return among(graph, nodes), nodes, sum(map(len, steps[:-_RIM] or steps[:1]))
 
 
-def _among(graph: Adjacency, nodes: Tensor) -> Adjacency:
+def among(graph: Adjacency, nodes: Tensor) -> Adjacency:
     """The neighbours that are inside stand for all of a node's neighbours."""
     block, _ = graph.block(nodes)
     kept = block.indices < len(nodes)

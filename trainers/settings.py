@@ -19,7 +19,7 @@ class TrainingSettings(Settings):
     learning_rate: float = Field(3e-3, gt=0)
     """AdamW's step size. Unless you set it, the search tries `search.space.learning_rate`."""
     weight_decay: float = Field(1e-2, ge=0)
-    """AdamW's decoupled decay. It never touches a stored block."""
+    """AdamW's decoupled decay. It never touches a stored block. Unless you set it, it is searched."""
     dropout: float = Field(0.5, ge=0, lt=1)
     """After each cell. Unless you set it, the search tries `search.space.dropout`."""
     averaging: float = Field(0.8, ge=0, lt=1)
@@ -35,12 +35,14 @@ class TrainingSettings(Settings):
 
 
 class ScaleSettings(Settings):
-    """Graphs that are too large to train on whole."""
+    """How large graphs are trained on."""
 
     sampling: Literal["auto", "always", "never"] = "auto"
     """`auto` samples when a graph has more than `whole_nodes`, or does not fit a worker's memory."""
     whole_nodes: int = Field(60_000, ge=1)
     """The largest graph that `auto` trains on whole."""
+    part_nodes: int | None = Field(3000, ge=50)
+    """Where links are local, a step trains on a part of up to this many nodes. Empty: on the whole graph."""
     search_nodes: int = Field(10_000, ge=50)
     """The size of the subgraph that a sampled search runs on."""
     fanout: int = Field(10, ge=1)

@@ -71,6 +71,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "controller": {"window": 8, "every": 8, "changes": None},
             "space.self_path": False,
         },
+        "scale.part_nodes": None,
         "baselines": {"epochs": 300, "learning_rate": 1e-4},
     },
 }

@@ -3,7 +3,7 @@
 import itertools
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from mscgl.base.settings import Settings
 from mscgl.models.architecture import LAYERS, Norm
@@ -35,6 +35,7 @@ PAPER_FRAME: dict[str, Any] = {
     "labels": False,
     "dropout": None,
     "learning_rate": None,
+    "weight_decay": None,
 }
 """The choices around the cells, as the paper has them."""
 
@@ -79,6 +80,8 @@ class SpaceSettings(Settings):
     """After each cell. `null` is `training.dropout`."""
     learning_rate: Options[PositiveFloat | None] = (None, 1e-2)
     """AdamW's step size. `null` is `training.learning_rate`."""
+    weight_decay: Options[NonNegativeFloat | None] = (None, 0.7)
+    """AdamW's decay for a step on the whole graph; others get less. `null` is `training.weight_decay`."""
 
     @field_validator("cells")
     @classmethod

@@ -78,6 +78,7 @@ class ArchitectureSpace:
             labels=bool(values["labels"] and depth + (not own) > 1),
             dropout=values["dropout"],
             learning_rate=values["learning_rate"],
+            weight_decay=values["weight_decay"],
         )
 
     def encode(self, architecture: Architecture) -> Point:

@@ -32,6 +32,7 @@ _DEEP = _PLAIN | {
     "activation": "relu",
     "dropout": 0.2,
     "learning_rate": 0.01,
+    "weight_decay": 0.7,
 }
 PROBES: list[Point] = [_PLAIN, _DEEP]
 """If neither adds anything to the other members, nothing more is tried."""
@@ -39,9 +40,10 @@ _UNLINKED_PROBES: list[Point] = [
     _PLAIN | {"depth": 0, "width": 128, "activation": "leaky_relu", "learning_rate": 0.01}
 ]
 _USUAL: list[Point] = [
-    _DEEP | {"depth": 4, "width": 128},
-    _DEEP | {"depth": 12},
     _DEEP | {"depth": 4, "width": 64, "correlation": "gat"},
+    _DEEP | {"depth": 12},
+    _DEEP | {"depth": 6, "width": 64, "correlation": "cos"},
+    _DEEP | {"depth": 4, "width": 128},
     _DEEP | {"depth": 12, "width": 64},
 ]
 _EARLIER_TASKS = 8

@@ -74,11 +74,13 @@ def test_a_row_budget_that_is_given_is_kept_to(key, value):
 @pytest.mark.parametrize("listed", [False, True])
 def test_training_settings_that_are_given_are_not_searched_even_over_a_runs_own_config(listed):
     values = {"training": {"epochs": 7, "dropout": 0.3, "learning_rate": 0.1, "choose_by": "accuracy"}}
+    values["training"]["weight_decay"] = 0.1
     if listed:
         everything = RunSettings().model_dump(mode="json")
         assert RunSettings.model_validate(everything) == RunSettings()
         values = everything | {"training": everything["training"] | values["training"]}
     settings = RunSettings.model_validate(values)
     assert (settings.training.stretch, settings.search.metric) == (1, None)
-    assert (settings.search.space.dropout, settings.search.space.learning_rate) == ((None,), (None,))
+    space = settings.search.space
+    assert space.dropout == space.learning_rate == space.weight_decay == (None,)
     assert RunSettings.model_validate(settings.model_dump(mode="json")) == settings

@@ -1,13 +1,19 @@
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.arrays import in_half_precision
+from mscgl.graphs.edges import undirected
+from mscgl.graphs.task import Labelled
 from mscgl.models.sparse import Adjacency
 from mscgl.trainers.footprint import GIB, footprint
+from mscgl.trainers.parts import cut
 from mscgl.trainers.regions import region, subgraph
 from mscgl.trainers.settings import ScaleSettings
 from tests.learning import DEEP, learn_inline, measured, probabilities
@@ -92,6 +98,48 @@ def test_a_deep_network_learns_on_regions_and_chunks_predict_as_the_whole_graph_
     np.testing.assert_allclose(
         probabilities(store, task, memory=1_000_000), probabilities(store, task), atol=1e-4
     )
+
+
+def parts_of(task, size=100):
+    return cut(Adjacency.from_edges(task.graph.edges, len(task.graph.ids)), task.train, size)
+
+
+@given(st.integers(900, 1600), st.integers(0, 99))
+def test_parts_own_every_node_once_and_hold_all_that_two_hops_reach(nodes, seed):
+    task = rings(nodes=nodes, seed=seed).training
+    task = replace(task, train=Labelled(np.arange(nodes), np.arange(nodes) % 2))
+    parts = parts_of(task, 200)
+    assert sorted(torch.cat([part.nodes[: part.own] for part in parts]).tolist()) == list(range(nodes))
+    for held, own, links in parts:
+        assert own <= 200
+        assert set(held.tolist()) == {
+            (node + by) % nodes for node in held[:own].tolist() for by in range(-2, 3)
+        }
+        assert (links.offsets.diff()[:own] == 3).all()
+        assert set(((held[links.rows] - held[links.indices]) % nodes).tolist()) == {0, 1, nodes - 1}
+
+
+def test_a_graph_is_not_cut_if_it_is_small_or_a_small_world_or_its_classes_keep_apart(tmp_path):
+    ring = rings(nodes=4000).training
+    assert len(parts_of(ring, 1000)) == 4 and not parts_of(ring, 2000)
+    for labelled in (
+        Labelled(ring.train.nodes, ring.train.nodes // 2000),
+        ring.train.of(ring.train.nodes < 900),
+    ):
+        assert not parts_of(replace(ring, train=labelled), 1000)
+    shortcuts = undirected(np.random.default_rng(0).integers(4000, size=(2, 12_000)), 4000)
+    assert not parts_of(replace(ring, graph=replace(ring.graph, edges=shortcuts)), 1000)
+
+
+def test_parts_learn_in_fewer_epochs_than_the_whole_graph(tmp_path):
+    task, brief = rings(nodes=4000), DEEP | {"members": ["network"], "training.epochs": 6}
+    parts, whole = (
+        measured(
+            learn_inline(tmp_path / str(size), [task], brief | {"scale.part_nodes": size}, base={}), task
+        )
+        for size in (500, None)
+    )
+    assert parts.accuracy > 95 > 85 > whole.accuracy
 
 
 @pytest.mark.parametrize(
