@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mscgl.graphs.task import Graph
-from mscgl.models.architecture import Architecture
+from mscgl.models.architecture import LAYERS, Architecture
 from mscgl.search.nas.controller import Lesson
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.search.nas.ranking import rewards
@@ -56,8 +56,8 @@ TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 _USUAL_NODES = 10_000
 """Beyond so many, the effort grows with the square root of the nodes."""
 _GRACE = 1 / 8
-_FINALIST_STRETCH = 4
-"""A finalist may run this many times as long as a trial."""
+_FINALIST_STRETCH, _FULL_DEPTH = 4, 8
+"""A finalist may run this many times as long as a trial of that depth or more."""
 
 
 @dataclass(frozen=True)
@@ -196,11 +196,9 @@ class ArchitectureStudy(Study[TrialRecord]):
         return most if sampled else min(most, int(effort / self.cost(architecture)[0]))
 
     def _allowance(self, architecture: Architecture) -> tuple[int, float]:
+        """A trial's most epochs and seconds. A shallow network shows its worth sooner than a deep one."""
         training = self._settings.training
-        share = (
-            0
-            if self._doubtful and not self._promising
-            else training.epochs * training.stretch // _FINALIST_STRETCH
-        )
-        affordable = int(_TRIAL_SHARE * self._effort / self.cost(architecture)[0])
-        return min(share, affordable), (self._deadline - time.monotonic()) / 2
+        stretch = training.stretch / _FINALIST_STRETCH * min(1, max(LAYERS, architecture.depth) / _FULL_DEPTH)
+        share = 0 if self._doubtful and not self._promising else training.epochs * stretch
+        affordable = _TRIAL_SHARE * self._effort / self.cost(architecture)[0]
+        return int(min(share, affordable)), (self._deadline - time.monotonic()) / 2
