@@ -1,6 +1,6 @@
 """What the search adds to a stream, and what it costs, beside fixed architectures.
 
-    python benchmarks/worth.py TASK_FOLDER... [--rows searched deep] [--seed 0]
+    python benchmarks/worth.py TASK_FOLDER... [--rows searched deep] [--seeds 3]
 
 Each row learns the tasks in the order given, in this process and on one thread. A test figure is measured
 with the training and validation labels known, and in brackets with none. The last line is the first row's
@@ -21,6 +21,7 @@ import torch
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.task import Task
+from mscgl.runs.comparison import Spread, shown
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
@@ -84,18 +85,22 @@ def main() -> None:
     parser.add_argument("tasks", type=Path, nargs="+")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
     parser.add_argument("--preset", default="default")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=1)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    usual, means = run_settings(options.preset), []
-    tasks = [encode_task(read_task(path, usual.data, options.seed), usual.encoders) for path in options.tasks]
-    for row in options.rows:
-        with tempfile.TemporaryDirectory() as scratch:
-            means.append(
-                learn(tasks, run_settings(options.preset, None, ROWS[row], options.seed), Path(scratch))
+    usual = run_settings(options.preset)
+    found: dict[str, list[float]] = {row: [] for row in options.rows}
+    for seed in range(options.seeds):
+        tasks = [encode_task(read_task(path, usual.data, seed), usual.encoders) for path in options.tasks]
+        for row, runs in found.items():
+            settings = run_settings(options.preset, None, ROWS[row], seed)
+            with tempfile.TemporaryDirectory() as scratch:
+                runs.append(learn(tasks, settings, Path(scratch)))
+            print(
+                f"{row}, seed {seed}: {runs[-1]:.2f}; so far {shown(Spread.of(runs), digits=2)}", flush=True
             )
-        print(f"{row}: mean accuracy {means[-1]:.2f}", flush=True)
-    print(f"{means[0] - max(means[1:], default=0):.2f}")
+    first, *others = map(fmean, found.values())
+    print(f"{first - max(others, default=0):.2f}")
 
 
 if __name__ == "__main__":

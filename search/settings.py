@@ -48,7 +48,7 @@ class SearchSettings(SearcherSettings):
     patience: int = Field(6, ge=1)
     """Where `trials` is empty: stop after this many in a row that are no better than the best."""
     promise: float | None = Field(None, gt=0)
-    """The share of the blend's loss that a probe must take away. Empty: 0.01, or 0.05 for rows with text."""
+    """The share of the blend's loss that a probe must take away for more trials. Empty: 0.01; text, 0.05."""
     effort: float = Field(320, gt=0)
     """About the most CPU seconds for the networks of a task of up to 10,000 nodes."""
     metric: Metric | None = "loss"

@@ -18,7 +18,7 @@ from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Context, Finalist, FinalistJob, Store, TrialJob, random_for
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.search.nas.statistics import statistics
-from mscgl.search.nas.study import TRIALS_SHARE, WORTHWHILE, ArchitectureStudy
+from mscgl.search.nas.study import TRIALS_SHARE, WORTH_KEEPING, ArchitectureStudy
 from mscgl.search.schedule import Failure, Job
 from mscgl.search.settings import LearnerSettings
 from mscgl.trainers.blend import loss
@@ -121,7 +121,7 @@ class TaskSearch:
         networks.sort(key=lambda one: -METRICS[self._judge.metric](blended(one), labels))
         for network in networks:
             gained = gain(loss(blended(*kept), labels), loss(blended(*kept, network), labels), len(labels))
-            if self._required or gained > WORTHWHILE:
+            if self._required or gained > WORTH_KEEPING:
                 kept.append(network)
                 if self._required or self._settings.store.retention == "overwrite":
                     break

@@ -47,8 +47,8 @@ _USUAL: list[Point] = [
     _DEEP | {"depth": 12, "width": 64},
 ]
 _EARLIER_TASKS = 8
-WORTHWHILE = 0.01
-"""The least `gain` that counts."""
+WORTH_KEEPING, _WORTH_SEARCHING = 0.002, 0.01
+"""The least `gain` for which a network is stored, and for which more are tried."""
 _TEXT_PROMISE = 0.05
 """On text, smaller gains have left the accuracy as it was, and with no links none was larger."""
 TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
@@ -119,7 +119,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         self._limits = max(affordable, plain[0], deep[0]), max(room(machine_memory(settings.scale)), plain[1])
 
         self._doubtful = graph.texts is not None and options.promise is None and not required
-        self._promise = _TEXT_PROMISE if self._doubtful else options.promise or WORTHWHILE
+        self._promise = _TEXT_PROMISE if self._doubtful else options.promise or _WORTH_SEARCHING
         prior, linked = [], graph.edges.size > 0
         probes = (
             [*map(self._space.encode, winners), *PROBES]
@@ -168,7 +168,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         best, found, spent = 0.0, 0, 0.0
         for count, trial in enumerate(self.ended, start=1):
             spent += self.cost(trial.architecture)[0] * (trial.curve[-1].epoch if trial.curve else 0)
-            if trial.gain > best + WORTHWHILE:
+            if trial.gain > best + _WORTH_SEARCHING:
                 best, found = trial.gain, count
         hopeful = bool(self._promising) and started - max(found, self._probes) < options.patience
         return hopeful and spent < TRIALS_SHARE * self._effort
@@ -184,10 +184,13 @@ class ArchitectureStudy(Study[TrialRecord]):
         return super().too_early(report) or (stretched and epoch < _GRACE * longest)
 
     def finalists(self) -> list[TrialRecord]:
-        """The best trials that are worth a place in the blend."""
-        fit = [trial for trial in self.ended if trial.scored] if self._required else self._promising
+        """The best trials that are worth a place in the blend. If none is promising, that is one at most."""
+        least = (
+            0 if self._required else self._promise if self._doubtful else min(self._promise, WORTH_KEEPING)
+        )
+        fit = [trial for trial in self.ended if trial.scored and trial.gain >= least]
         fit.sort(key=lambda trial: (-trial.standings[-1], trial.number))
-        return fit[: self._settings.search.finalists]
+        return fit[: self._settings.search.finalists if self._required or self._promising else 1]
 
     def final_epochs(self, architecture: Architecture, sampled: bool) -> int:
         """The most for a finalist. Sampled epochs cost the same on any graph, so no effort limits them."""
