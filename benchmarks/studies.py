@@ -171,7 +171,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         name: Variant(row.method, run_settings(row.preset, settings=as_mapping(row.settings) | overrides))
         for name, row in STUDIES[study].items()
     }
-    experiment = Experiment(given.stream, given.out, base, range(given.seeds))
+    experiment = Experiment(given.stream, given.out, base, range(given.seeds), overrides)
     if study == "long":  # another stream, so it has a folder of its own
         with experiment.claimed():
             stream = cut_into_pairs(experiment, experiment.folder / "pairs")

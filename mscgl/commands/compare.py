@@ -13,7 +13,7 @@ from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
 from mscgl.runs.comparison import Comparison
 from mscgl.runs.experiments import Experiment, Variant
-from mscgl.runs.settings import run_settings
+from mscgl.runs.settings import run_settings, typed_keys
 from mscgl.runs.sources import StreamSource
 from mscgl.search.objectives.method_runs import METHODS, MSCGL, MethodRun, method_named
 from mscgl.trainers.baselines.settings import ENCODER_FINETUNE
@@ -49,7 +49,8 @@ def compare(
         raise InputError(f"--methods is empty: choose from {', '.join(METHODS)}")
     if seeds < 1:
         raise InputError(f"--seeds must be 1 or more, not {seeds}")
-    experiment = Experiment(stream, out, resolved, range(resolved.seed, resolved.seed + seeds))
+    typed = typed_keys(preset, config, settings)
+    experiment = Experiment(stream, out, resolved, range(resolved.seed, resolved.seed + seeds), typed)
     lacks = {name: lack for name in wanted if (lack := experiment.lack(name))}
     if any_task:
         experiment.require_same_inputs()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mscgl.base.configuration import Overrides, as_mapping, flatten, read_yaml
+from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.run import Run
@@ -14,7 +14,7 @@ from mscgl.reporting import report
 from mscgl.runs.folder import locked
 from mscgl.runs.learning import Learning, Request, is_started
 from mscgl.runs.results import Results
-from mscgl.runs.settings import PRESETS, run_settings
+from mscgl.runs.settings import run_settings, typed_keys
 from mscgl.runs.sources import StreamSource, read_tasks
 from mscgl.trainers.metrics import latest
 from mscgl.trainers.store import ParameterStore
@@ -46,11 +46,7 @@ def learn(
     deadline, folder = time.monotonic() + (time_limit or math.inf), Path(out).expanduser()
     store = ParameterStore(folder / "store")
     resolved = run_settings(preset, config, settings, seed, workers, folder if is_started(folder) else None)
-    typed = {
-        *flatten(PRESETS[preset or "default"]),
-        *flatten(read_yaml(Path(config)) if config else {}),
-        *as_mapping(settings),
-    }
+    typed = typed_keys(preset, config, settings)
     again, notes = {relearn} if isinstance(relearn, str) else set(relearn), list[str]()
     learned = [task.card for task in store.manifest().tasks if task.card.name not in again]
     tasks = read_tasks(stream, resolved, learned, notes)

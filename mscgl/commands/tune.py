@@ -14,7 +14,7 @@ from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.tables import write_table
 from mscgl.runs.experiments import Experiment, Splits, Variant
-from mscgl.runs.settings import RunSettings, run_settings
+from mscgl.runs.settings import RunSettings, run_settings, typed_keys
 from mscgl.runs.sources import StreamSource
 from mscgl.search.objectives.method_runs import MSCGL, method_named
 from mscgl.search.trial import Trial
@@ -45,7 +45,7 @@ def tune(
         raise InputError(f"--trials must be 1 or more, not {trials}")
     if not 0 <= size_cost < math.inf:
         raise InputError(f"--size-cost must be a number of points, 0 or more, not {size_cost}")
-    experiment = Experiment(stream, out, resolved, [resolved.seed])
+    experiment = Experiment(stream, out, resolved, [resolved.seed], typed_keys(preset, config, settings))
     sampled = experiment.sampled(resolved)
 
     # Imported here so that bad input is answered before torch and Ray load.

@@ -17,15 +17,16 @@ from mscgl.base.files import write_atomically
 from mscgl.base.problems import listed
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.encoders.features import Mapper, encode_names, encode_task, release_encoders
-from mscgl.graphs.encoders.settings import NO_ENCODER
+from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.folders.streams import visible
+from mscgl.graphs.importers.recipe import task_recipe
 from mscgl.graphs.raw import RawTask
 from mscgl.graphs.task import Graph, Task
 from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
 from mscgl.runs.learning import NO_RAY
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import RunSettings
-from mscgl.runs.sources import StreamSource, read_tasks
+from mscgl.runs.sources import StreamSource, imported_encoders, read_tasks
 from mscgl.search.objectives.method_runs import MSCGL
 from mscgl.trainers.baselines.settings import ENCODER_FINETUNE, NETWORKS, TFIDF, BaselineSettings
 from mscgl.trainers.settings import TrainingSettings
@@ -68,13 +69,26 @@ class Variant:
 class Experiment:
     """Reading checks the stream, so bad input is answered before anything is written, or Ray starts."""
 
-    def __init__(self, stream: StreamSource, out: str | Path, settings: RunSettings, seeds: Iterable[int]):
+    def __init__(
+        self,
+        stream: StreamSource,
+        out: str | Path,
+        settings: RunSettings,
+        seeds: Iterable[int],
+        typed: Collection[str] = (),
+    ) -> None:
+        """`typed` are the keys of the settings that the command itself gave."""
+        from_folders = isinstance(stream, str | os.PathLike)
         if not isinstance(stream, str | os.PathLike) and not hasattr(stream, "to_dict"):
             stream = list(stream)  # it is read once for each seed
         self.folder, self.settings = Path(out).expanduser(), settings
         self._raw = {seed: read_tasks(stream, settings.model_copy(update={"seed": seed})) for seed in seeds}
         self.seeds, self.tasks = list(self._raw), next(iter(self._raw.values()))
         self.records = self.folder / "records"
+        self._imported = {
+            task.name: imported_encoders(task_recipe(task.folder) if from_folders else None, typed)
+            for task in self.tasks
+        }
 
     def sampled(self, settings: RunSettings) -> Collection[str]:
         """The tasks that are too large to train on whole. Refuses those that cannot fit at all."""
@@ -83,7 +97,7 @@ class Experiment:
     def lack(self, method: str) -> str | None:
         """What a task lacks for that method to learn it, if anything."""
         for task in self.tasks:
-            encoded = [kind for kind in task.to_encode if getattr(self.settings.encoders, kind) != NO_ENCODER]
+            encoded = [kind for kind in task.to_encode if getattr(self._encoders(task), kind) != NO_ENCODER]
             if method == TFIDF and "text" not in task.to_encode:
                 return f"{task.name} has no text"
             if method == ENCODER_FINETUNE and "text" not in encoded:
@@ -105,6 +119,9 @@ class Experiment:
     def claimed(self) -> Iterator[None]:
         """Hold the folder, which must be empty or hold records of this very stream."""
         path, now = self.records / "tasks.yaml", {task.name: task.fingerprint for task in self.tasks}
+        now |= {
+            name: f"{now[name]} {sorted(given.items())}" for name, given in self._imported.items() if given
+        }
         with locked(self.folder):
             if not path.exists():
                 others = [each for each in visible(self.folder) if each != self.records or visible(each)]
@@ -139,17 +156,21 @@ class Experiment:
 
     def encoded(self, mapper: Mapper, terminal: Terminal, test: bool) -> Splits:
         """Every seed's tasks, on the same graphs. Unless `test`, they have no test nodes."""
-        encoders = self.settings.encoders
         for raw in self.tasks:
             for note in raw.notes:
                 terminal.say(f"  {raw.name}: {note}")
-        graphs = [encode_task(raw, encoders, mapper, terminal.progress).training.graph for raw in self.tasks]
+        graphs = [
+            encode_task(raw, self._encoders(raw), mapper, terminal.progress).training.graph
+            for raw in self.tasks
+        ]
 
         def task(raw: RawTask, graph: Graph) -> Task:
             whole = raw.split.task(raw.name, graph)
             training = whole.training
             if graph.texts is not None:
-                names = encode_names(training.classes, graph.modalities["text"].source, encoders, mapper)
+                names = encode_names(
+                    training.classes, graph.modalities["text"].source, self._encoders(raw), mapper
+                )
                 training = replace(training, names=names)
             return replace(whole, training=training) if test else Task(training, whole.test_nodes[:0], ())
 
@@ -184,6 +205,9 @@ class Experiment:
             terminal.say(f"Running on {describe(resources)}.")
             splits = self.encoded(encoding_mapper(resources), terminal, test)
             yield share(splits), partial(run_on_tune, settings=resources)
+
+    def _encoders(self, task: RawTask) -> EncoderSettings:
+        return self.settings.encoders.model_copy(update=self._imported[task.name])
 
 
 def _holds_work(folder: Path) -> bool:

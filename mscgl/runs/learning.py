@@ -19,6 +19,7 @@ from mscgl.runs.planning import Plan
 from mscgl.runs.recorded import is_unchanged, refuse_loss, with_recorded_splits
 from mscgl.runs.results import Ledger
 from mscgl.runs.settings import RUN_WIDE, RunSettings, run_settings
+from mscgl.runs.sources import imported_encoders
 from mscgl.search.nas.journal import Journal
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
@@ -177,9 +178,8 @@ class Learning:
         )
 
     def _encoders(self, recipe: Recipe | None) -> EncoderSettings:
-        """Those that this command names, or else the task's import, or else the run. Words need none."""
-        given = recipe.encoders if recipe else {}
-        given = {key: value for key, value in given.items() if f"encoders.{key}" not in self.request.typed}
+        """Words need none."""
+        given = imported_encoders(recipe, self.request.typed)
         if self.settings.members == ("words",):
             given |= {"text": NO_ENCODER, "image": NO_ENCODER}
         return self.settings.encoders.model_copy(update=given)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from mscgl.base.configuration import Overrides, as_mapping, flatten, resolve
+from mscgl.base.configuration import Overrides, as_mapping, flatten, read_yaml, resolve
 from mscgl.graphs.encoders.settings import EncoderSettings
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.runs.folder import CONFIG_FILE
@@ -75,6 +75,12 @@ PRESETS: dict[str, dict[str, Any]] = {
         "baselines": {"epochs": 300, "learning_rate": 1e-4},
     },
 }
+
+
+def typed_keys(preset: str | None, config: str | Path | None, settings: Overrides) -> set[str]:
+    """The keys of the settings that a command itself gives."""
+    from_file = read_yaml(Path(config)) if config else {}
+    return {*flatten(PRESETS[preset or "default"]), *flatten(from_file), *as_mapping(settings)}
 
 
 def run_settings(

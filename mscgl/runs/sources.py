@@ -1,12 +1,13 @@
 """Take a stream in either of its forms: folders, or PyG `Data` objects."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from mscgl.graphs.folders.reading import read_stream
 from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.pyg import read_data
 from mscgl.graphs.raw import RawTask
 from mscgl.runs.settings import RunSettings
@@ -30,6 +31,12 @@ def read_tasks(
         return read_stream(Path(stream).expanduser(), settings.data, settings.seed, readings, notes)
     taken = {card.name: card.fingerprint for card in learned}
     return read_data([stream] if hasattr(stream, "to_dict") else stream, settings.seed, taken)
+
+
+def imported_encoders(recipe: Recipe | None, typed: Collection[str]) -> dict[str, Any]:
+    """The encoder settings that a task's import was given. They give way only to a command's own."""
+    given = recipe.encoders if recipe else {}
+    return {key: value for key, value in given.items() if f"encoders.{key}" not in typed}
 
 
 def reading_of(card: TaskCard) -> DataSettings:

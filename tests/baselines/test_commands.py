@@ -25,7 +25,8 @@ from mscgl.search.objectives.coefficients import StreamObjective, coefficient_sp
 from mscgl.search.objectives.method_runs import MethodRun
 from mscgl.search.objectives.methods import MethodJob
 from tests.manual import blocks, commands
-from tests.streams import write_stream
+from tests.shops import products
+from tests.streams import write_encoders, write_stream
 
 
 @pytest.fixture(scope="module")
@@ -129,6 +130,15 @@ def test_all_passes_over_what_a_stream_cannot_feed_and_a_named_method_is_refused
     assert "ewc cannot run: 1-task has no features" in capsys.readouterr().out
     with pytest.raises(InputError, match="tfidf cannot run: 1-task has no text"):
         mscgl.compare(stream, tmp_path / "one", methods="linear,tfidf")
+
+
+def test_a_task_is_encoded_as_its_import_said_unless_the_command_says_otherwise(tmp_path):
+    encoder, options = write_encoders(tmp_path)["text"], {"methods": "linear", "seeds": 1, "address": "none"}
+    roles = {"id": "sku", "label": "kind", "text": "title", "settings": {"encoders.text": "none"}}
+    shop = mscgl.import_table(products(8), tmp_path / "shop", **roles).stream
+    with pytest.raises(InputError, match="has no features"):
+        mscgl.compare(shop, tmp_path / "out", **options)
+    assert mscgl.compare(shop, tmp_path / "out", settings={"encoders.text": encoder}, **options).methods
 
 
 def test_any_task_is_refused_where_it_cannot_be_measured(stream, tmp_path):
