@@ -19,6 +19,8 @@ from mscgl.trainers.settings import ScaleSettings
 
 _SHOWN = (-0.45, 0.9)
 """The range that a step's share of shown labels is drawn from. Below 0, a third of the time, none is."""
+UNASKED = -100
+"""The label that torch's cross-entropy passes over. Dropping the row would make the host wait for a GPU."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ class Parts:
             rows = (labels[nodes[:own]] >= 0).nonzero()[:, 0]
             features = {name: Constant(whole.features[nodes]) for name, whole in inputs.whole.items()}
             on_device = (part.to(inputs.device) for part in (rows, labels[nodes[rows]]))
-            self._batches.append(Batch(features, [adjacency] * max(1, depth), *on_device, nodes=nodes))
+            adjacencies = [adjacency] * max(1, depth)
+            self._batches.append(Batch(features, adjacencies, *on_device, nodes=nodes.to(inputs.device)))
 
     def __iter__(self) -> Iterator[Batch]:
         return (self._batches[at] for at in torch.randperm(len(self._batches)))
@@ -132,11 +135,9 @@ class Showing:
                 yield replace(batch, known=known)
                 continue
             hidden = torch.rand(len(known), device=known.device) >= torch.empty(()).uniform_(*_SHOWN).item()
-            hidden[batch.rows[0]] = True
-            asked = hidden[batch.rows]
-            yield replace(
-                batch, rows=batch.rows[asked], labels=batch.labels[asked], known=known.masked_fill(hidden, -1)
-            )
+            hidden.index_fill_(0, batch.rows[:1], True)
+            labels = batch.labels.where(hidden[batch.rows], UNASKED)
+            yield replace(batch, labels=labels, known=known.masked_fill(hidden, -1))
 
 
 def classes_of(known: Labelled, nodes: int) -> Tensor:
