@@ -38,7 +38,6 @@ class Row(NamedTuple):
 
     settings: Mapping[str, Any]
     method: str = MSCGL
-    preset: str = "default"
 
 
 NETWORK_ALONE = {"model": {"linear_path": False, "width": 64}, "training": {"refit": False, "epochs": 20}}
@@ -51,11 +50,6 @@ SMALL_SEARCH = {
     "search.space": PAPER_FRAME | {"self_path": True},
 }
 OVERWRITE = {"store.retention": "overwrite"}
-PAPER_CUT = {
-    "model.width": 64,
-    "search": {"trials": 8, "controller": {"window": 4, "every": 4}},
-    "training": {"epochs": 20, "learning_rate": 3e-3},
-}
 PENALTIES = {
     "neither": (0, 0),
     "sparsity": (1e-3, 0),
@@ -79,7 +73,6 @@ STUDIES: dict[str, dict[str, Row]] = {
         for point in grid
     },
     "controller": {name: Row({"search": {"method": name, "trials": 24}}) for name in get_args(Method)},
-    "paper": {"paper": Row(PAPER_CUT, preset="paper")},
     "penalties": {
         name: Row(NETWORK_ALONE | GAT | OVERWRITE | {"store": {"lambda_b": sparsity, "lambda_o": overlap}})
         for name, (sparsity, overlap) in PENALTIES.items()
@@ -168,7 +161,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     study, overrides = given.study, as_mapping(given.set)
     base = run_settings(settings=overrides, workers=given.workers)
     variants = {
-        name: Variant(row.method, run_settings(row.preset, settings=as_mapping(row.settings) | overrides))
+        name: Variant(row.method, run_settings(settings=as_mapping(row.settings) | overrides))
         for name, row in STUDIES[study].items()
     }
     experiment = Experiment(given.stream, given.out, base, range(given.seeds), overrides)

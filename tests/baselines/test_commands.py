@@ -237,7 +237,7 @@ def test_every_study_has_valid_settings_and_a_name_means_one_thing():
     meanings = {}
     for study, rows in studies.STUDIES.items():
         for name, row in rows.items():
-            meaning = row.method, run_settings(row.preset, settings=flatten(row.settings))
+            meaning = row.method, run_settings(settings=flatten(row.settings))
             assert meanings.setdefault((study == "long", name), meaning) == meaning
 
 
