@@ -181,9 +181,9 @@ class Assembly:
                 alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
             )
         for place, network in enumerate(networks):
-            others = self.joined(*(other for other in networks if other is not network))
+            before, after = (self.joined(*networks[:count]).accuracy() for count in (place, place + 1))
             alone = 100 * np.mean(network.validation.argmax(axis=1) == final.rows.labels)
-            found[_network(place)] = Contribution(alone=alone, gain=final.accuracy() - others.accuracy())
+            found[_network(place)] = Contribution(alone=alone, gain=after - before)
         return found
 
 

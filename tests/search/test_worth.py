@@ -7,10 +7,16 @@ import numpy as np
 import pytest
 
 from mscgl.graphs.task import Labelled
+from mscgl.runs.settings import run_settings
+from mscgl.search.assembly import Assembly, Searched
+from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal, SearchId
 from mscgl.search.nas.statistics import likeness, statistics
+from mscgl.trainers.inputs import CPU
 from mscgl.trainers.judging import METRICS, Judge
 from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.weights import Weights
 from tests.learning import DEEP, learn_inline, measured, probabilities
 from tests.streams import make_task
 from tests.structures import rings
@@ -63,6 +69,16 @@ def test_where_structure_decides_the_search_goes_on_and_trials_run_while_they_im
         )
         > 0.95
     )
+
+
+def test_the_first_of_two_like_networks_is_credited_with_what_they_add(tmp_path):
+    task, store = rings().training, ParameterStore(tmp_path)
+    store.prepare()
+    assembly = Assembly(Assignment(task, ""), run_settings(settings=BRIEF), store)
+    assembly.fits = {job.name: next(job(CPU)) for job in assembly.jobs(lambda: task)}
+    perfect = Searched(Weights({}), np.eye(2, dtype=np.float32)[assembly.validation.rows.labels], None, "", 0)
+    worth = assembly.trained([perfect, perfect], trials=2).card.contributions
+    assert worth["network"].gain > 30 and worth["network.2"].gain == 0
 
 
 def test_the_effort_ends_a_search_that_is_still_finding_things(tmp_path):

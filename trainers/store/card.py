@@ -21,7 +21,7 @@ class Contribution(Settings):
 
     alone: float
     gain: float
-    """The blend's accuracy, less that of a blend without it."""
+    """The blend's accuracy, less that of a blend without it. Networks join last, one after the other."""
 
 
 class Intake(Settings):
