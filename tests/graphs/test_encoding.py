@@ -25,6 +25,7 @@ from mscgl.graphs.encoders.features import (
     source_for,
 )
 from mscgl.graphs.encoders.files import pin
+from mscgl.graphs.encoders.precision import has_bf16
 from mscgl.graphs.folders.reading import read_graph, read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.runs.settings import run_settings
@@ -139,7 +140,10 @@ def test_features_of_one_precision_do_not_stand_in_for_another(raw, settings, mo
     found = []
     for precision in ("bfloat16", "float32", "bfloat16"):
         monkeypatch.setattr("mscgl.graphs.encoders.precision.best_precision", lambda _, p=precision: p)
-        found.append(features(encode_task(raw, settings))["text"])
+        with monkeypatch.context() as patched:
+            if precision == "bfloat16" and not has_bf16("cpu"):  # torch emulates it, and oneDNN may not
+                patched.setattr("torch.backends.mkldnn.is_available", lambda: False)
+            found.append(features(encode_task(raw, settings))["text"])
     assert found[0] == found[2] != found[1]
 
 

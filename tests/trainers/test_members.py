@@ -62,6 +62,7 @@ def accuracy(logits, labels):
 def member(request, tmp_path_factory):
     """Learned, stored and loaded again."""
     settings = {"members": list(dict.fromkeys([request.param, "linear"])), "training.epochs": 30}
+    settings["search.space.depth"] = 2  # a deeper stack of so few units learns from some seeds only
     store = learn_inline(tmp_path_factory.mktemp("run"), [Task(shop(), NO_EDGES[0], ())], settings)
     return MEMBERS[request.param](store.member("shop", request.param))
 
