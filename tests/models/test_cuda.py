@@ -17,9 +17,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from mscgl.models.cell import Constant
 from mscgl.models.sparse import Adjacency, operations
+from tests.gpu import needs_gpu, never_waiting
 from tests.models.dense import PAIRS, gradients, make_cell, random_edges, star
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="this torch came without Triton")
 
 
@@ -86,11 +86,8 @@ def test_a_step_never_waits_for_the_device():
     for pair in PAIRS:
         case = on_gpu(*ordinary(pair))
         step(*case)
-        torch.cuda.set_sync_debug_mode("error")
-        try:
+        with never_waiting():
             step(*case)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
 
 
 @needs_gpu

@@ -12,6 +12,7 @@ from mscgl.trainers.growth import GrowingNetwork
 from mscgl.trainers.inputs import Inputs
 from mscgl.trainers.loop import Training
 from mscgl.trainers.parts import cut
+from tests.gpu import needs_gpu, never_waiting
 from tests.structures import rings
 
 
@@ -28,7 +29,7 @@ def test_a_step_learns_from_the_labels_that_it_is_not_shown(seed):
     )
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
+@needs_gpu
 @pytest.mark.parametrize("in_parts", [False, True])
 @pytest.mark.parametrize("probe", PROBES, ids=["plain", "deep"])
 def test_epochs_between_two_checks_never_wait_for_the_gpu(probe, in_parts):
@@ -43,8 +44,5 @@ def test_epochs_between_two_checks_never_wait_for_the_gpu(probe, in_parts):
     assert len(parts) == 4 * in_parts
     batches = batches_for(architecture, inputs, task.train, parts=parts)
     training = Training(network.cuda(), batches, None, settings.training).run(1)
-    torch.cuda.set_sync_debug_mode("error")
-    try:
+    with never_waiting():
         assert training.run().epoch == settings.training.epochs
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
