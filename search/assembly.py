@@ -180,8 +180,9 @@ class Assembly:
             found[name] = Contribution(
                 alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
             )
+        stages = [*(self.joined(*networks[:count]) for count in range(len(networks))), final]
         for place, network in enumerate(networks):
-            before, after = (self.joined(*networks[:count]).accuracy() for count in (place, place + 1))
+            before, after = stages[place].accuracy(), stages[place + 1].accuracy()
             alone = 100 * np.mean(network.validation.argmax(axis=1) == final.rows.labels)
             found[_network(place)] = Contribution(alone=alone, gain=after - before)
         return found
