@@ -114,6 +114,8 @@ class RawGraph:
     """False where the ids are only row numbers, which say nothing of a row in another file."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
     """By kind of link, each node's group, "" where it has none. `edges` already links a group's members."""
+    families: Sequence[str] | None = field(default=None, kw_only=True)
+    """Each node's `group` cell: equal ones stay in one part of a split. None if there is no such column."""
     loose: Sequence[LooseLink] = field(default=(), kw_only=True)
     """The links to nodes that are not in this graph."""
 

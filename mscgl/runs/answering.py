@@ -12,7 +12,7 @@ from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
 from mscgl.runs.folder import open_store
-from mscgl.runs.inputs import Input, Offer, TableSource
+from mscgl.runs.inputs import Input, Offer, Offers, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.members.member import Scene
 from mscgl.trainers.store.manifest import StoreError
@@ -93,7 +93,7 @@ class Answerer:
             try:
                 read = snapshot.reader.read(source, task, any_task, edges, bool(snapshot.known_folders))
                 call = _Call(snapshot, wishes, replace(encoding or Encoding(), done={}), read.notes)
-                return call.answers(read.ids, read.offers)
+                return call.answers(read)
             except StoreError:  # two commits later, a file of this one is gone
                 if self._store.manifest() is snapshot.manifest:
                     raise
@@ -116,8 +116,9 @@ class _Call:
     encoding: Encoding
     notes: list[str]
 
-    def answers(self, ids: list[str], offers: list[Offer]) -> Answers:
-        columns: Columns = {"id": np.array(ids, object)}
+    def answers(self, read: Offers) -> Answers:
+        columns: Columns = {}
+        ids, offers = read.ids, read.offers
         for offer in offers:
             for places, part in self._named(offer) if offer.named else self._chosen(offer):
                 for name, values in part.items():
@@ -133,7 +134,7 @@ class _Call:
             del columns["task"]
         if self.wishes.accept is None and not self.wishes.explain:
             del columns["unfamiliar"]
-        return Answers(pd.DataFrame(columns), tasks, list(dict.fromkeys(self.notes)))
+        return Answers(read.table(columns), tasks, list(dict.fromkeys(self.notes)))
 
     def _named(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
         ((name, raw),) = offer.graphs.items()

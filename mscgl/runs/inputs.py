@@ -1,7 +1,7 @@
 """Rows to answer or to take in, in any of their forms, as each of a run's tasks reads them."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -52,6 +52,10 @@ class Offers:
     offers: list[Offer] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def table(self, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """The ids, and beside them columns that have an entry for each."""
+        return pd.DataFrame({"id": np.array(self.ids, object), **columns})
+
 
 class Reader:
     """Reads by the tasks' own recipes and settings, over which `data` holds any that the user gave."""
@@ -62,7 +66,10 @@ class Reader:
         data: Mapping[str, object],
         encoders: EncoderSettings,
         open_paths: bool,
+        has_ids: Callable[[str, Sequence[str]], np.ndarray],
     ) -> None:
+        """`has_ids` says which ids, as they are spelt, a task has recorded."""
+        self._has_ids = has_ids
         self._cards, self._data, self._encoders, self._open_paths = cards, data, encoders, open_paths
         self._recipes = {name: recipe for name, card in cards.items() if (recipe := _recipe(card))}
         self._settings = {name: self._settings_of(card) for name, card in cards.items()}

@@ -1,7 +1,7 @@
 """A run as one commit left it: its tasks, loaded when first needed, and the scenes that they answer."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from mscgl.base.configuration import Overrides, as_mapping
+from mscgl.base.hashing import hashed
 from mscgl.base.problems import count
 from mscgl.graphs.encoders.features import Mapper, Progress, encode_graph, silent
 from mscgl.graphs.folders.reading import read_task
@@ -59,7 +60,7 @@ class Snapshot:
         self.settings = run_settings(settings=overrides, run=store.folder.parent)
         self.cards = {task.card.name: task.card for task in self.manifest.tasks}
         data = {key[5:]: value for key, value in as_mapping(overrides).items() if key.startswith("data.")}
-        self.reader = Reader(self.cards, data, self.settings.encoders, open_paths=not serving)
+        self.reader = Reader(self.cards, data, self.settings.encoders, not serving, self._has_ids)
         self.known_folders = {task_name(folder): folder for folder in task_folders(known)} if known else {}
         if len(self.known_folders) == len(self.cards) == 1:
             self.known_folders = dict(zip(self.cards, self.known_folders.values(), strict=True))
@@ -148,6 +149,11 @@ class Snapshot:
             places = places_of(hashed_rows(raw, nodes, self.manifest.salt), recorded)
             labels[nodes[(places >= 0) & (recorded.parts[places] == TEST)]] = ""
         return labels.tolist()
+
+    def _has_ids(self, task: str, ids: Sequence[str]) -> np.ndarray:
+        recorded = self.recorded(task)
+        keys = hashed(ids, self.manifest.salt)
+        return np.isin(keys, recorded.ids if recorded else keys[:0]) & (keys != 0)
 
     def _once(self, kind: str, task: str, make: Callable[[], Value]) -> Value:
         if (kind, task) not in self._held:
