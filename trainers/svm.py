@@ -7,9 +7,9 @@ weights sparse, so thousands of classes fit in memory.
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
+from mscgl.models.compiling import kernel
 from mscgl.trainers.sums import class_sums
 
 _EPOCHS = 12
@@ -86,7 +86,7 @@ def _rivals(
     return rivals
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _multiply(x: tuple[np.ndarray, ...], weights: tuple[np.ndarray, ...], out: np.ndarray) -> None:
     (starts, keys, values), (firsts, classes, factors) = x, weights
     for row in range(len(out)):
@@ -97,7 +97,7 @@ def _multiply(x: tuple[np.ndarray, ...], weights: tuple[np.ndarray, ...], out: n
                 total[np.uint32(classes[entry])] += value * factors[entry]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _row_squares(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     squares = np.zeros(len(starts) - 1, np.float32)
     for row in range(len(squares)):
@@ -106,7 +106,7 @@ def _row_squares(starts: np.ndarray, values: np.ndarray) -> np.ndarray:
     return squares
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+@kernel(error_model="numpy", fastmath={"reassoc", "contract"})
 def _descend(
     starts: np.ndarray,
     places: np.ndarray,

@@ -11,8 +11,10 @@ from functools import cache
 from typing import Any
 
 from llvmlite import ir
-from numba import extending, njit, types
+from numba import extending, types
 from numba.core import cgutils
+
+from mscgl.models.compiling import kernel
 
 _INT = ir.IntType(32)
 _ARRAYS = {"index": "u4[::1]", "vector": "f4[::1]", "matrix": "f4[:,:]", "dense": "f4[:,::1]"}
@@ -29,10 +31,7 @@ def compiled(arguments: str) -> Callable[[Callable[..., None]], Callable[..., No
     def build(loop: Callable[..., None]) -> Any:
         # numba names symbols and cache files after the function, so two closures of it could swap their code.
         loop.__qualname__ += "".join(f"_{cell.cell_contents}" for cell in loop.__closure__ or ())
-        try:
-            return njit(signature, cache=True, nogil=True, error_model="numpy")(loop)
-        except (RuntimeError, OSError):  # there is no folder that the cache can be written to
-            return njit(signature, nogil=True, error_model="numpy")(loop)
+        return kernel(signature, error_model="numpy")(loop)
 
     return lambda loop: lambda *values: build(loop)(*values)
 

@@ -96,7 +96,7 @@ def test_threads_change_no_byte(monkeypatch):
 def test_each_width_of_a_loop_has_its_own_name_in_the_cache():
     names = set()
     for lanes in (panels.NARROW, panels.WIDE):
-        with mock.patch("mscgl.models.sparse.lanes.njit") as njit:
+        with mock.patch("mscgl.models.compiling.njit") as njit:
             panels.copy.__wrapped__(lanes)()
         names.add(njit.return_value.call_args.args[0].__qualname__)
     assert len(names) == 2
