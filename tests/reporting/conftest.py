@@ -29,6 +29,8 @@ def chromium(tmp_path_factory):
 @pytest.fixture
 def visit(chromium):
     """Opens a page, which must then log no error, such as a breach of its policy, and fit the window."""
+    chromium.get("about:blank")
+    chromium.get_log("browser")  # reading empties it of what Chromium's own start page logged
 
     def visit(path):
         chromium.get(path.as_uri())

@@ -8,6 +8,7 @@ import pytest
 import mscgl
 from mscgl.graphs.task import Labelled
 from mscgl.trainers import reviewing
+from mscgl.trainers.blend import opinions
 from mscgl.trainers.members import member
 from mscgl.trainers.members.table import MEMBERS
 from tests.commands.cli import command
@@ -74,8 +75,11 @@ def test_no_row_is_judged_by_a_model_that_saw_its_label(tmp_path, monkeypatch, m
     members = {name: MEMBERS[name] for name in ("features", "linear", "links", "labels")}
     rows = Labelled(np.arange(200), labels)
     verdicts = reviewing.judge(replace(task, train=train, val=val), members, rows)
-    assert (verdicts.probability >= 0.25).all()
     assert np.mean(verdicts.predicted == labels) < 0.4
+    assert verdicts.probability.all(), "a row was left without a verdict"
+    assert verdicts.probability.mean() < 0.4
+    seen = members["linear"](members["linear"].fit(task, [], rows).weights)
+    assert np.mean(opinions(seen.answer(member.Scene(task.graph), rows.nodes))[0].argmax(1) == labels) > 0.6
 
 
 def test_a_label_that_only_a_test_row_has_is_listed(tmp_path):
