@@ -56,17 +56,14 @@ def encoder_folder(source: Source) -> Path:
 
 
 def encoder_file(source: Source, name: str, needed: bool) -> Path | None:
-    """One file, which the hub is asked for unless it is here or known not to exist."""
+    """One file, or None if the encoder is known to have none of that name."""
     assert source.encoder is not None
     path: Any = Path(source.encoder, name)
     if not path.is_absolute():
-        from huggingface_hub import file_exists, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import try_to_load_from_cache
 
         path = try_to_load_from_cache(source.encoder, name, revision=source.revision)
-        if path is None:
-            with suppress(Exception):  # as in `_snapshot`
-                file_exists(source.encoder, name, revision=source.revision)  # with no network, fails at once
-                path = hf_hub_download(source.encoder, name, revision=source.revision)
+        path = path or _fetched(source.encoder, source.revision, name)
     if isinstance(path, str | Path) and Path(path).is_file():
         return Path(path)
     if needed:
@@ -88,9 +85,31 @@ def _is_complete(folder: Path) -> bool:
     return (folder / "config.json").is_file() and any(folder.glob("model*.safetensors"))
 
 
+def _fetched(encoder: str, revision: str | None, name: str) -> Path:
+    """Where a file lies once fetched. Only the hub's list of files, once cached, tells of an absence."""
+    from huggingface_hub import get_cached_repo_tree, snapshot_download
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError
+
+    try:
+        folder = snapshot_download(encoder, revision=revision, allow_patterns=[name])
+        get_cached_repo_tree(encoder, revision=revision)  # without the hub, the above takes what is here
+    except Exception as error:  # as in `_snapshot`
+        cause = "no answer" if isinstance(error, CachedRepoTreeNotFoundError) else gist(error)
+        raise InputError(
+            f"encoder {encoder}: the model hub could not be asked for {name}: {cause}; "
+            "try again, or give the encoder as a folder"
+        ) from None
+    return Path(folder, name)
+
+
+def gist(error: Exception) -> str:
+    """The first paragraph of a library's message, on one line. A sentence may run over several."""
+    return " ".join(str(error).strip().partition("\n\n")[0].split())[:500] or type(error).__name__
+
+
 def _snapshot(name: str, revision: str | None) -> Path:
     """The local copy if there is one, so that the network is not touched; else a download."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils import disable_progress_bars
 
     disable_progress_bars()
@@ -104,13 +123,9 @@ def _snapshot(name: str, revision: str | None) -> Path:
     try:
         folder = Path(fetch())
     except Exception as error:  # the hub's client lets its HTTP library's errors through
-        with suppress(ValueError):  # another program may have fetched just the files that are needed
-            config = try_to_load_from_cache(name, "config.json", revision=revision)
-            if isinstance(config, str) and _is_complete(Path(config).parent):
-                return Path(config).parent
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise InputError(
-            f"encoder {name}: not a folder, not downloaded before, and the model hub did not give it: {cause}"
+            f"encoder {name}: not a folder, not downloaded before, and the model hub did not give it: "
+            + gist(error)
         ) from None
     if not _is_complete(folder):
         raise InputError(f"encoder {name}: needs config.json and model.safetensors; pickles are not loaded")

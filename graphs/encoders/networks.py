@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.graphs.encoders.files import encoder_folder
+from mscgl.graphs.encoders.files import encoder_folder, gist
 from mscgl.graphs.encoders.text import TextEncoder
 from mscgl.graphs.encoders.vision import PictureEncoder
 from mscgl.graphs.task import Source
@@ -47,6 +47,5 @@ def _load(kind: str, source: Source, device: str, precision: str) -> Callable[[S
     except (MscglError, MemoryError):
         raise
     except Exception as error:  # the libraries raise many types for a model that they do not know
-        cause = str(error).strip().partition("\n")[0]
-        noun = "text" if kind == "text" else "picture"
+        noun, cause = "text" if kind == "text" else "picture", gist(error)
         raise InputError(f"encoder {source.encoder}: cannot be loaded as a {noun} model: {cause}") from None

@@ -3,9 +3,11 @@
 import io
 import json
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
+import sentencepiece
 import torch
 import transformers as tf
 from hypothesis import given
@@ -175,6 +177,22 @@ def test_either_tower_of_a_model_of_both(bert, family):
         (encode(source_of(bert)), [one.text_embeds[0] for one in expected]),
     ):
         assert_same(found / np.linalg.norm(found, axis=1, keepdims=True), rows)
+
+
+def test_siglip_reads_its_sentencepiece_vocabulary_or_says_all_that_it_needs(tmp_path, monkeypatch):
+    model = save(tf.SiglipModel(tf.SiglipConfig(text_config=READER, vision_config=VIEWER)), tmp_path)
+    with (tmp_path / "spiece.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(FILLERS), model_writer=file, model_type="char", minloglevel=2
+        )
+    tf.SiglipTokenizer(str(tmp_path / "spiece.model")).save_pretrained(tmp_path)
+    with monkeypatch.context() as patch:
+        needs = ImportError("\nIt requires a library. See the\ninstructions.\n\nMore")
+        patch.setattr(tf.AutoTokenizer, "from_pretrained", mock.Mock(side_effect=needs))
+        with pytest.raises(InputError, match=r"It requires a library\. See the instructions\.$"):
+            encode(source_of(tmp_path))
+    expected = [model.text_model(tokens(tmp_path, text, padding="max_length")) for text in TEXTS]
+    assert_same(encode(source_of(tmp_path)), [one.pooler_output[0] for one in expected])
 
 
 def test_dinov2_and_a_vit_with_no_pooler_give_their_first_token(tmp_path):
