@@ -1,6 +1,6 @@
 """Decide from a graph's size and the memory at hand whether to train on all of it, and what that costs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +21,8 @@ _DEPTH_SHARE, _DEPTH_MOST = 1 / 8, 1.5 * GIB
 _DEEPEST_NODE = 80_000
 _SAMPLED_UNITS = 64
 """What a network on a sampled graph usually computes."""
+_LIMIT_FILES = {"": "sys/fs/cgroup/{}/memory.max", "memory": "sys/fs/cgroup/memory/{}/memory.limit_in_bytes"}
+"""By the controller, which version 2 of cgroups does not name."""
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,24 @@ def machine_memory(settings: ScaleSettings) -> float:
     """Bytes: the setting, or else the machine's total or its container's limit."""
     if settings.memory_gib:
         return settings.memory_gib * GIB
-    limit = Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.exists() else ""
-    return min(psutil.virtual_memory().total, int(text) if text.isdigit() else np.inf)
+    return min([psutil.virtual_memory().total, *cgroup_limits(Path("/"))])
+
+
+def cgroup_limits(root: Path) -> Iterator[int]:
+    """Bytes, for each cgroup of either version that holds this process. A container's own is the topmost."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if file := _LIMIT_FILES.get(controllers):
+            for level in (Path(group), *Path(group).parents):
+                if (text := _read(root / file.format(level))).isdigit():
+                    yield int(text)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def room(memory: float) -> float:
