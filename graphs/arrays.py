@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mscgl.base.errors import InputError
-from mscgl.base.files import MIB, naming
+from mscgl.base.files import MIB, is_writable, naming
 
 IN_MEMORY = 256 * MIB
 """A larger array is mapped from a file."""
@@ -81,8 +81,8 @@ def mapped(
 
 
 def zeros(shape: tuple[int, int], dtype: DTypeLike, folder: Path) -> np.ndarray:
-    """An array of zeros. A large one is mapped from a file in `folder`."""
-    if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY:
+    """An array of zeros. A large one is mapped from a file in `folder`, if that can be written to."""
+    if math.prod(shape) * np.dtype(dtype).itemsize <= IN_MEMORY or not is_writable(folder):
         return np.zeros(shape, dtype)
     folder.mkdir(parents=True, exist_ok=True)
     nothing = np.broadcast_to(np.zeros((), dtype), shape)

@@ -32,4 +32,8 @@ class EncoderSettings(Settings):
     @property
     def cache_folder(self) -> Path:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mscgl"
-        return Path(self.cache or os.environ.get("MSCGL_CACHE") or usual).expanduser()
+        folder = Path(self.cache or os.environ.get("MSCGL_CACHE") or usual)
+        try:
+            return folder.expanduser()
+        except RuntimeError:  # a user with no home is given the root, as Docker does
+            return Path(os.sep, *folder.parts[1:])

@@ -1,6 +1,9 @@
 """Fetching pictures: in parallel, resumably, and within limits of time and size."""
 
+import functools
 import http.client
+import ssl
+import tempfile
 import threading
 import time
 import urllib.error
@@ -18,8 +21,9 @@ from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
 from mscgl.base.errors import MscglError
-from mscgl.base.files import MIB, content_key, replacing
+from mscgl.base.files import MIB, content_key, is_writable, make_private, replacing
 from mscgl.base.problems import count, quoted
+from mscgl.graphs.encoders.cache import DOWNLOADS
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.settings import DownloadSettings
 from mscgl.graphs.pictures import PictureError, decode, is_url
@@ -47,7 +51,10 @@ def download(
 
     Only whole pictures are kept, under the digest of their URL, so the next call fetches just the rest.
     """
-    paths = {cell: _place(cache, cell) for cell in cells if is_url(cell)}
+    if not (urls := list(filter(is_url, cells))):
+        return list(cells)
+    folder = _folder(cache)
+    paths = {url: _place(folder, url) for url in urls}
     todo = [url for url, path in paths.items() if not path.is_file()]
     failures: dict[str, str] = {}
     opener, stop = _opener(), threading.Event()
@@ -98,10 +105,29 @@ def download(
     return ["" if cell in failures else str(paths.get(cell, cell)) for cell in cells]
 
 
-def _place(cache: Path, url: str) -> Path:
+def _folder(cache: Path) -> Path:
+    """Where the cache cannot be written to, pictures are kept until the process ends."""
+    folder = cache.absolute() / DOWNLOADS
+    try:
+        if not is_writable(folder):
+            return Path(_temporary().name)
+        make_private(folder)
+    except OSError as error:
+        raise MscglError(
+            f"{folder}: cannot keep downloads: {error.strerror}; MSCGL_CACHE chooses another folder"
+        ) from None
+    return folder
+
+
+@functools.cache
+def _temporary() -> tempfile.TemporaryDirectory:
+    return tempfile.TemporaryDirectory(prefix="mscgl-")
+
+
+def _place(folder: Path, url: str) -> Path:
     name = content_key(url.encode()).hex()
     suffix = next((end for end in _SUFFIXES if url.partition("?")[0].lower().endswith(end)), "")
-    return cache.absolute() / "downloads" / name[:2] / (name + suffix)
+    return folder / name[:2] / (name + suffix)
 
 
 def _opener() -> urllib.request.OpenerDirector:
@@ -112,7 +138,8 @@ def _opener() -> urllib.request.OpenerDirector:
         urllib.request.ProxyHandler,
         urllib.request.UnknownHandler,
         urllib.request.HTTPHandler,
-        urllib.request.HTTPSHandler,
+        # With no context of its own, each connection would load the CA bundle again.
+        functools.partial(urllib.request.HTTPSHandler, context=ssl.create_default_context()),
         urllib.request.HTTPDefaultErrorHandler,
         urllib.request.HTTPRedirectHandler,
         urllib.request.HTTPErrorProcessor,

@@ -66,6 +66,18 @@ def write_atomically(path: Path, content: bytes) -> None:
     sync_folder(path.parent)
 
 
+def make_private(folder: Path) -> None:
+    """A folder that only its owner can enter, whether it is new or not."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+
+
+def is_writable(folder: Path) -> bool:
+    """Whether this user may write in a folder, or make it. A full disk shows only when it is written to."""
+    nearest = next(filter(os.path.exists, (folder, *folder.absolute().parents)))
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
 def sync_folder(folder: Path) -> None:
     """Make a rename survive a power cut, where the system can: Windows and some network mounts cannot."""
     try:

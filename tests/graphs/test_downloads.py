@@ -1,3 +1,6 @@
+from pathlib import Path
+from unittest import mock
+
 import pytest
 from PIL import Image
 
@@ -65,4 +68,19 @@ def test_a_failed_download_is_a_gap_with_its_cause(shop, tmp_path, path, cause):
     settings = DownloadSettings(timeout=0.3 if cause == "timed out" else 30, attempts=1, max_mib=0.2)
     assert download([shop.url + path], tmp_path, settings, notes := []) == [""]
     assert cause in notes[0]
-    assert not list(tmp_path.iterdir())
+    assert not any(map(Path.is_file, tmp_path.rglob("*")))
+
+
+def test_downloads_are_private_and_need_no_cache(shop, tmp_path):
+    (tmp_path / "downloads").mkdir(0o755)
+    (tmp_path / "file").touch()
+    for cache in (tmp_path, tmp_path / "file"):
+        (path,) = download([f"{shop.url}/grey/7.png"], cache, DownloadSettings(), [])
+        assert (shade(path), Path(path).parents[1].stat().st_mode & 0o777) == (7, 0o700)
+
+
+def test_the_ca_bundle_is_loaded_once(shop, tmp_path):
+    urls = [f"https://127.0.0.1:{shop.server_port}/{number}" for number in range(3)]
+    with mock.patch("ssl.SSLContext.load_default_certs") as loading:
+        download(urls, tmp_path, DownloadSettings(attempts=1, timeout=0.2), notes := [])
+    assert (loading.call_count, notes[-1].startswith("3 downloads failed")) == (1, True)

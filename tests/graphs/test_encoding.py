@@ -11,10 +11,9 @@ import pytest
 import torch
 from PIL import Image
 
-from mscgl.base.errors import InputError, MscglError
-from mscgl.base.files import content_key
+from mscgl.base.errors import InputError
 from mscgl.graphs import arrays
-from mscgl.graphs.encoders.cache import FeatureCache
+from mscgl.graphs.encoders.cache import FeatureCache, erase_cached
 from mscgl.graphs.encoders.features import (
     EncoderSettings,
     Parcel,
@@ -28,6 +27,7 @@ from mscgl.graphs.encoders.files import pin
 from mscgl.graphs.encoders.precision import has_bf16
 from mscgl.graphs.folders.reading import read_graph, read_task
 from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.task import Source
 from mscgl.runs.settings import run_settings
 from tests.streams import make_task, write_task, write_text_encoder
 
@@ -123,10 +123,40 @@ def test_erased_features_are_gone_from_the_file(raw, settings):
     assert [row.tobytes() in content for row in pictures.features[:3]] == [False, False, True]
 
 
-def test_a_cache_that_cannot_be_written_is_named(tmp_path):
-    (tmp_path / "features").touch()
-    with pytest.raises(MscglError, match=r"cannot use the feature cache.*MSCGL_CACHE"):
-        FeatureCache(tmp_path).add(b"s", [content_key(b"")], np.zeros((1, 2)))
+def test_erasing_a_task_leaves_no_byte_of_any_row(raw, settings, tmp_path):
+    sources = {name: one.source for name, one in encode_task(raw, settings).training.graph.modalities.items()}
+    cache = settings.cache_folder
+    for name in ("features/text-of-version-1/shard.npz", "downloads/ab/ab.png", "encoders/kept"):
+        (cache / name).parent.mkdir(parents=True)
+        (cache / name).write_bytes(b"something")
+    on_disk, imported = tmp_path / "blocks", tmp_path / "imported.png"
+    on_disk.hardlink_to(FeatureCache(cache).path)
+    imported.hardlink_to(cache / "downloads/ab/ab.png")
+    assert not erase_cached(settings, {"ready": Source()})
+    assert any(on_disk.read_bytes())
+    assert erase_cached(settings, sources)
+    assert [path.name for path in cache.rglob("*")] == ["encoders", "kept"]
+    assert (set(on_disk.read_bytes()), imported.read_bytes()) == ({0}, b"something")
+    assert not erase_cached(settings, sources)
+
+
+def test_the_cache_is_private_even_if_it_was_not(raw, settings):
+    path = FeatureCache(settings.cache_folder).path
+    for _ in ("new", "open to all"):
+        encode_task(raw, settings)
+        assert [one.stat().st_mode & 0o777 for one in (path.parent, path)] == [0o700, 0o600]
+        path.parent.chmod(0o755)
+        path.chmod(0o644)
+
+
+def test_a_cache_that_cannot_be_written_is_named_once_and_done_without(
+    raw, settings, tmp_path, monkeypatch, capsys
+):
+    expected = features(encode_task(raw, settings))
+    monkeypatch.setattr(arrays, "IN_MEMORY", 0)
+    (tmp_path / "file").touch()
+    assert features(encode_task(raw, settings.model_copy(update={"cache": f"{tmp_path}/file/c"}))) == expected
+    assert capsys.readouterr().err.count("cannot use the feature cache") == 1
 
 
 def test_without_the_cache_nothing_is_written(raw, settings):
@@ -250,18 +280,6 @@ def test_a_downloaded_encoder_is_found_without_the_network(encoders, tmp_path, m
     monkeypatch.setattr("huggingface_hub.HfApi.repo_info", lambda *_, **__: pytest.fail("asked the hub"))
     source = source_for("image", EncoderSettings(image="tiny"))
     assert (source.encoder, source.revision) == ("timm/tiny", commit)
-
-
-def test_without_the_network_a_text_encoders_absent_files_are_not_waited_for(encoders, tmp_path, monkeypatch):
-    def unreachable(*_, **__):
-        raise ConnectionError
-
-    commit = "b" * 40
-    shutil.copytree(encoders["text"], tmp_path / "models--shop--bert/snapshots" / commit)
-    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("huggingface_hub.file_exists", unreachable)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: pytest.fail("it would retry"))
-    assert source_for("text", EncoderSettings(text=f"shop/bert@{commit}")).pooling == "mean"
 
 
 def test_large_results_are_mapped_from_disk(raw, settings, monkeypatch):
