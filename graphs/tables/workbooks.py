@@ -12,6 +12,7 @@ from typing import Any
 from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, check_unpacked_size
 from mscgl.base.problems import listed, quoted
+from mscgl.graphs.tables import xlsx
 from mscgl.graphs.tables.cells import Cells, cell_text, collect
 from mscgl.graphs.tables.headers import HEADER_WITHIN, Columns, header_key
 
@@ -22,13 +23,20 @@ _MERGED = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]{1,3})([0-9]+):[A-
 
 def read_workbook(path: Path, wanted: Columns) -> Cells:
     """The sheet that the user chose, or else the one visible sheet that has the wanted columns."""
-    import openpyxl
-
     check_unpacked_size(path, MAX_WORKBOOK)
+    try:
+        return _read(path, wanted)
+    except InputError:
+        raise
+    except (TypeError, ValueError, IndexError, AttributeError) as error:  # openpyxl's, for what it rejects
+        raise InputError(f"{wanted.path}: cannot be read as a workbook: {error}; save it again") from None
+
+
+def _read(path: Path, wanted: Columns) -> Cells:
     with (
-        warnings.catch_warnings(action="ignore"),  # about styles and extensions, which are not read
-        closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as results,
-        closing(openpyxl.load_workbook(path, read_only=True)) as typed,
+        warnings.catch_warnings(action="ignore"),  # about extensions, which are not read
+        closing(xlsx.load(path, data_only=True)) as results,
+        closing(xlsx.load(path, data_only=False)) as typed,
     ):
         names = _candidates(typed.worksheets, wanted)
         tops = [list(islice(_sheet_rows(typed[name], results[name]), HEADER_WITHIN)) for name in names]
@@ -63,14 +71,13 @@ def _candidates(sheets: list[Any], wanted: Columns) -> list[str]:
 
 def _sheet_rows(typed: Any, results: Any) -> Iterator[list[str]]:
     """A formula gives its saved result. With none saved it is text, such as a label that starts with `=`."""
-    from openpyxl.utils.escape import unescape
 
     def shown(cell: Any) -> str:
         if isinstance(cell.value, str):
-            return unescape(cell.value)
+            return xlsx.unescape(cell.value)
         text = cell_text(cell.value)
-        padded = text.isdecimal() and not cell.number_format.strip("0")
-        return text.zfill(len(cell.number_format)) if padded else text
+        code = typed.parent.formats.get(cell._style_id, "") if text.isdecimal() else ""
+        return text if code.strip("0") else text.zfill(len(code))
 
     typed.reset_dimensions()  # some exporters declare a wrong size
     results.reset_dimensions()
