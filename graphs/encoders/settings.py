@@ -5,6 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
+from mscgl.base.files import refuse_uri
 from mscgl.base.settings import Settings
 
 NO_ENCODER = "none"
@@ -33,6 +34,7 @@ class EncoderSettings(Settings):
     def cache_folder(self) -> Path:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "mscgl"
         folder = Path(self.cache or os.environ.get("MSCGL_CACHE") or usual)
+        refuse_uri(folder)
         try:
             return folder.expanduser()
         except RuntimeError:  # a user with no home is given the root, as Docker does

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import uuid
 import zipfile
 from collections.abc import Iterator
@@ -17,6 +18,8 @@ MIB = 2**20
 MAX_LINE = 16 * MIB
 """Characters in one line or one cell."""
 KEY_BYTES = 16
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.:-]+:(?:[/\\]|$)")
+"""As typed, or as `Path` leaves it, with one slash. A single letter is a drive."""
 _UNSUPPORTED = (
     errno.EACCES,
     errno.EPERM,
@@ -33,6 +36,16 @@ def content_key(content: bytes | memoryview) -> bytes:
     return hashlib.blake2b(content, digest_size=KEY_BYTES).digest()
 
 
+def refuse_uri(path: str | Path) -> None:
+    """`s3://bucket/run` would be taken for a folder named `s3:`."""
+    if found := _URI.match(str(path)):
+        scheme = found[0].rstrip("/\\")
+        raise InputError(
+            f"{scheme}//... is a URI, and only paths on this machine are read and written; "
+            "use a local or mounted folder, and copy it"
+        )
+
+
 @contextmanager
 def naming(path: Path, *stand_ins: Path) -> Iterator[None]:
     """Put `path` into an OSError that names no file, as a full disk's does, or only one of `stand_ins`."""
@@ -47,6 +60,7 @@ def naming(path: Path, *stand_ins: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A hidden path to write to, which becomes `path` if the block succeeds and is removed if it fails."""
+    refuse_uri(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
     with naming(path, temporary):

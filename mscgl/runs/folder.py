@@ -10,7 +10,7 @@ import yaml
 
 from mscgl.base.configuration import differences, flatten, read_yaml
 from mscgl.base.errors import InputError
-from mscgl.base.files import write_atomically
+from mscgl.base.files import refuse_uri, write_atomically
 from mscgl.trainers.store import ParameterStore
 
 CONFIG_FILE = "config.yaml"
@@ -29,6 +29,7 @@ _RUNS_OWN = (
 
 def open_store(folder: Path) -> ParameterStore:
     """The store of a run folder that exists."""
+    refuse_uri(folder)
     if not ((folder / "store").is_dir() or (folder / CONFIG_FILE).is_file()):
         raise InputError(f"{folder} is not a run folder: `mscgl learn STREAM --out RUN` makes one")
     return ParameterStore(folder / "store")
@@ -37,7 +38,9 @@ def open_store(folder: Path) -> ParameterStore:
 def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[object]) -> None:
     """Output must not replace an input, another output, or a run's or a task's file, or pass for one."""
     taken = [Path(one).expanduser().resolve() for one in inputs if isinstance(one, str | Path)]
-    for path in (Path(one).expanduser().resolve() for one in outputs if one):
+    for output in filter(None, outputs):
+        refuse_uri(output)
+        path = Path(output).expanduser().resolve()
         runs = [
             parent
             for parent in path.parents
@@ -49,11 +52,12 @@ def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[ob
             raise InputError(f"cannot write to {path}: that belongs to the run; choose another name")
         if (
             path in taken
-            or path.is_dir()
+            or (path.exists() and not path.is_file())
             or (in_task and (stem in ("nodes", "edges", "outside") or name.endswith(".npy")))
         ):
             raise InputError(
-                f"cannot write to {path}: it is an input or a folder, or would be read as part of a task"
+                f"cannot write to {path}: it is an input, a folder or a device, "
+                "or would be read as part of a task"
             )
         taken.append(path)
 
@@ -61,6 +65,7 @@ def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[ob
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make the folder and hold it. The system frees the lock when the process ends, however it ends."""
+    refuse_uri(folder)
     lock = filelock.FileLock(folder / _LOCK_FILE)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -296,3 +296,10 @@ def test_ready_features_of_any_number_type_become_floats(tmp_path, dtype):
     bits = make_task(tmp_path, nodes=16).training.graph.modalities["bits"].features
     assert torch.tensor(bits).is_floating_point()
     assert np.array_equal(bits, np.eye(16, 3))
+
+
+def test_the_cache_has_a_place_for_a_user_with_no_home_but_none_at_a_uri(monkeypatch):
+    monkeypatch.setattr("os.path.expanduser", lambda path: path)
+    assert EncoderSettings(cache="~/.cache/mscgl").cache_folder.as_posix() == "/.cache/mscgl"
+    with pytest.raises(InputError, match="is a URI"):
+        FeatureCache(EncoderSettings(cache="s3://bucket").cache_folder)
