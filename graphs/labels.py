@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,10 @@ NOTHING = re.compile(
 )
 """A spreadsheet's errors in several languages, and what databases and pandas write for an empty cell."""
 _DOUBTFUL = ("-1", "-1.0", "N/A", "n/a", "-", "?")
+_NO_GROUP = re.compile(
+    r"\W*|n[./]?a\.?|n\. a\.|k\. ?a\.|none|null|nil|nan|unknown|undefined|unspecified|missing|tb[ad]|"
+    r"not (applicable|available|specified|set)|does not apply|unbranded|generic|no[ -]?(brand|name)"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 
 
@@ -30,6 +34,18 @@ def loose_label(label: str) -> str:
     """One form for the spellings that differ only in letter case or width, spaces, or a closing stop."""
     folded = unicodedata.normalize("NFKC", plain_label(label)).casefold()
     return "".join(folded.split()).rstrip(".,;:。")
+
+
+def group_name(cell: str) -> str:
+    """One form for the spellings of a shared value, and "" for the marks that stand for none."""
+    name = " ".join(unicodedata.normalize("NFKC", plain_label(cell)).lower().split())
+    return "" if NOTHING.fullmatch(cell) or _NO_GROUP.fullmatch(name.strip("()[]<>")) else name
+
+
+def families_of(cells: Sequence[str]) -> list[str]:
+    """A `group` column as `RawGraph.families`."""
+    names = {cell: group_name(cell) for cell in set(cells)}
+    return [names[cell] for cell in cells]
 
 
 def similar_labels(labels: Iterable[str]) -> list[list[str]]:

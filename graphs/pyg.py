@@ -14,9 +14,11 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
 from mscgl.graphs.arrays import check_shape, first_fault, scan
 from mscgl.graphs.edges import KINDS_LEARNED, KINDS_READ, by_kind, undirected
+from mscgl.graphs.labels import families_of
 from mscgl.graphs.raw import RawGraph, RawTask, cell_list
 from mscgl.graphs.splits import NONE, PART_NAMES
 from mscgl.graphs.tables import TEXT
+from mscgl.graphs.tables.cells import cell_text
 
 
 def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None = None) -> list[RawTask]:
@@ -24,7 +26,7 @@ def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None 
 
     `x` is the modality `features`, and each `x_NAME` the modality NAME. `y` holds class numbers, negative or
     NaN where unlabelled. Optional: `edge_index`, `edge_type`, `train_mask`, `val_mask`, `test_mask`, `name`,
-    `ids` and `class_names`. `taken` has the fingerprints of a run's tasks by name.
+    `ids`, `group` and `class_names`. `taken` has the fingerprints of a run's tasks by name.
     """
     problems, tasks, stream = Problems(), [], list(stream)
     names = [str(getattr(data, "name", None) or "") for data in stream]
@@ -104,7 +106,19 @@ def _read_graph(data: Any, where: str, most_kinds: int) -> tuple[RawGraph, dict[
             raise InputError(f"{where}.edge_type: has {len(kinds):,} kinds for {pairs.shape[1]:,} edges")
         links = by_kind(pairs, pd.Series(kinds).astype(TEXT).fillna(""), nodes, most_kinds)
     edges = undirected(pairs, nodes)
-    return RawGraph(Path(where), ids, edges, ready, {}, [], links=links, own_ids="ids" in values), digests
+    graph = RawGraph(Path(where), ids, edges, ready, {}, [], links=links, own_ids="ids" in values)
+    return replace(graph, families=_families(values, nodes, where)), digests
+
+
+def _families(values: dict[str, Any], nodes: int, where: str) -> list[str] | None:
+    """As in `y`, a negative number or NaN stands for none."""
+    if "group" not in values:
+        return None
+    groups = _array(values["group"]).ravel()
+    if len(groups) != nodes:
+        raise InputError(f"{where}.group: expected one for each of {nodes:,} nodes, found {len(groups):,}")
+    groups = np.where(groups >= 0, groups, None) if groups.dtype.kind in "if" else groups
+    return families_of([cell_text(group) for group in groups.tolist()])
 
 
 def _pairs(pairs: np.ndarray, nodes: int, where: str) -> np.ndarray:

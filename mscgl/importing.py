@@ -29,6 +29,7 @@ def import_table(
     task: str | None = None,
     label: str | None = None,
     split: str | None = None,
+    group: str | None = None,
     text: str | Sequence[str] = (),
     image: str | None = None,
     column: str | Sequence[str] = (),
@@ -54,9 +55,10 @@ def import_table(
     and "" stands for none. `column`, or `columns`, names numbers and categories to learn from. Edges come
     from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in the
     features. `recipe` is the stream of an earlier import, whose columns and links are then used for rows
-    that need no labels.
+    that need no labels. Rows that share a `group` stay in one part of a split.
     """
     roles = {"id": id, "task": task, "label": label, "split": split, "text": _several(text), "image": image}
+    roles["group"] = group
     roles["columns"] = _several([*_several(column), *_several(columns)])
     links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours}
     layout = {"sheet": sheet, "encoding": encoding, "header_rows": header_rows}

@@ -10,7 +10,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import SHOWN, Problems, count, listed, quoted
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import nodes_table
-from mscgl.graphs.labels import tidy_labels
+from mscgl.graphs.labels import families_of, tidy_labels
 from mscgl.graphs.raw import KINDS, Items, cell_list, picture_items, text_items
 from mscgl.graphs.splits import NONE, SPELLINGS, TEST
 from mscgl.graphs.tables import read_table, restore_ids
@@ -31,7 +31,7 @@ class Nodes:
         self.problems = Problems()
         self.notes: list[str] = []
         try:
-            self.table = self._read([*KINDS, "label", "split"])
+            self.table = self._read([*KINDS, "label", "split", *["group"] * bool(settings.columns.family)])
         except InputError as error:
             if learning:
                 raise
@@ -76,6 +76,9 @@ class Nodes:
         if "label" not in self.table:
             return None
         return tidy_labels(self.table["label"], self.settings, self.notes if self.learning else [])
+
+    def families(self) -> list[str] | None:
+        return families_of(self.table["group"].tolist()) if "group" in self.table else None
 
     def parts(self) -> np.ndarray | None:
         """A word that is not understood holds its row out, so that the label cannot leak."""

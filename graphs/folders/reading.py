@@ -52,6 +52,8 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
     for name in settings.columns.inputs:
         if name not in graph.columns:
             problems.add(f"{path}: no column {quoted(name)}, which data.columns.inputs names")
+    if graph.families is None and settings.columns.group not in ("", "group"):
+        problems.add(f"{path}: no column {quoted(settings.columns.group)}, which data.columns.group names")
     graph.notes.extend(
         f"the column {quoted(name)} is empty, so not used"
         for name, cells in graph.columns.items()
@@ -122,6 +124,7 @@ def _read(
         parts=nodes.parts(),
         own_ids=recipe is None or recipe.id is not None,
         groups=nodes.marked(LINK),
+        families=nodes.families(),
         loose=links.loose,
     )
     return graph, ready.digests

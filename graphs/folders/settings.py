@@ -29,6 +29,8 @@ class ColumnNames(Settings):
     """The column of labels."""
     split: str = "split"
     """The column that says train, val or test."""
+    group: str = "group"
+    """The column whose equal cells stay in one part of a split."""
     source: str = "source"
     """The column with one end of each edge."""
     target: str = "target"
@@ -43,6 +45,12 @@ class ColumnNames(Settings):
         if {name.strip().casefold() for name in self.inputs} & {self.label.casefold(), "label"}:
             raise ValueError("the column of labels cannot be among the inputs")
         return self
+
+    @property
+    def family(self) -> str:
+        """`group`, or "" where that is only the default and the column of that name has another use."""
+        others = [*(self.standard | {"group": ""}).values(), *self.inputs]
+        return "" if self.group == "group" and "group" in map(str.casefold, others) else self.group
 
     @property
     def standard(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.picture_cells import PictureFinder
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.labels import tidy_labels
+from mscgl.graphs.labels import families_of, tidy_labels
 from mscgl.graphs.raw import RawGraph, text_items
 from mscgl.graphs.splits import SPELLINGS, TEST
 from mscgl.graphs.tables import TEXT
@@ -59,6 +59,7 @@ class GraphBuilder:
             notes,
             columns=export.marked(COLUMN),
             groups=export.marked(LINK),
+            families=families_of(export.cells["group"].tolist()) if "group" in export.cells else None,
             labels=labels,
             parts=self._parts(export) if "split" in export.cells else None,
         )

@@ -3,8 +3,6 @@
 Cells are arrays of Python strings: with pandas, one row would take longer to read than to encode.
 """
 
-import re
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,18 +16,14 @@ from mscgl.base.problems import SHOWN, count
 from mscgl.graphs.folders.nodes import COLUMN, LINK
 from mscgl.graphs.importers.markup import without_entities, without_markup
 from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.labels import NOTHING, plain_label
+from mscgl.graphs.labels import NOTHING, group_name
 from mscgl.graphs.tables.cells import Cells, row_numbers
 from mscgl.graphs.tables.headers import Columns
 from mscgl.graphs.tables.ids import restored
 from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of
 from mscgl.graphs.tables.stray_rows import drop_second_header
 
-ROLES = ("id", "task", "label", "split", "image")
-_NO_GROUP = re.compile(
-    r"\W*|n[./]?a\.?|n\. a\.|k\. ?a\.|none|null|nil|nan|unknown|undefined|unspecified|missing|tb[ad]|"
-    r"not (applicable|available|specified|set)|does not apply|unbranded|generic|no[ -]?(brand|name)"
-)
+ROLES = ("id", "task", "label", "split", "group", "image")
 
 
 @dataclass(frozen=True)
@@ -146,7 +140,8 @@ def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
         joined = ("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
         roles["text"] = _array(joined if len(pieces) > 1 else pieces[0])
     roles |= {COLUMN + name: each_distinct(_filled, column(name)) for name in recipe.columns}
-    roles |= {LINK + name: each_distinct(_group, column(name)) for name in recipe.link_by}
+    for name in recipe.link_by:
+        roles[LINK + name] = each_distinct(lambda cell: group_name(without_entities(cell)), column(name))
     return Export(roles, [path], np.zeros(len(cells.rows), int), cells.rows)
 
 
@@ -166,11 +161,3 @@ def _filled(cell: str) -> str:
 
 def _text(cell: str) -> str:
     return without_markup(_filled(cell)).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _group(cell: str) -> str:
-    """One form for the spellings of a shared value, and "" for the marks that stand for none."""
-    name = " ".join(
-        unicodedata.normalize("NFKC", plain_label(without_entities(_filled(cell)))).lower().split()
-    )
-    return "" if _NO_GROUP.fullmatch(name.strip("()[]<>")) else name

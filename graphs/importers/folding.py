@@ -99,7 +99,7 @@ def _contents(export: Export) -> np.ndarray:
     """Which rows have a text or, in a table without texts, any input."""
     inputs = [role for role in export.cells if role == "image" or ":" in role]
     roles = ["text"] if "text" in export.cells else inputs
-    return np.any([export.cells[role] != "" for role in roles], axis=0)
+    return np.any([export.get(role) != "" for role in roles or ["text"]], axis=0)
 
 
 def _label(cell: str) -> str:

@@ -30,6 +30,8 @@ class Recipe(Settings):
     task: str | None = None
     label: str | None = None
     split: str | None = None
+    group: str | None = None
+    """Rows that share it stay in one part of a split."""
     text: tuple[str, ...] = ()
     image: str | None = None
     columns: tuple[str, ...] = ()

@@ -29,7 +29,8 @@ def read_first_export(
     """
     _refuse_label_as_input(asked)
     named = columns_of(asked)
-    free = [role for role in ROLES if getattr(asked, role) is None and role not in map(header_key, named)]
+    unasked = {"group", *map(header_key, named)}  # in an export, a `group` is mostly a broad category
+    free = [role for role in ROLES if getattr(asked, role) is None and role not in unasked]
     free += ["text"] if not asked.text and "text" not in map(header_key, named) else []
     recipe = asked.changed(
         **{role: getattr(asked, role) or (role if role in free else None) for role in ROLES},
@@ -99,6 +100,7 @@ def _refuse_label_as_input(recipe: Recipe) -> None:
         "--link-by": recipe.link_by,
         "--image": [recipe.image],
         "--task": [recipe.task],
+        "--group": [recipe.group],
     }
     for option, columns in uses.items():
         if recipe.label and header_key(recipe.label) in (header_key(column or "") for column in columns):

@@ -9,10 +9,11 @@ import numpy as np
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.importers.building import GraphBuilder
-from mscgl.graphs.importers.exports import Export, by_role, columns_of, read_columns
+from mscgl.graphs.importers.exports import Export, by_role, columns_of
 from mscgl.graphs.importers.folding import fold, heads_to_answer
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import TaskFinder
+from mscgl.graphs.importers.own_headers import as_headed, read_either
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.raw import RawGraph
@@ -44,11 +45,13 @@ def read_rows(
     edges: Table | None = None,
     pictures: Path | None = None,
     open_paths: bool = True,
+    learning: bool = False,
 ) -> Rows:
     """Offer each row to the task that it names, or else to every task whose inputs the table has.
 
     `task` takes all rows, and `any_task` passes over the task column. Tasks that read the same rows in the
-    same way share one graph. Without `open_paths`, no cell's path is opened and no URL is fetched.
+    same way share one graph. Without `open_paths`, no cell's path is opened and no URL is fetched. With
+    `learning`, ids and labels are enough.
     """
     path = name_of(table)
     if not recipes or (task is not None and task not in recipes):
@@ -56,12 +59,22 @@ def read_rows(
     reading_of = {name: recipes[name].reading for name in ([task] if task else recipes)}
     readings = {reading: recipes[name] for name, reading in reading_of.items()}
     numbered = {key for key, one in readings.items() if one.id is None}
-    readings |= {key: readings[key].model_copy(update={"id": "id"}) for key in numbered}  # only to echo it
-    cells, unused = read_columns(table, list(readings.values()), [])
-    exports = {key: by_role(cells, one, path) for key, one in readings.items() if _has_input(cells, one)}
+    cells, unused = read_either(table, list(readings.values()))
+    readings = {key: as_headed(one, cells, recipes) for key, one in readings.items()}
+    fit = [key for key, one in readings.items() if _has_input(cells, one)]
+    if learning:
+        fit += [
+            key
+            for key, one in readings.items()
+            if key not in numbered and {one.id, one.label} <= cells.columns.keys()
+            if not fit or one.task in cells.columns
+        ]
+    exports = {key: by_role(cells, readings[key], path) for key in dict.fromkeys(fit)}
     if not exports:
         found = listed(map(quoted, [*cells.columns, *unused]))
-        raise InputError(f"{path}: no column {_inputs(*readings.values())}; found {found}")
+        raise InputError(
+            f"{path}: no column {_inputs(*readings.values()) or 'of ids and labels'}; found {found}"
+        )
 
     notes = cells.notes
     leader = max(
@@ -74,7 +87,7 @@ def read_rows(
     ids = given if whole else np.where(given != "", given, exports[leader].row_ids())
     if not whole and edges is not None:
         raise InputError(
-            f"{path}: edges name rows by their ids, and a row has no {quoted(readings[leader].id)}"
+            f"{path}: edges name rows by their ids, and a row has no {quoted(readings[leader].id or 'id')}"
         )
     if not whole and leader not in numbered:
         notes.append(f"rows without {quoted(readings[leader].id)} go by their row numbers")
@@ -98,7 +111,7 @@ def read_rows(
         if key not in built:
             graph = builder.nodes(exports[key[0]].having(id=ids).of(positions), recipe)
             built[key] = replace(builder.linked(graph, recipe), own_ids=whole and key[0] not in numbered)
-            notes += _absences(cells, recipe, listing)
+            notes += _absences(cells, readings[key[0]], listing)
             notes += [f"{name}: {note}" if claims and len(offers) > 1 else note for note in graph.notes]
         graphs[name] = (positions, built[key])
     return Rows(ids.tolist(), graphs, bool(task or claims), list(dict.fromkeys(notes)))
@@ -156,7 +169,7 @@ def _offers(claims: Mapping[str, np.ndarray], usable: list[str], rows: int) -> d
 
 
 def _absences(cells: Cells, recipe: Recipe, listing: ListedEdges | None) -> list[str]:
-    needed = columns_of(recipe, without=("id", "task", "label", "split"))
+    needed = columns_of(recipe, without=("id", "task", "label", "split", "group"))
     notes = [
         f"no column {quoted(name)}, so its cells count as empty"
         for name in needed

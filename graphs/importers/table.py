@@ -105,7 +105,7 @@ class TableImport:
         readings, refusals = [], []
         for recipe in {recipe.reading: recipe for recipe in recipes.values()}.values():
             own = {name for name in recipes if recipes[name].reading == recipe.reading}
-            required = columns_of(recipe, without=("label", "split"))
+            required = columns_of(recipe, without=("label", "split", "group"))
             try:
                 tables = [read_columns(path, [recipe], required)[0] for path in self.files]
             except MissingColumnError as error:

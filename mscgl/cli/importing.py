@@ -47,6 +47,12 @@ def table(
     column: Annotated[
         list[str] | None, _column("A number or a category to learn from, such as a price; may be repeated.")
     ] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Rows that share it, such as a product's sizes, are split as one."
+        ),
+    ] = None,
     sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None,
     encoding: Annotated[str | None, _file("Of text that is not Unicode, such as cp1252.", "NAME")] = None,
     header_rows: Annotated[
@@ -84,6 +90,7 @@ def table(
             task=task,
             label=label,
             split=split,
+            group=group,
             text=text or (),
             image=image,
             column=column or (),

@@ -22,6 +22,7 @@ from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pyg import read_data_graph
 from mscgl.graphs.raw import RawGraph
 from mscgl.graphs.tables import find_table
+from mscgl.graphs.tables.reading import Table
 from mscgl.trainers.store.card import TaskCard
 
 if TYPE_CHECKING:
@@ -71,16 +72,22 @@ class Reader:
         """`has_ids` says which ids, as they are spelt, a task has recorded."""
         self._has_ids = has_ids
         self._cards, self._data, self._encoders, self._open_paths = cards, data, encoders, open_paths
-        self._recipes = {name: recipe for name, card in cards.items() if (recipe := _recipe(card))}
+        self._recipes = {name: _recipe(card) for name, card in cards.items()}
         self._settings = {name: self._settings_of(card) for name, card in cards.items()}
 
     def settings(self, task: str) -> DataSettings:
         return self._settings[task]
 
     def read(
-        self, source: Input, task: str | None, any_task: bool, edges: "TableSource | None", loose: bool
+        self,
+        source: Input,
+        task: str | None,
+        any_task: bool,
+        edges: "TableSource | None",
+        loose: bool,
+        learning: bool = False,
     ) -> Offers:
-        """With `loose`, links may lead to rows that are not in the input."""
+        """With `loose`, links may lead to rows that are not in the input. `learning` is for labelled rows."""
         if task is not None and any_task:
             raise InputError("give --task or --any-task, not both")
         if not self._cards:
@@ -89,9 +96,8 @@ class Reader:
             raise InputError(f"the run has no task {quoted(task)}; it has {listed(self._cards)}")
         source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
         if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
-            return self._table(
-                source, task, any_task, Path(edges).expanduser() if isinstance(edges, str) else edges
-            )
+            listing = Path(edges).expanduser() if isinstance(edges, str) else edges
+            return self._table(source, task, any_task, listing, learning)
         if edges is not None:
             raise InputError("--edges goes with a table; a task folder has its own edges.csv")
         offers = Offers()
@@ -143,9 +149,13 @@ class Reader:
         offers.ids += graph.ids
 
     def _table(
-        self, table: Path | pd.DataFrame, task: str | None, any_task: bool, edges: Path | pd.DataFrame | None
+        self, table: Table, task: str | None, any_task: bool, edges: Table | None, learning: bool
     ) -> Offers:
-        recipes = self._recipes
+        recipes = {
+            name: recipe
+            for name, recipe in self._recipes.items()
+            if learning or _reads_tables(self._cards[name])
+        }
         settings = ImportSettings(data=self._settings[task or list(self._cards)[-1]], encoders=self._encoders)
 
         def read(any_task: bool) -> tuple[dict[str, tuple[np.ndarray, RawGraph]], Offers, bool]:
@@ -158,6 +168,7 @@ class Reader:
                     any_task=any_task,
                     edges=edges,
                     open_paths=self._open_paths,
+                    learning=learning,
                 )
             except InputError as error:
                 bare = [
@@ -194,21 +205,25 @@ class Reader:
         return DataSettings.model_validate(nest(flatten(card.reading) | inputs | dict(self._data)))
 
 
-def _recipe(card: TaskCard) -> Recipe | None:
+def _reads_tables(card: TaskCard) -> bool:
+    return bool(card.recipe) or all(source.encoder for source in card.sources.values())
+
+
+def _recipe(card: TaskCard) -> Recipe:
     """A task that came as a folder reads a table that has the columns of its nodes table."""
     if card.recipe:
         return Recipe.model_validate(card.recipe)
-    if not all(source.encoder for source in card.sources.values()):
-        return None
     names = DataSettings.model_validate(card.reading).columns
+    encoded = [name for name, source in card.sources.items() if source.encoder]
     return Recipe(
         id=names.id,
         task="task",
         task_values=(card.name,),
         label=names.label,
         split=names.split,
-        text=(names.text,) * ("text" in card.inputs),
-        image=names.image if "image" in card.inputs else None,
+        group=names.family or None,
+        text=(names.text,) * ("text" in encoded),
+        image=names.image if "image" in encoded else None,
         columns=tuple(column.name for column in card.columns),
     )
 

@@ -148,3 +148,9 @@ def test_an_unnamed_graph_keeps_its_name_and_another_gets_a_free_one():
 
     assert (numbers(c), numbers(b), numbers(c, b, a), numbers(a, b, c)) == ([3], [2], [3, 2, 1], [1, 2, 3])
     assert numbers(a, c) == [1, 2]
+
+
+def test_a_datas_group_gives_its_families():
+    assert read_data_graph(data(group=torch.tensor([3, 3, -1, 0] * 10))).families[:4] == ["3", "3", "", "0"]
+    with pytest.raises(InputError, match="group: expected one for each of 40 nodes"):
+        read_data_graph(data(group=["a"]))

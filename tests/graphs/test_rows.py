@@ -152,3 +152,64 @@ def test_a_row_is_read_the_same_alone_and_in_any_batch(cells):
         return list(zip(graph.to_encode["text"].values, graph.columns["price"], strict=True))
 
     assert inputs(cells) == [inputs([row])[0] for row in cells]
+
+
+def test_a_group_is_kept_from_the_import_to_later_rows_and_is_no_input(tmp_path):
+    table = pd.DataFrame({"title": list("abcdefgh"), "kind": list("xxxxyyyy"), "group": "Kitchen"})
+    table["model"] = ["M1", "m1", "N/A", None, 7, 7.0, "M2", "M3"]
+    families = ["m1", "m1", "", "", "7", "7", "m2", "m3"]
+    (task,) = import_table(table, tmp_path / "a", label="kind", text="title", group="model").tasks
+    stored, recipes = read_graph(task.folder, DataSettings()), stream_recipes(task.folder)
+    assert (stored.families, stored.columns, stored.edges.size) == (families, {}, 0)
+    assert read(table, recipes).graphs["table"][1].families == families
+    later = read(table[["title"]], recipes)
+    assert (later.graphs["table"][1].families, later.notes) == (None, [])
+    (task,) = import_table(table, tmp_path / "b", label="kind", text="title").tasks
+    assert read_graph(task.folder, DataSettings()).families is None
+
+
+@pytest.mark.parametrize(
+    ("columns", "families"),
+    [({}, ["x", "y"]), ({"group": "model"}, ["m", "m"]), ({"label": "group"}, None), ({"group": ""}, None)],
+)
+def test_a_folders_group_column_is_read_unless_it_has_another_use(tmp_path, columns, families):
+    (tmp_path / "nodes.csv").write_text("id,text,group,model\n1,a,x,m\n2,b,y,m\n")
+    assert read_graph(tmp_path, DataSettings(columns=columns)).families == families
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"text": ("title", "details")},
+        {"text": ("label",), "encoding": "cp1252", "header_rows": 2},
+        {"id": "1", "task": None, "label": "3", "text": ("2",)},
+    ],
+)
+def test_our_own_headers_are_read_for_any_task(tmp_path, own):
+    (tmp_path / "doubts.csv").write_text(
+        "id,task,label,suggestion,confidence,text,price\na,A-B,Mugs,Pots,0.9,café,2\nb,C,Pots,Mugs,0.8,pot,\n"
+    )
+    recipes = {
+        name: SHOP.changed(task_values=[value], **own) for name, value in [("A-B", "A / B"), ("C", "C")]
+    }
+    rows = read(tmp_path / "doubts.csv", recipes, learning=True)
+    graph = rows.graphs["A-B"][1]
+    assert (offered(rows), graph.ids, graph.labels) == ({"A-B": [0], "C": [1]}, ["a"], ["Mugs"])
+    assert (graph.to_encode["text"].values, graph.columns, graph.own_ids) == (
+        ["café"],
+        {"price": ["2"]},
+        True,
+    )
+
+
+def test_ids_and_labels_are_enough_to_learn_from_but_not_to_answer():
+    table = {"sku": ["a", "b"], "kind": ["Mugs", "Pots"], "task": ["to do", "done"]}
+    graph = read(table, task="Home", learning=True).graphs["Home"][1]
+    assert (graph.ids, graph.labels, graph.to_encode["text"].values) == (
+        ["a", "b"],
+        ["Mugs", "Pots"],
+        ["", ""],
+    )
+    assert offered(read(table, learning=True)) == {"Home": [0, 1], "C#": [0, 1]}
+    with pytest.raises(InputError, match="no column 'title'"):
+        read(table, task="Home")
