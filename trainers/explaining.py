@@ -7,7 +7,7 @@ left out, with the encoders' features held as they are. A neighbour weighs what 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 from scipy import sparse, special
@@ -25,6 +25,8 @@ _SHOWN, _LEAST = 3, 0.05
 _MOST_TRIED = 100
 """The words of a text, and the neighbours of a row, that are weighed."""
 _ROWS = 16
+_LETTERS = 200_000
+"""In the variants that are answered at once. Their n-grams take some 200 bytes a letter."""
 _WORD = re.compile(r"[\u2e80-\U0010ffff]|\w[^\s,;:!?()/\"\u2e80-\U0010ffff-]*")
 """An ideograph, or from a letter to the next space or separator: some scripts' vowels are no letters."""
 Cause = tuple[int, str]
@@ -145,7 +147,10 @@ class _Case:
     def _odds(self, places: np.ndarray, scene: Scene, asked: Sequence[str]) -> np.ndarray:
         """For the scene's first nodes, which stand for the rows at `places`. Only the `asked` see them."""
         predictor, odds = self._predictor, []
-        for nodes in predictor.parts(np.arange(len(places))):
+        longest = max(map(len, scene.graph.texts or ()), default=0)
+        step = _LETTERS // int(np.clip(longest, 1, MOST_LETTERS))
+        slices = np.split(np.arange(len(places)), range(step, len(places), step))
+        for nodes in chain.from_iterable(map(predictor.parts, slices)):
             at = places[nodes]
             answers = {name: answer[:, at] for name, answer in self._answers.items()}
             answers |= {name: opinions(predictor.members[name].answer(scene, nodes)) for name in asked}
