@@ -1,11 +1,13 @@
 """Any picture that a catalogue holds, as upright RGB."""
 
 import io
+import math
 import os
 import stat
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -19,6 +21,7 @@ MAX_BYTES = 100 * MIB
 MAX_PIXELS = 128_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
 """Named, because for some others Pillow starts an outside program."""
+_SIDE = 1024
 _TOO_MANY_BYTES = f"is past the limit of {MAX_BYTES // MIB} MiB"
 _TOO_MANY_PIXELS = f"is past the limit of {MAX_PIXELS // 10**6} million pixels"
 
@@ -57,16 +60,27 @@ def read_picture(path: str | Path | bytes) -> bytes:
         raise PictureError(f"cannot be read: {getattr(error, 'strerror', error)}") from None
 
 
-def decode(content: bytes, at_least: int = 1024) -> Image.Image:
-    """Upright RGB, with white behind what is transparent. A JPEG may shrink to sides of `at_least`."""
+def _opened(content: bytes, at_least: int) -> Image.Image:
+    """With only its header read."""
     Image.init()
+    picture = Image.open(io.BytesIO(content), formats=[f for f in FORMATS if f in Image.OPEN])
+    if picture.width * picture.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    picture.draft(None, (at_least, at_least))
+    return picture
+
+
+def decoded_pixels(content: bytes) -> int:
+    """How many `decode` would hold, or 0 for what it would refuse at once."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        return math.prod(_opened(content, _SIDE).size)
+    return 0
+
+
+def decode(content: bytes, at_least: int = _SIDE) -> Image.Image:
+    """Upright RGB, with white behind what is transparent. A JPEG may shrink to sides of `at_least`."""
     try:
-        picture: Image.Image = Image.open(
-            io.BytesIO(content), formats=[f for f in FORMATS if f in Image.OPEN]
-        )
-        if picture.width * picture.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        picture.draft(None, (at_least, at_least))
+        picture = _opened(content, at_least)
         picture.load()
         ImageOps.exif_transpose(picture, in_place=True)
         return _to_rgb(picture)

@@ -1,29 +1,32 @@
 """The HTTP interface, as an ASGI application."""
 
-import asyncio
 import ipaddress
 import secrets
-from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from starlette.requests import ClientDisconnect
 
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.files import MIB
+from mscgl.graphs.encoders.features import Progress
 from mscgl.runs.answering import Answerer
-from mscgl.serving.messages import MOST_BYTES, MOST_COLUMNS, MOST_ROWS, Question, Refusal, Reply, TooLarge
+from mscgl.runs.snapshot import Encoding
+from mscgl.serving import limits
+from mscgl.serving.messages import Question, Refusal, Reply, TooLarge
+from mscgl.serving.queueing import Queue
 from mscgl.trainers.store.manifest import StoreError
 
-_LIMITS = f"{MOST_BYTES // MIB} MiB, {MOST_ROWS:,} rows and {MOST_COLUMNS} columns"
+_LIMITS = f"{limits.BYTES // MIB} MiB, {limits.ROWS:,} rows and {limits.COLUMNS} columns"
+_UNREADABLE = "The run's store cannot be read"
 _REFUSALS = {
     401: "The token is missing or wrong",
     403: "A server with no token was called under another host's name, or from another site",
+    408: f"The body took over {limits.BODY_SECONDS} seconds",
     413: f"Past the limits of {_LIMITS}",
     422: "The body or a row cannot be read",
-    503: "The run's store cannot be read",
+    503: f"{_UNREADABLE}, or the server is too busy or is stopping",
 }
 
 
@@ -35,7 +38,6 @@ def application(answerer: Answerer, token: str | None) -> FastAPI:
         redoc_url=None,
         dependencies=[] if token else [Depends(_addressed_to_loopback)],
     )
-    worker = ThreadPoolExecutor(1, "answering")  # one request at a time, so that memory has a bound
 
     async def authorised(
         given: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
@@ -45,14 +47,16 @@ def application(answerer: Answerer, token: str | None) -> FastAPI:
                 401, "send the header `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"}
             )
 
-    def reply(body: bytearray) -> str:
+    def reply(body: bytearray, progress: Progress) -> str:
         asked, said = Question.read(body), Reply(predictions=[], notes=None)
         if asked.rows:
             wishes: dict[str, Any] = asked.model_dump(exclude={"rows"})
-            said = Reply.of(answerer.answer(asked.table(), **wishes))
+            said = Reply.of(answerer.answer(asked.table(), **wishes, encoding=Encoding(progress=progress)))
         if len(said.predictions) != len(asked.rows):  # a client pairs them by position
             raise InputError("\n".join(["give each product one whole row", *(said.notes or ())]))
         return said.model_dump_json(exclude_none=True)
+
+    queue = Queue(reply)
 
     @app.post(
         "/predict",
@@ -70,18 +74,18 @@ def application(answerer: Answerer, token: str | None) -> FastAPI:
     async def predict(request: Request) -> Response:
         """Answer some rows, as `mscgl predict` answers a table of them."""
         try:
-            content = await asyncio.wrap_future(worker.submit(reply, await _body(request)))
+            content = await queue.answer(request)
         except MscglError as error:
             raise HTTPException(_status(error), str(error)) from None
         return Response(content, media_type="application/json")
 
-    @app.get("/health", responses={503: {"model": Refusal, "description": _REFUSALS[503]}})
+    @app.get("/health", responses={503: {"model": Refusal, "description": _UNREADABLE}})
     def health() -> dict[str, str | int]:
         """Whether the run can be read. `generation` rises with each change to it."""
         try:
             return {"status": "ok", "generation": answerer.snapshot().manifest.generation}
         except MscglError:
-            raise HTTPException(503, _REFUSALS[503]) from None
+            raise HTTPException(503, _UNREADABLE) from None
 
     @app.get("/", include_in_schema=False)
     def home() -> Response:
@@ -106,20 +110,6 @@ async def _addressed_to_loopback(request: Request) -> None:
             raise HTTPException(
                 403, f"with no token in MSCGL_TOKEN, the {header} must be localhost or 127.0.0.1"
             )
-
-
-async def _body(request: Request) -> bytearray:
-    body, too_large = bytearray(), TooLarge(f"the body is past the limit of {MOST_BYTES // MIB} MiB")
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
-        raise too_large
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > MOST_BYTES:
-                raise too_large
-    except ClientDisconnect:
-        raise InputError("the body was cut short") from None
-    return body
 
 
 def _status(error: MscglError) -> int:

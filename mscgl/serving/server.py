@@ -12,8 +12,6 @@ from mscgl.graphs.encoders.features import encode_items
 from mscgl.graphs.raw import KINDS, Items
 from mscgl.runs.answering import Answerer
 
-MOST_CONNECTIONS = 256
-
 
 def serve(
     run: str | Path,
@@ -26,9 +24,8 @@ def serve(
 ) -> None:
     """Answer `POST /predict` until the process is interrupted. `token` defaults to $MSCGL_TOKEN."""
     try:
-        import uvicorn
-
         from mscgl.serving.app import application, is_loopback
+        from mscgl.serving.connections import limited_server
     except ModuleNotFoundError as error:
         raise MscglError(f"serving needs {error.name}: pip install fastapi uvicorn") from None
 
@@ -46,13 +43,7 @@ def serve(
         address, port = listener.getsockname()[:2]
         url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
         Terminal().say(f"Serving {count(tasks, 'task')} at {url}/predict; {url}/docs describes it")
-        config = uvicorn.Config(
-            application(answerer, token),
-            log_level="warning",
-            limit_concurrency=MOST_CONNECTIONS,
-            timeout_keep_alive=75,
-        )
-        uvicorn.Server(config).run([listener])
+        limited_server(application(answerer, token)).run([listener])
 
 
 def _load(answerer: Answerer) -> int:

@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import re
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import pytest
@@ -15,8 +17,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscgl
+from mscgl.models.ngrams import Spelling
 from mscgl.runs.answering import Answerer
-from mscgl.serving import messages
+from mscgl.serving import limits
 from mscgl.serving.app import application
 from tests.pictured_shop import products
 from tests.streams import write_task
@@ -81,7 +84,8 @@ def test_a_picture_comes_as_bytes_and_never_by_name_and_nothing_is_cached(pictur
         ({"rows": ["pan"]}, 422, "rows.0"),
         ({"rows": [{}]}, 422, "table: "),
         ({"rows": [{"sku": "a", "title": "pan"}, {"sku": "a"}]}, 422, "one whole row"),
-        ({"rows": [{"title": {"en": "pan"}}]}, 422, "'title' is an object"),
+        (b"[" * 100_000, 422, "Invalid JSON"),
+        (b'{"rows": [{"title": "\xff"}]}', 422, "can't decode byte 0xff"),
         ({"rows": [{"name": "pan"}]}, 422, "found 'name'"),
         ({"rows": [{"title": "pan"}], "task": "toys"}, 422, "no task 'toys'"),
         ({"rows": [{"title": "pan"}], "accept": 95}, 422, "accept: Input should be less than 1"),
@@ -98,15 +102,53 @@ def test_a_bad_request_is_told_why(client, body, status, cause):
 scalars = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 )
-names = st.sampled_from(["sku", "brand", "range", "photo", "kind", "Title", ""])
+cells = scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.text(), scalars, max_size=2)
 
 
-@given(
-    st.lists(st.dictionaries(names, scalars | st.lists(scalars, max_size=2)), min_size=1, max_size=3), scalars
-)
-def test_any_rows_get_an_answer_each_or_a_refusal(client, rows, title):
+def rows_with(*names):
+    return st.lists(st.dictionaries(st.sampled_from(names), cells), min_size=1, max_size=3)
+
+
+@given(rows_with("brand", "range", "kind", "stock", ""), cells)
+def test_any_cells_get_an_answer_for_each_row(client, rows, title):
+    assert len(ask(client, [row | {"title": ["pan", title]} for row in rows])) == len(rows)
+
+
+@given(rows_with("sku", "photo", "Title", "department"), cells)
+def test_rows_that_may_be_unreadable_never_fail_the_server(client, rows, title):
     reply = client.post("/predict", json={"rows": [row | {"title": title} for row in rows]})
     assert reply.status_code == 422 or len(reply.json()["predictions"]) == len(rows)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_body_that_passes_as_a_table_is_answered_alike(pictured_shop, client, tmp_path, encoding):
+    rows = [
+        {"sku": "a\ud83d", "title": "apple \ud83d", "stock\ude00": {"shop": 3}},
+        {"sku": "b", "title": "saw"},
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps({"rows": rows}), encoding)
+    expected = mscgl.predict(pictured_shop.run, tmp_path / "rows.json").to_dict("records")
+    reply = client.post("/predict", content=(tmp_path / "rows.json").read_bytes())
+    assert reply.json()["predictions"] == [pytest.approx(one, abs=1e-3) for one in expected]
+    assert expected[0]["id"] == "a\ufffd"
+
+
+def test_the_pixels_of_all_pictures_are_counted(pictured_shop, client, monkeypatch):
+    monkeypatch.setattr(limits, "PIXELS", 2 * 16 * 16)
+    cell = "data:image/png;base64," + base64.b64encode((pictured_shop.folder / "3.png").read_bytes()).decode()
+    rows = [{"title": "pan", "photo": photo} for photo in (cell, [cell], {"src": cell})]
+    assert len(ask(client, rows[1:])) == 2
+    reply = client.post("/predict", json={"rows": rows})
+    assert (reply.status_code, "768 pixels" in reply.text) == (413, True)
+
+
+def test_long_rows_are_explained_alike_in_bounded_pieces(client, monkeypatch):
+    rows = [row | {"title": row["title"] + " filler" * 140} for row in new_rows().to_dict("records")]
+    whole = ask(client, rows, explain=True)
+    monkeypatch.setattr("mscgl.trainers.explaining._LETTERS", 10_000)
+    with mock.patch("mscgl.trainers.vocabulary.Spelling", wraps=Spelling) as spelling:
+        assert ask(client, rows, explain=True) == whole
+    assert max(sum(map(len, call.args[0])) for call in spelling.call_args_list) <= 10_000
 
 
 def test_other_names_and_other_sites_are_refused_unless_there_is_a_token(pictured_shop, client):
@@ -147,6 +189,7 @@ def test_it_says_why_it_does_not_start(pictured_shop, monkeypatch, tmp_path):
     with pytest.raises(mscgl.InputError, match="none of the run's tasks"):
         mscgl.serve(pictured_shop.run, known=write_task(tmp_path / "toys"))
     monkeypatch.setitem(sys.modules, "uvicorn", None)
+    monkeypatch.delitem(sys.modules, "mscgl.serving.connections")
     with pytest.raises(mscgl.MscglError, match="pip install fastapi uvicorn"):
         mscgl.serve(pictured_shop.run)
 
@@ -161,7 +204,7 @@ def test_a_real_server_keeps_its_limit_follows_an_update_and_stops_cleanly(pictu
             httpx.Client(base_url=address, timeout=60, trust_env=False) as client,
             ThreadPoolExecutor(4) as pool,
         ):
-            too_much = [b" " * 2**20] * (messages.MOST_BYTES // 2**20 + 1)
+            too_much = [b" " * 2**20] * (limits.BYTES // 2**20 + 1)
             for content in (iter(too_much), b"".join(too_much)):
                 assert client.post("/predict", content=content).status_code == 413
 
