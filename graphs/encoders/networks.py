@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from mscgl.base.devices import allow_no_temporary_folder
 from mscgl.base.errors import InputError, MscglError
 from mscgl.graphs.encoders.files import encoder_folder, gist
 from mscgl.graphs.encoders.text import TextEncoder
@@ -36,6 +37,7 @@ def release() -> None:
 @functools.lru_cache(maxsize=4)
 def _load(kind: str, source: Source, device: str, precision: str) -> Callable[[Sequence[Any]], torch.Tensor]:
     folder, dtype = encoder_folder(source), getattr(torch, precision)
+    allow_no_temporary_folder()
     try:
         # A cache miss must not shift the caller's random numbers.
         with warnings.catch_warnings(action="ignore"), torch.random.fork_rng(devices=[]):

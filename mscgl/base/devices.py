@@ -1,6 +1,8 @@
-"""Whether this process has a GPU that works. Imports torch only when asked."""
+"""What torch finds on this machine, such as a GPU that works. Imports torch only when asked."""
 
 import functools
+import os
+import tempfile
 import warnings
 
 
@@ -27,3 +29,11 @@ def gpu_memory() -> list[int]:
 
     cards = range(torch.cuda.device_count() if _cuda_works() else 0)
     return [torch.cuda.get_device_properties(card).total_memory for card in cards]
+
+
+def allow_no_temporary_folder() -> None:
+    """Call before importing timm, transformers or PyG, for which torch makes a folder that stays unused."""
+    try:
+        tempfile.gettempdir()
+    except FileNotFoundError:  # every disk is read-only
+        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", os.sep)
