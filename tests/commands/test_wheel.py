@@ -18,6 +18,10 @@ ROOT = Path(__file__).parents[2]
 def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
     source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
     shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
+    for link in filter(Path.is_symlink, list((source / "mscgl").iterdir())):
+        target = link.readlink()
+        link.unlink()
+        link.write_text(target.as_posix())  # as Git checks it out on Windows
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True)
     subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
