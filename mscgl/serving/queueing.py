@@ -60,8 +60,9 @@ class Queue:
 
         reply = asyncio.wrap_future(job := self._worker.submit(self._work, body, progress))
         gone = asyncio.ensure_future(request.receive())  # after the body, all that can come is a disconnect
+        either: list[asyncio.Future] = [reply, gone]
         try:
-            await asyncio.wait([reply, gone], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not reply.done():
                 raise ClientDisconnect
             return reply.result()

@@ -33,6 +33,7 @@ def saved(picture, format, **options):
         ("P", RED, "GIF", {}, RED),
         ("P", RED, "PNG", {"transparency": 0}, WHITE),
         ("RGB", RED, "WEBP", {"lossless": True}, RED),
+        ("L", 128, "AVIF", {}, GREY),
     ],
 )
 def test_every_kind_of_picture_keeps_its_colour(mode, value, format, options, colour):

@@ -68,7 +68,8 @@ def test_a_picture_comes_as_bytes_and_never_by_name_and_nothing_is_cached(pictur
     before = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
     row = {"title": "never seen", "department": "home"}
     cell = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
-    assert ask(client, [row | {"photo": cell}]) != ask(client, [row])
+    pictured, plain = ask(client, [row | {"photo": cell}, row])  # no command caches a single row
+    assert pictured | {"id": plain["id"]} != plain
     for name in (str(picture), picture.as_uri()):
         reply = client.post("/predict", json={"rows": [row | {"photo": name}]})
         assert (reply.status_code, "must hold the picture itself" in reply.text) == (422, True)
