@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mscgl.graphs.labels import loose_label
-from mscgl.graphs.tables import TEXT, read_table, without_point_zero
-from mscgl.graphs.tables.headers import EmptyTableError
+from mscgl.graphs.tables import TEXT, without_point_zero
 
-ENDS = ("source", "target")
 KINDS_LEARNED = 8
 """The kinds of link that a task keeps apart. The rarer ones join those with no kind, under the name ""."""
 KINDS_READ = 256
@@ -74,21 +71,17 @@ def within(edges: np.ndarray, members: np.ndarray, nodes: int) -> np.ndarray:
 
 
 def find_ids(cells: pd.Series, ids: pd.Series) -> np.ndarray:
-    """The position of each cell among `ids`, or -1. `12.0` finds `12` where there is no `12.0`."""
-    known = pa.array(ids.astype(TEXT))
+    """The position of each cell among `ids`, or -1.
 
-    def search(values: pd.Series) -> np.ndarray:
-        return np.asarray(pc.index_in(pa.array(values), value_set=known).fill_null(-1)).copy()
+    `12.0` finds `12` where there is no `12.0`, and an accent is found however it is stored.
+    """
 
-    found = search(cells)
+    def search(values: pd.Series, known: pd.Series) -> np.ndarray:
+        return np.asarray(pc.index_in(pa.array(values), pa.array(known.astype(TEXT))).fill_null(-1)).copy()
+
+    found = search(cells, ids)
     if (absent := found < 0).any():
-        found[absent] = search(without_point_zero(cells[absent]))
+        found[absent] = search(without_point_zero(cells[absent]), ids)
+    if (absent := found < 0).any() and cells[absent].str.contains("[^ -~]").any():
+        found[absent] = search(*(one.str.normalize("NFC").astype(TEXT) for one in (cells[absent], ids)))
     return found
-
-
-def read_edge_table(path: Path, rename: Mapping[str, str]) -> pd.DataFrame:
-    """The columns `source` and `target`, and `kind` if there is one. An empty file has no edges."""
-    try:
-        return read_table(path, ENDS, ["kind"], rename=rename)
-    except EmptyTableError:
-        return pd.DataFrame(columns=ENDS, dtype=TEXT)

@@ -8,8 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.folders.settings import DataSettings
+from mscgl.graphs.values import labels_in
 
 NOTHING = re.compile(
     r"#(N/A|N/D|N/B|NV|Н/Д)|Err:\d{3}|\\N|NULL|null|\(null\)|NaN|nan|<NA>"
@@ -53,6 +55,15 @@ def similar_labels(labels: Iterable[str]) -> list[list[str]]:
     return _groups(labels, loose_label)
 
 
+def refuse_lists(labels: Iterable[str], where: str) -> None:
+    """Each list or object would become a class of its own."""
+    if lists := [label for label in dict.fromkeys(labels) if labels_in(label) is not None]:
+        raise InputError(
+            f"{where}: labels such as {listed(map(quoted, lists[:3]))} are lists or objects; "
+            "put just one class in each cell"
+        )
+
+
 def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> pd.Series:
     """Each class under one spelling, and "" for what stands for no label."""
     codes, written = pd.factorize(labels)
@@ -87,6 +98,12 @@ def tidy_labels(labels: pd.Series, settings: DataSettings, notes: list[str]) -> 
         for mark in _DOUBTFUL
         if mark in classes and len(classes) > 2
     ]
+    if (false := [name for name in classes if name.lower() == "false"]) and "true" not in map(
+        str.lower, classes
+    ):
+        notes.append(
+            f"{quoted(false[0])} is read as a class; if it means no label, set data.no_label=\"'{false[0]}'\""
+        )
     return pd.Series(pd.array(list(spelling.values()), labels.dtype).take(codes), labels.index)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import Problems, quoted
+from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.arrays import check_shape, first_fault, scan
 from mscgl.graphs.edges import KINDS_LEARNED, KINDS_READ, by_kind, undirected
 from mscgl.graphs.labels import families_of
@@ -19,6 +19,9 @@ from mscgl.graphs.raw import RawGraph, RawTask, cell_list
 from mscgl.graphs.splits import NONE, PART_NAMES
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.cells import cell_text
+
+_USED = {"y", "edge_index", "edge_type", "name", "ids", "group", "class_names", "num_nodes"}
+_USED |= {f"{part}_mask" for part in PART_NAMES.values()}
 
 
 def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None = None) -> list[RawTask]:
@@ -76,7 +79,11 @@ def _array(value: Any) -> np.ndarray:
 
 
 def _read_graph(data: Any, where: str, most_kinds: int) -> tuple[RawGraph, dict[str, bytes]]:
-    if not hasattr(data, "to_dict") or hasattr(data, "node_types"):
+    if (
+        not hasattr(data, "to_dict")
+        or hasattr(data, "node_types")
+        or isinstance(data, pd.DataFrame | pd.Series)
+    ):
         raise InputError(f"{where}: expected a torch_geometric Data, found {type(data).__name__}")
     values = data.to_dict()
     keys = {
@@ -106,7 +113,9 @@ def _read_graph(data: Any, where: str, most_kinds: int) -> tuple[RawGraph, dict[
             raise InputError(f"{where}.edge_type: has {len(kinds):,} kinds for {pairs.shape[1]:,} edges")
         links = by_kind(pairs, pd.Series(kinds).astype(TEXT).fillna(""), nodes, most_kinds)
     edges = undirected(pairs, nodes)
-    graph = RawGraph(Path(where), ids, edges, ready, {}, [], links=links, own_ids="ids" in values)
+    unused = [key for key in sorted(values) if key not in _USED and key not in keys.values()]
+    notes = [f"attributes not used: {listed(map(quoted, unused))}"] if unused else []
+    graph = RawGraph(Path(where), ids, edges, ready, {}, notes, links=links, own_ids="ids" in values)
     return replace(graph, families=_families(values, nodes, where)), digests
 
 
@@ -117,7 +126,7 @@ def _families(values: dict[str, Any], nodes: int, where: str) -> list[str] | Non
     groups = _array(values["group"]).ravel()
     if len(groups) != nodes:
         raise InputError(f"{where}.group: expected one for each of {nodes:,} nodes, found {len(groups):,}")
-    groups = np.where(groups >= 0, groups, None) if groups.dtype.kind in "if" else groups
+    groups = np.where(groups >= 0, groups.astype(object), "") if groups.dtype.kind in "if" else groups
     return families_of([cell_text(group) for group in groups.tolist()])
 
 

@@ -1,14 +1,16 @@
 """`mscgl import` in Python. Each function returns what it wrote and what it left out, and prints nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import pandas as pd
 from pydantic import ConfigDict
 
 from mscgl.base.configuration import Overrides, resolve
 from mscgl.base.errors import InputError
+from mscgl.base.problems import listed, quoted
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
 from mscgl.graphs.importers.drafts import Imported
@@ -16,8 +18,10 @@ from mscgl.graphs.importers.npz import import_benchmarks
 from mscgl.graphs.importers.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.importers.table import TableImport
+from mscgl.graphs.tables.frames import as_frame
 
 File = str | PathLike[str]
+Value = TypeVar("Value")
 _OPTIONS = {"columns": "--column", "edge_file": "--edges"}
 
 
@@ -25,13 +29,13 @@ def import_table(
     files: File | Sequence[File] | pd.DataFrame,
     out: File,
     *,
-    id: str | None = None,
-    task: str | None = None,
-    label: str | None = None,
-    split: str | None = None,
-    group: str | None = None,
+    id: str | Sequence[str] | None = None,
+    task: str | Sequence[str] | None = None,
+    label: str | Sequence[str] | None = None,
+    split: str | Sequence[str] | None = None,
+    group: str | Sequence[str] | None = None,
     text: str | Sequence[str] = (),
-    image: str | None = None,
+    image: str | Sequence[str] | None = None,
     column: str | Sequence[str] = (),
     columns: str | Sequence[str] = (),
     sheet: str | None = None,
@@ -57,8 +61,11 @@ def import_table(
     features. `recipe` is the stream of an earlier import, whose columns and links are then used for rows
     that need no labels. Rows that share a `group` stay in one part of a split.
     """
-    roles = {"id": id, "task": task, "label": label, "split": split, "text": _several(text), "image": image}
-    roles["group"] = group
+    single = {"id": id, "task": task, "label": label, "split": split, "group": group, "image": image}
+    roles: dict[str, object] = {
+        role: only(f"--{role}", _several(one)) for role, one in single.items() if one is not None
+    }
+    roles["text"] = _several(text)
     roles["columns"] = _several([*_several(column), *_several(columns)])
     links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours}
     layout = {"sheet": sheet, "encoding": encoding, "header_rows": header_rows}
@@ -66,6 +73,8 @@ def import_table(
     given = {name: value for name, value in (roles | links).items() if value not in (None, ())}
     given |= {"download": True} if download else {}
     layout = {name: value for name, value in layout.items() if value is not None}
+    if isinstance(files, Sequence) and files and isinstance(files[0], Mapping):
+        files = as_frame(files)
     tables = [files] if isinstance(files, pd.DataFrame) else _files(files, folders=True)
     listing = edges if isinstance(edges, pd.DataFrame) else _path(edges)
     job = TableImport(tables, _settings(config, settings), overwrite, listing, progress)
@@ -146,6 +155,15 @@ class _SharedFile(ImportSettings):
 def _settings(config: File | None, overrides: Overrides) -> ImportSettings:
     resolve(ImportSettings, {"default": {}}, overrides=overrides)
     return resolve(_SharedFile, {"default": {}}, config=_path(config), overrides=overrides)
+
+
+def only(option: str, values: Sequence[Value]) -> Value | None:
+    """The value of an option that cannot be repeated, or None."""
+    if len(values) > 1:
+        raise InputError(
+            f"{option} can be given once, and was given {listed(map(quoted, values))}; choose one"
+        )
+    return values[0] if values else None
 
 
 def _path(file: File | None) -> Path | None:

@@ -10,11 +10,11 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
-from mscgl.graphs.edges import ENDS, find_ids
+from mscgl.graphs.edges import find_ids
 from mscgl.graphs.labels import similar_labels
 from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import find_table, read_table, restore_ids
-from mscgl.graphs.tables.headers import EmptyTableError
+from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 
 _GRAPH_ID = {"graph": "graph id"}
 """The other name that the `graph` column may have."""
@@ -41,7 +41,9 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark
     problems.raise_if_any()
     edges = np.empty((2, 0), dtype=np.int64)
     if edge_path := find_table(path.parent, "edges"):
-        edges = _read_edges(edge_path, nodes, owners, graphs["id"], problems)
+        listing = read_edge_table(edge_path, _GRAPH_ID, ["graph"])
+        notes += listing.attrs["notes"]
+        edges = _read_edges(edge_path, listing, nodes, owners, graphs["id"], problems)
     else:
         notes.append("there is no edges table, so no node has a neighbour")
     problems.raise_if_any()
@@ -93,12 +95,15 @@ def _read_graphs(node_path: Path, nodes: pd.DataFrame, problems: Problems) -> pd
 
 
 def _read_edges(
-    path: Path, nodes: pd.DataFrame, owners: np.ndarray, graph_ids: pd.Series, problems: Problems
+    path: Path,
+    edges: pd.DataFrame,
+    nodes: pd.DataFrame,
+    owners: np.ndarray,
+    graph_ids: pd.Series,
+    problems: Problems,
 ) -> np.ndarray:
     """Node ids may repeat from graph to graph if each edge names its graph."""
-    try:
-        edges = read_table(path, ENDS, ("graph",), rename=_GRAPH_ID)
-    except EmptyTableError:
+    if edges.empty:
         return np.empty((2, 0), dtype=np.int64)
     if "graph" in edges:
         ids = nodes["id"].drop_duplicates()

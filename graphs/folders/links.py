@@ -9,11 +9,11 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
-from mscgl.graphs.edges import ENDS, by_kind, find_ids, read_edge_table, undirected
+from mscgl.graphs.edges import by_kind, find_ids, undirected
 from mscgl.graphs.folders.streams import visible
 from mscgl.graphs.raw import LooseLink
 from mscgl.graphs.tables import find_table
-from mscgl.graphs.tables.headers import MissingColumnError
+from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 
 
 class Links(NamedTuple):
@@ -22,16 +22,18 @@ class Links(NamedTuple):
     edges: np.ndarray
     kinds: dict[str, np.ndarray]
     loose: list[LooseLink]
+    notes: list[str]
 
 
 def read_links(
     folder: Path, ids: pd.Series, rename: Mapping[str, str], problems: Problems, loose: bool, most_kinds: int
 ) -> Links:
     """An edge's end that is not among `ids` is a problem, unless `loose`."""
-    links = Links(np.empty((2, 0), np.int64), {}, [])
+    links = Links(np.empty((2, 0), np.int64), {}, [], [])
     with problems.collecting():
         if path := _edges_table(folder):
             table, pairs = _read(path, ids, rename)
+            links.notes.extend(table.attrs["notes"])
             inside = (pairs[0] >= 0) & (pairs[1] >= 0)
             if loose:
                 links.loose.extend(_loose(table, pairs))
@@ -41,10 +43,12 @@ def read_links(
             del table  # the text of ten million edges is larger than all that follows
             pairs = pairs if inside.all() else pairs[:, inside]
             named = {} if kinds is None else by_kind(pairs, kinds, len(ids), most_kinds)
-            links = Links(undirected(pairs, len(ids)), named, links.loose)
+            links = Links(undirected(pairs, len(ids)), named, links.loose, links.notes)
     with problems.collecting():
         if path := find_table(folder, "outside"):
-            links.loose.extend(_loose(*_read(path, ids, rename)))
+            table, pairs = _read(path, ids, rename)
+            links.notes.extend(table.attrs["notes"])
+            links.loose.extend(_loose(table, pairs))
     return links
 
 
@@ -59,10 +63,7 @@ def _edges_table(folder: Path) -> Path | None:
 
 def _read(path: Path, ids: pd.Series, rename: Mapping[str, str]) -> tuple[pd.DataFrame, np.ndarray]:
     """The table, and [2, rows] positions of its ends among `ids`, or -1."""
-    try:
-        table = read_edge_table(path, rename)
-    except MissingColumnError as error:
-        raise InputError(f"{error}; to use others, set data.columns.source and .target") from None
+    table = read_edge_table(path, rename)
     ends = pd.concat([table[end] for end in ENDS], ignore_index=True)
     return table, find_ids(ends, ids).reshape(2, -1)
 

@@ -23,12 +23,15 @@ COLUMN, LINK = "column:", "link:"
 class Nodes:
     """The table, with what is wrong with its folder and what the user should know.
 
-    Unless `learning`, nothing about labels or the split is a problem.
+    Unless `learning`, nothing about labels or the split is a problem. The inputs `commas` were learned with
+    decimal commas.
     """
 
-    def __init__(self, folder: Path, settings: DataSettings, learning: bool) -> None:
+    def __init__(
+        self, folder: Path, settings: DataSettings, learning: bool, commas: Sequence[str] = ()
+    ) -> None:
         self.settings, self.learning, self.path = settings, learning, nodes_table(folder)
-        self.problems = Problems()
+        self.problems, self._commas = Problems(), commas
         self.notes: list[str] = []
         try:
             self.table = self._read([*KINDS, "label", "split", *["group"] * bool(settings.columns.family)])
@@ -56,6 +59,7 @@ class Nodes:
                 rename=self.settings.columns.standard | inputs,
                 prefixes=(COLUMN, LINK),
                 untrimmed=["label"],
+                commas=[f" {name}" for name in self._commas],
             )
         except MissingColumnError as error:
             raise InputError(f"{error}; to use another column, set data.columns.id=NAME") from None

@@ -1,6 +1,6 @@
 """Reading and checking task folders. Nothing here needs an encoder or imports torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from mscgl.graphs.folders.nodes import COLUMN, LINK, Nodes
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import candidate_folders, task_name
 from mscgl.graphs.importers.recipe import task_recipe
+from mscgl.graphs.labels import refuse_lists
+from mscgl.graphs.measurements import refuse_measurements
 from mscgl.graphs.raw import KINDS, RawGraph, RawTask, cell_list
 from mscgl.graphs.task import Source
 
@@ -33,7 +35,10 @@ def read_stream(
     for folder in candidate_folders(Path(stream)):
         name = task_name(folder)
         try:
-            tasks.append(read_task(folder, learned.get(name, settings), seed))
+            task = read_task(folder, learned.get(name, settings), seed)
+            if name not in learned:
+                _check_classes(task, settings)
+            tasks.append(task)
         except InputError as error:
             if name not in learned:
                 problems.add(str(error))
@@ -42,6 +47,13 @@ def read_stream(
                 notes.append(f"{name} still answers as it was learned, but its data cannot be read: {cause}")
     problems.raise_if_any()
     return tasks
+
+
+def _check_classes(task: RawTask, settings: DataSettings) -> None:
+    refuse_lists(task.split.class_counts, str(task.folder))
+    recipe = task_recipe(task.folder)
+    if not settings.numeric_classes and not (recipe and recipe.data.get("numeric_classes")):
+        refuse_measurements(task.split.class_counts, str(task.folder))
 
 
 def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
@@ -80,13 +92,19 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
 
 
 def read_graph(
-    folder: Path, settings: DataSettings, sources: Mapping[str, Source] | None = None, *, loose: bool = False
+    folder: Path,
+    settings: DataSettings,
+    sources: Mapping[str, Source] | None = None,
+    *,
+    loose: bool = False,
+    commas: Sequence[str] = (),
 ) -> RawGraph:
     """A folder to predict for. Given a model's `sources`, other modalities are not looked at.
 
-    With `loose`, an edge may lead to an id that is not in the folder.
+    With `loose`, an edge may lead to an id that is not in the folder. The inputs `commas` were learned with
+    decimal commas.
     """
-    nodes = Nodes(Path(folder), settings, learning=False)
+    nodes = Nodes(Path(folder), settings, learning=False, commas=commas)
     graph, _ = _read(nodes, sources, loose)
     nodes.problems.raise_if_any()
     return graph
@@ -108,6 +126,7 @@ def _read(
         kinds = [kind for kind in kinds if kind in sources and sources[kind].encoder]
     most_kinds = KINDS_LEARNED if nodes.learning else KINDS_READ
     links = read_links(folder, nodes.ids, nodes.settings.columns.standard, nodes.problems, loose, most_kinds)
+    notes += links.notes
     if nodes.learning and not links.edges.size:
         notes.append("no edges, so each node stands alone")
     ready, recipe = read_features(files, nodes), task_recipe(folder)

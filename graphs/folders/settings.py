@@ -66,5 +66,7 @@ class DataSettings(Settings):
     """Go on without a picture that is absent or cannot be decoded, rather than stop."""
     merge_similar_labels: bool = False
     """Read labels that differ only in letter case, spaces or a closing full stop as one class."""
+    numeric_classes: bool = False
+    """Read labels as classes even where they look like measurements."""
     no_label: Texts = ()
     """Cells that stand for no label, such as [-1,unknown]."""

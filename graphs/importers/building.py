@@ -48,7 +48,14 @@ class GraphBuilder:
             inputs["text"] = text_items(export.cells["text"])
         notes += [items.gaps for items in inputs.values() if not all(items.keys)]
         if "label" in export.cells:
-            written = pd.Series(export.cells["label"], dtype=object)
+            first: dict[str, str] = {}
+            spelt = each_distinct(
+                lambda cell: (
+                    first.setdefault(cell.lower(), cell) if cell.lower() in ("true", "false") else cell
+                ),
+                export.cells["label"],
+            )
+            written = pd.Series(spelt, dtype=object)
             labels = tidy_labels(written, settings.data, notes).tolist()
         return RawGraph(
             export.files[0],

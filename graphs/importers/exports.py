@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import SHOWN, count
+from mscgl.base.problems import SHOWN, count, quoted
 from mscgl.graphs.folders.nodes import COLUMN, LINK
 from mscgl.graphs.importers.markup import without_entities, without_markup
 from mscgl.graphs.importers.recipe import Recipe
@@ -20,10 +20,12 @@ from mscgl.graphs.labels import NOTHING, group_name
 from mscgl.graphs.tables.cells import Cells, row_numbers
 from mscgl.graphs.tables.headers import Columns
 from mscgl.graphs.tables.ids import restored
-from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of
+from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of, with_comma
 from mscgl.graphs.tables.stray_rows import drop_second_header
+from mscgl.graphs.values import items_of, unlisted
 
 ROLES = ("id", "task", "label", "split", "group", "image")
+FALSE = frozenset(["False", "FALSE", "false"])
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ def read_columns(table: Table, recipes: Sequence[Recipe], required: Sequence[str
         texts={column for recipe in recipes for column in recipe.text},
         pictures={recipe.image for recipe in recipes if recipe.image},
         layout=recipes[0].layout,
+        typed=every,
     )
     is_frame = isinstance(table, pd.DataFrame)
     cells = read_cells(table, wanted, keep_empty=is_frame)
@@ -119,27 +122,41 @@ def read_columns(table: Table, recipes: Sequence[Recipe], required: Sequence[str
 
 
 def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
-    """The table as the recipe reads it."""
+    """The table as the recipe reads it. What the user should know goes into the cells' notes."""
 
-    def column(name: str) -> np.ndarray:
-        return values_of(cells, name) if name in cells.columns else np.full(len(cells.rows), "", object)
+    def column(name: str, spell: Callable[[Any], str] | None = None) -> np.ndarray:
+        if name not in cells.columns:
+            return np.full(len(cells.rows), "", object)
+        values = values_of(cells, name, spell)
+        if recipe.format > 2 and name not in recipe.truths and not FALSE.isdisjoint(values):
+            unset = np.array([value in FALSE for value in values])
+            rows = count(unset.sum(), "row")
+            cells.notes.append(f"{path.name}: False in {quoted(name)} is read as an empty cell, in {rows}")
+            values[unset] = ""
+        return values
 
     found = {role: name for role in ROLES if (name := getattr(recipe, role)) in cells.columns}
-    roles = {role: column(name) for role, name in found.items() if role != "id"}
+    roles = {role: column(name) for role, name in found.items() if role not in ("id", "label")}
+    if "label" in found:
+        roles["label"] = each_distinct(unlisted, column(found["label"], unlisted))
     if "id" in found:
         roles["id"] = restored(cells.columns[found["id"]]).to_numpy(zero_copy_only=False)
-    if recipe.image:
-        roles.setdefault("image", column(recipe.image))
+    if recipe.image and "image" not in roles:
+        roles["image"] = column(recipe.image)
     current = recipe.format > 1
     if "task" in roles and current:
         roles["task"] = each_distinct(lambda cell: without_entities(_filled(cell)), roles["task"])
     if "label" in roles and current:
         roles["label"] = each_distinct(without_entities, roles["label"])
     if recipe.text:
-        pieces = [map(_text if current else str, column(name)) for name in recipe.text]
+        spell = _words if recipe.format > 2 else None
+        pieces = [map(_text if current else str, column(name, spell)) for name in recipe.text]
         joined = ("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
         roles["text"] = _array(joined if len(pieces) > 1 else pieces[0])
-    roles |= {COLUMN + name: each_distinct(_filled, column(name)) for name in recipe.columns}
+    for name in recipe.columns:
+        roles[COLUMN + name] = each_distinct(
+            _filled, column(name, with_comma if name in recipe.commas else None)
+        )
     for name in recipe.link_by:
         roles[LINK + name] = each_distinct(lambda cell: group_name(without_entities(cell)), column(name))
     return Export(roles, [path], np.zeros(len(cells.rows), int), cells.rows)
@@ -157,6 +174,11 @@ def _array(cells: Iterable[Any]) -> np.ndarray:
 
 def _filled(cell: str) -> str:
     return "" if NOTHING.fullmatch(cell) else cell
+
+
+def _words(value: Any) -> str:
+    """An object's values, without its keys."""
+    return "; ".join(items_of(value))
 
 
 def _text(cell: str) -> str:

@@ -1,6 +1,6 @@
 """Products that take several rows, as with Shopify's variants and pictures or Magento's store views."""
 
-import re
+import unicodedata
 
 import numpy as np
 
@@ -9,17 +9,16 @@ from mscgl.base.problems import count, quoted
 from mscgl.graphs.importers.exports import Export, each_distinct
 from mscgl.graphs.importers.names import task_key
 from mscgl.graphs.labels import NOTHING, plain_label
+from mscgl.graphs.tables.ids import ROUNDED, ROUNDED_ADVICE
 
-_ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+", re.IGNORECASE)
 
-
-def heads_to_import(export: Export) -> np.ndarray:
+def heads_to_learn(export: Export, needs_ids: bool) -> np.ndarray:
     """For each row, the position of the row that stands for its product. Ids are unique within a task.
 
     A row that repeats an id must add no label. One with no id goes on from the row above, if it has no text
-    or, unlike that row, no label.
+    or, unlike that row, no label. Any other with no id is a fault if the table `needs_ids`.
     """
-    heads, ids = np.arange(len(export)), export.cells["id"].tolist()
+    heads, ids = np.arange(len(export)), [unicodedata.normalize("NFC", one) for one in export.get("id")]
     if _all_distinct(ids):
         return heads
     labels, contents = each_distinct(_label, export.get("label")), _contents(export)
@@ -31,11 +30,13 @@ def heads_to_import(export: Export) -> np.ndarray:
     for at, product in enumerate(products):
         if ids[at]:
             heads[at] = first[product]
-            if labels[at] and labels[at] != labels[heads[at]]:
+            if (labels[at] and labels[at] != labels[heads[at]]) or (
+                heads[at] != at and ROUNDED.fullmatch(ids[at])
+            ):
                 faulty.append(at)
         elif at and ids[heads[at - 1]] and (not contents[at] or (labels[heads[at - 1]] and not labels[at])):
             heads[at] = heads[at - 1]
-        else:
+        elif needs_ids:
             faulty.append(at)
 
     def cause(at: int) -> str:
@@ -43,8 +44,9 @@ def heads_to_import(export: Export) -> np.ndarray:
             return "the id is empty"
         same_file = export.file[heads[at]] == export.file[at]
         place = f"row {export.rows[heads[at]]}" if same_file else export.places(heads[at : at + 1])
-        rounded = "; a spreadsheet seems to have rounded the ids" if _ROUNDED.fullmatch(ids[at]) else ""
-        return f"duplicate id {quoted(ids[at])}, with another label than in {place}{rounded}"
+        if ROUNDED.fullmatch(ids[at]):
+            return f"duplicate id {quoted(ids[at])}, as in {place}; {ROUNDED_ADVICE}"
+        return f"duplicate id {quoted(ids[at])}, with another label than in {place}"
 
     if faulty:
         raise InputError("\n".join(export.faults(faulty, cause)))

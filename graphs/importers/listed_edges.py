@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.edges import ENDS, find_ids, read_edge_table
+from mscgl.graphs.edges import find_ids
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.raw import LooseLink
 from mscgl.graphs.tables import TEXT
+from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 from mscgl.graphs.tables.reading import Table, name_of
 
 
@@ -19,6 +20,7 @@ class ListedEdges:
     def __init__(self, table: Table, settings: ImportSettings) -> None:
         self.path = name_of(table)
         listing = read_edge_table(table, settings.data.columns.standard)
+        self.notes: list[str] = listing.attrs["notes"]
         codes, names = pd.factorize(pd.concat([listing[end] for end in ENDS]))
         self._rows, self._ends, self._names = (
             listing.index,

@@ -47,4 +47,6 @@ def as_headed(recipe: Recipe, cells: Cells, tasks: Mapping[str, Recipe]) -> Reci
         finder, values = TaskFinder(tasks), cells.columns["task"].unique().to_pylist()
         if not any(value in tasks or finder.find(value) for value in values):
             roles.remove("task")
-    return recipe.model_copy(update={role: (role,) if role == "text" else role for role in roles})
+    truths = (*recipe.truths, *(role for role in roles if set(owns[role]) & set(recipe.truths)))
+    ours = {role: (role,) if role == "text" else role for role in roles}
+    return recipe.model_copy(update=ours | {"truths": truths})

@@ -23,8 +23,9 @@ _PER_TASK = ("tasks", "task_values", "encoders")
 class Recipe(Settings):
     """Columns go by their names in the user's table."""
 
-    format: Literal[1, 2] = 2
-    """Under format 1, text keeps its markup and new rows are linked to their nearest."""
+    format: Literal[1, 2, 3] = 3
+    """Under format 1, text keeps its markup and new rows are linked to their nearest. Before format 3,
+    `False` is a word like any other, and an object in a text has Python's spelling."""
     id: str | None = None
     """None where the ids are row numbers."""
     task: str | None = None
@@ -36,6 +37,10 @@ class Recipe(Settings):
     image: str | None = None
     columns: tuple[str, ...] = ()
     """Numbers and categories."""
+    commas: tuple[str, ...] = ()
+    """Those of them that have decimal commas."""
+    truths: tuple[str, ...] = ()
+    """The columns in which `False` is a value. In the others it is an empty cell, as Odoo writes one."""
     pictures: str | None = None
     """The absolute folder that picture paths start from, if not the table's own."""
     download: bool = False

@@ -7,17 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
-from mscgl.graphs.importers.exports import ROLES, Export, by_role, columns_of, read_columns
+from mscgl.graphs.columns import Column
+from mscgl.graphs.importers.exports import FALSE, ROLES, Export, by_role, columns_of, read_columns
 from mscgl.graphs.importers.picture_cells import PictureFinder
 from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pictures import is_url
 from mscgl.graphs.splits import SPELLINGS
+from mscgl.graphs.tables.cells import Cells
 from mscgl.graphs.tables.headers import MissingColumnError, header_key
-from mscgl.graphs.tables.reading import Table, name_of
+from mscgl.graphs.tables.reading import Table, name_of, values_of
+from mscgl.graphs.values import TRUTHS
 
 
 def read_first_export(
@@ -36,18 +40,29 @@ def read_first_export(
         **{role: getattr(asked, role) or (role if role in free else None) for role in ROLES},
         text=["text"] if "text" in free else list(filter(None, asked.text)),
     )
-    parts: list[Export] = []
+    tables: list[Cells] = []
     for table in files:
         path = name_of(table)
         try:
             cells, unused = read_columns(table, [recipe], named)
         except MissingColumnError as error:
             hint = "if it has no header, give the columns by position, as in --text 2 --label 3"
+            if named and "".join(named).isdecimal():
+                hint = "the cells of a line need commas, semicolons, tabs or | between them"
+            elif any("." in name for name in named):
+                hint = "a key inside an object cannot be named, so name the object's column"
             raise MissingColumnError(f"{error}; {hint}") from None
-        if not parts:
+        if not tables:
             recipe = _without(recipe, [role for role in free if role not in cells.columns])
             _require_roles(recipe, path, unused)
             named = columns_of(recipe, without=[role for role in free if role in ("split", "image")])
+        tables.append(cells)
+    recipe = recipe.changed(
+        commas=[name for name in recipe.columns if _has_commas(tables, name)],
+        truths=[name for name in columns_of(recipe) if _has_truths(tables, name, name == recipe.label)],
+    )
+    parts: list[Export] = []
+    for cells, path in zip(tables, map(name_of, files), strict=True):
         parts.append(by_role(cells, recipe, path))
         notes += cells.notes
         if cells.has_header_rows and recipe.header_rows is None and _starts_oddly(parts[-1]):
@@ -74,6 +89,23 @@ def read_first_export(
             )
             recipe, export = _without(recipe, [role]), export.without(role)
     return recipe, export
+
+
+def _has_commas(tables: Sequence[Cells], name: str) -> bool:
+    """By the cells that were typed in as text."""
+    written = [cell for cells in tables for cell in values_of(cells, name, lambda _: "").tolist()]
+    return any("," in cell for cell in written) and Column.fit(name, written).mark == ","
+
+
+def _has_truths(tables: Sequence[Cells], name: str, is_label: bool) -> bool:
+    """Whether `False` has its opposite in the column. As a label, the mere word may be a class too."""
+    having = [cells for cells in tables if name in cells.columns]
+    words = {cell.strip() for cells in having for cell in pc.unique(cells.columns[name]).to_pylist()} - {""}
+    is_typed = any(value is False for cells in having for value in cells.typed.get(name, {}).values())
+    if words & FALSE and is_label and not is_typed:
+        return True
+    others = {word.casefold() for word in words - FALSE}
+    return bool(others) and ("true" in others or others <= TRUTHS.keys())
 
 
 def _without(recipe: Recipe, roles: Collection[str]) -> Recipe:

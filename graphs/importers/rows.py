@@ -10,7 +10,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.importers.building import GraphBuilder
 from mscgl.graphs.importers.exports import Export, by_role, columns_of
-from mscgl.graphs.importers.folding import fold, heads_to_answer
+from mscgl.graphs.importers.folding import fold, heads_to_answer, heads_to_learn
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import TaskFinder
 from mscgl.graphs.importers.own_headers import as_headed, read_either
@@ -18,6 +18,7 @@ from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.raw import RawGraph
 from mscgl.graphs.tables.cells import Cells
+from mscgl.graphs.tables.headers import header_key
 from mscgl.graphs.tables.reading import Table, name_of
 
 
@@ -33,6 +34,10 @@ class Rows:
     """Whether `task` or a task column said where rows belong."""
     notes: list[str]
     """Those of the graphs too."""
+    numbers: np.ndarray
+    """The row that each of `ids` is in, as messages count them."""
+    id_column: int | None
+    """The position of the column that gave all of `ids`, if one did."""
 
 
 def read_rows(
@@ -51,7 +56,7 @@ def read_rows(
 
     `task` takes all rows, and `any_task` passes over the task column. Tasks that read the same rows in the
     same way share one graph. Without `open_paths`, no cell's path is opened and no URL is fetched. With
-    `learning`, ids and labels are enough.
+    `learning`, ids are checked as in an import, and ids and labels are enough.
     """
     path = name_of(table)
     if not recipes or (task is not None and task not in recipes):
@@ -80,11 +85,20 @@ def read_rows(
     leader = max(
         exports, key=lambda key: ("id" in exports[key].cells, key not in numbered, len(exports[key].cells))
     )
-    heads = heads_to_answer(exports[leader].without("id") if leader in numbered else exports[leader])
+    products = exports[leader].without("id") if leader in numbered else exports[leader]
+    if learning:
+        heads = heads_to_learn(products.without("task") if task else products, needs_ids=False)
+    else:
+        heads = heads_to_answer(products)
     exports = {key: fold(one, heads, notes if key == leader else []) for key, one in exports.items()}
     given = exports[leader].get("id")
     whole = bool((given != "").all())
     ids = given if whole else np.where(given != "", given, exports[leader].row_ids())
+    own_ids = whole
+    if learning and not whole and leader not in numbered and any(given):
+        if len(lacking := np.flatnonzero((given == "") & (exports[leader].get("label") != ""))):
+            raise InputError("\n".join(exports[leader].faults(lacking, lambda _: "the id is empty")))
+        own_ids = True
     if not whole and edges is not None:
         raise InputError(
             f"{path}: edges name rows by their ids, and a row has no {quoted(readings[leader].id or 'id')}"
@@ -103,6 +117,7 @@ def read_rows(
         notes.append(f"the table has none of the inputs of {listed(unfit)}")
 
     listing = None if edges is None else ListedEdges(edges, readings[leader].under(settings))
+    notes += listing.notes if listing else []
     builder = GraphBuilder(settings, False, listing, pictures, open_paths)
     built: dict[tuple[str, bytes], RawGraph] = {}
     graphs = {}
@@ -110,11 +125,15 @@ def read_rows(
         key, recipe = (reading_of[name], positions.tobytes()), recipes[name]
         if key not in built:
             graph = builder.nodes(exports[key[0]].having(id=ids).of(positions), recipe)
-            built[key] = replace(builder.linked(graph, recipe), own_ids=whole and key[0] not in numbered)
+            built[key] = replace(builder.linked(graph, recipe), own_ids=own_ids and key[0] not in numbered)
             notes += _absences(cells, readings[key[0]], listing)
             notes += [f"{name}: {note}" if claims and len(offers) > 1 else note for note in graph.notes]
         graphs[name] = (positions, built[key])
-    return Rows(ids.tolist(), graphs, bool(task or claims), list(dict.fromkeys(notes)))
+    place = (
+        list(map(header_key, cells.header)).index(header_key(readings[leader].id or "")) if whole else None
+    )
+    notes = list(dict.fromkeys(notes))
+    return Rows(ids.tolist(), graphs, bool(task or claims), notes, exports[leader].rows, place)
 
 
 def _main_inputs(recipe: Recipe) -> list[str]:

@@ -11,22 +11,26 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count, quoted
+from mscgl.graphs.columns import column_notes
 from mscgl.graphs.encoders.features import Progress, silent, source_for
 from mscgl.graphs.importers.building import GraphBuilder
 from mscgl.graphs.importers.drafts import Draft, Imported
 from mscgl.graphs.importers.exports import Export, by_role, columns_of, each_distinct, read_columns
-from mscgl.graphs.importers.folding import fold, heads_to_import
+from mscgl.graphs.importers.folding import fold, heads_to_learn
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import folder_names
 from mscgl.graphs.importers.output import check_free, check_not_shrunk, write_tasks
 from mscgl.graphs.importers.recipe import Recipe, folder_recipes
 from mscgl.graphs.importers.roles import read_first_export
 from mscgl.graphs.importers.settings import ImportSettings
+from mscgl.graphs.labels import refuse_lists
+from mscgl.graphs.measurements import refuse_measurements
 from mscgl.graphs.raw import RawGraph
 from mscgl.graphs.splits import split_labels
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.formats import table_name
 from mscgl.graphs.tables.headers import MissingColumnError
+from mscgl.graphs.tables.ids import ROUNDED, ROUNDED_ADVICE
 from mscgl.graphs.tables.reading import Table, name_of
 
 
@@ -90,6 +94,7 @@ class TableImport:
 
     def _builder(self, recipe: Recipe, learning: bool) -> GraphBuilder:
         edges = None if self.edges is None else ListedEdges(self.edges, recipe.under(self.settings))
+        self.notes.extend(edges.notes if edges else ())
         return GraphBuilder(self.settings, learning, edges, progress=self.progress)
 
     def _given_encoders(self) -> dict[str, Any]:
@@ -111,10 +116,10 @@ class TableImport:
             except MissingColumnError as error:
                 refusals.append(error)
                 continue
-            notes = [note for cells in tables for note in cells.notes]
             parts = [
                 by_role(cells, recipe, name_of(path)) for cells, path in zip(tables, self.files, strict=True)
             ]
+            notes = [note for cells in tables for note in cells.notes]
             tasks = self._tasks(Export.joined(parts), recipe, recipes, notes)
             known = len(own & tasks.keys())
             if not recipe.task and len(own) == len(tasks) == 1 and not tasks.keys() & recipes.keys():
@@ -142,7 +147,9 @@ class TableImport:
                 raise InputError("--edges names rows by their ids; say which column holds those with --id")
             notes.append("the ids are row numbers; --id names a column of your own, which corrections need")
             export = export.having(id=export.row_ids())
-        export = fold(export, heads_to_import(export), notes)
+        export = fold(export, heads_to_learn(export, needs_ids=True), notes)
+        if rounded := next(filter(ROUNDED.fullmatch, export.cells["id"]), None):
+            notes.append(f"the id {quoted(rounded)} has an exponent; {ROUNDED_ADVICE}")
         values = export.cells["task"]
         if len(lost := np.flatnonzero(values == "")):
             notes.append(f"{count(len(lost), 'row')} with no task, left out: {export.places(lost)}")
@@ -175,6 +182,10 @@ class TableImport:
         for name, graph in graphs.items():
             where, labels = f"task {name} is left out", pd.Series(graph.labels, dtype=TEXT)
             inputs = [*(items.keys for items in graph.to_encode.values()), *graph.columns.values()]
+            sizes = Counter(filter(None, graph.labels or ()))
+            refuse_lists(sizes, str(graph.folder))
+            if not self.settings.data.numeric_classes:
+                refuse_measurements(sizes, str(graph.folder))
             try:
                 if not any(map(any, inputs)):
                     raise InputError("; ".join([f"{where}: no row has a text or a picture", *graph.notes]))
@@ -183,6 +194,7 @@ class TableImport:
                 self.notes.append(str(error))
                 continue
             kept[name] = graph
+            graph.notes.extend(column_notes(graph.columns))
             graph.notes.extend(
                 f"rows that share a {quoted(column)} always share their label; if that column is derived "
                 "from the label, leave it out"
@@ -212,7 +224,7 @@ class TableImport:
             if edges.fits_nothing:
                 raise InputError(
                     f"{edges.path}: no edge joins two imported ids; the first unknown one is "
-                    + edges.first_absent
+                    + "; ".join([edges.first_absent, *edges.notes])
                 )
             self.notes.extend(edges.left_out())
         elif loose := sum(len(draft.loose) for draft in drafts):

@@ -17,6 +17,7 @@ import pyarrow.csv
 from mscgl.base.errors import InputError
 from mscgl.base.files import MAX_LINE
 from mscgl.base.problems import count
+from mscgl.graphs.tables.bare_lines import FASTTEXT, read_fasttext
 from mscgl.graphs.tables.cells import Cells, collect, row_numbers
 from mscgl.graphs.tables.headers import HEADER_WITHIN, Columns
 from mscgl.graphs.tables.opening import encoding_of, read_lines
@@ -34,6 +35,8 @@ def read_delimited(path: Path, wanted: Columns) -> Cells:
     """The separator is the one under which a header with the wanted columns appears."""
     csv.field_size_limit(MAX_LINE)
     top = list(islice(read_lines(path, wanted), HEADER_WITHIN))
+    if top and FASTTEXT.match(top[0]):
+        return read_fasttext(path, wanted)
     separators = "\t" + SEPARATORS if path.suffix.lower() in (".tsv", ".tab") else SEPARATORS
     readings = [
         [next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for line in top]

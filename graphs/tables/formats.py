@@ -29,6 +29,12 @@ ALL_READERS = READERS | {
 }
 
 
+def is_text(path: Path, unknown: bool = False) -> bool:
+    """Whether its name says delimited text or, with `unknown`, says no other format."""
+    suffix = (path.with_suffix("") if path.suffix.lower() in PACKED else path).suffix.lower()
+    return not path.is_dir() and ALL_READERS.get(suffix, unknown) in (read_delimited, True)
+
+
 def table_name(path: Path) -> str:
     """`shoes`, of `shoes.csv` or `shoes.csv.gz`."""
     path = path.resolve() if path.is_dir() else path

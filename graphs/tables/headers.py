@@ -1,5 +1,6 @@
 """Finding a table's header, and the wanted columns in it."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,12 @@ class Columns:
     layout: Layout = Layout()
     prefixes: tuple[str, ...] = ()
     """Further columns are wanted, under their own names, if those start so."""
+    aliases: Mapping[str, re.Pattern[str]] = field(default_factory=dict)
+    """Other names of a column, as `header_key` gives them."""
+    typed: Collection[str] = ()
+    """The columns for which `Cells.typed` is needed."""
+    bare: bool = False
+    """Whether a text file has comments and perhaps only spaces between its cells, as lists of edges do."""
 
     def fits(self, row: Sequence[str]) -> bool:
         """Whether this row could be the header."""
@@ -124,6 +131,9 @@ class Columns:
                 if key in keys:
                     matches[name] = [place for place, other in enumerate(keys) if other == key]
                     break
+            alias = None if name in matches else self.aliases.get(name)
+            if alias and (places := [place for place, key in enumerate(keys) if alias.fullmatch(key)]):
+                matches[name] = places
         return matches
 
 

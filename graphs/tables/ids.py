@@ -1,11 +1,16 @@
 """Ids that have been through a spreadsheet."""
 
+import re
+
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mscgl.graphs.tables.cells import Column
 
+ROUNDED = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]{1,2}")
+"""A long number as a spreadsheet saves it, such as `2.00042E+12`."""
+ROUNDED_ADVICE = "a spreadsheet seems to have rounded the ids, so export them again as text"
 _WHOLE = r"^(?:(-?(?:0|[1-9][0-9]*))[.,]00?|'([0-9]+))$"
 _DECIMAL = r"^-?[0-9]+[.,][0-9]+$"
 

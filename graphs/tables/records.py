@@ -78,16 +78,21 @@ def _read_records(records: Iterable[Any], wanted: Columns) -> Cells:
             yield row
 
     parts: list[Cells] = []
+    typed: dict[str, dict[int, Any]] = {}
     remaining = rows()
     while batch := list(islice(remaining, ROWS_AT_ONCE)):
-        used = {header[place]: place for place in wanted.places(header).values()}
-        parts.append(collect(header, used, iter(batch), 1))
+        places = wanted.places(header)
+        used = {header[place]: place for place in places.values()}
+        parts.append(collect(header, used, iter(batch), 1 + ROWS_AT_ONCE * len(parts)))
+        for name in places.keys() & wanted.typed:
+            typed.setdefault(name, {}).update(parts[-1].typed[header[places[name]]])
+        parts[-1].typed.clear()
     wanted.find_header([[header]])
     columns = {}
     for name, place in wanted.places(header).items():
         filled = [part.columns.get(header[place]) or _blank(len(part.rows)) for part in parts]
         columns[name] = pa.chunked_array([chunk for column in filled for chunk in column.chunks])
-    return Cells(header, columns, np.arange(sum(len(part.rows) for part in parts)) + 1)
+    return Cells(header, columns, np.arange(sum(len(part.rows) for part in parts)) + 1, typed=typed)
 
 
 def _blank(count: int) -> pa.ChunkedArray:

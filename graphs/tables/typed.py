@@ -8,26 +8,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset
-import pyarrow.parquet
 
-from mscgl.base.errors import InputError
-from mscgl.graphs.tables.cells import Cells, Column, cell_text, text_column
+from mscgl.graphs.tables.cells import Cells, cell_text, text_column
+from mscgl.graphs.tables.frames import with_named_index
 from mscgl.graphs.tables.headers import Columns
+from mscgl.graphs.tables.parquet_folders import open_folder
 
 
 def read_parquet(path: Path, wanted: Columns) -> Cells:
-    """One file, or a folder of parts as Spark and Hugging Face write. Only the wanted columns are read."""
-    if path.is_dir():
-        found = (part for part in sorted(path.rglob("*")) if part.suffix.lower() in (".parquet", ".pq"))
-        parts = [str(p) for p in found if not any(n[0] in "._" for n in p.relative_to(path).parts)]
-        if not parts:
-            raise InputError(f"{wanted.path}: is a folder with no Parquet files; name a table")
-        names = pyarrow.dataset.dataset(parts, partitioning="hive", partition_base_dir=str(path)).schema
-        schemas = [*map(pyarrow.parquet.read_schema, parts), names]
-        schema = pa.unify_schemas(schemas, promote_options="permissive")
-        source = pyarrow.dataset.dataset(parts, schema, partitioning="hive", partition_base_dir=str(path))
-    else:
-        source = pyarrow.dataset.dataset(path)
+    """One file, or a folder of parts. Only the wanted columns are read."""
+    source = open_folder(path, wanted.path) if path.is_dir() else pyarrow.dataset.dataset(path)
     header = source.schema.names
     wanted.find_header([[header]])
     places = wanted.places(header)
@@ -40,14 +30,13 @@ def read_parquet(path: Path, wanted: Columns) -> Cells:
         elif classes := _class_names(source.schema, header[place]):
             cells.columns[name] = text_column([classes.get(code, "") for code in column.to_pylist()])
         else:
-            cells.columns[name] = _column_text(column)
+            _add_column(cells, name, column, name in wanted.typed)
     return cells
 
 
 def read_frame(frame: pd.DataFrame, wanted: Columns) -> Cells:
-    """A named index counts as a column. Rows are counted from 1."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    """Rows are counted from 1."""
+    frame = with_named_index(frame)
     header = [cell_text(name) for name in frame.columns.tolist()]
     wanted.find_header([[header]])
     cells, columns = Cells(header, {}, np.arange(len(frame)) + 1), [column for _, column in frame.items()]
@@ -57,7 +46,7 @@ def read_frame(frame: pd.DataFrame, wanted: Columns) -> Cells:
         if name in wanted.pictures:
             cells.add_pictures(name, values)
         else:
-            cells.columns[name] = text_column([cell_text(value) for value in values])
+            cells.add_values(name, values, name in wanted.typed)
     return cells
 
 
@@ -70,12 +59,13 @@ def _class_names(schema: pa.Schema, column: str) -> dict[int, str]:
     return {}
 
 
-def _column_text(column: pa.ChunkedArray) -> Column:
+def _add_column(cells: Cells, name: str, column: pa.ChunkedArray, typed: bool) -> None:
     if pa.types.is_floating(column.type):
         with suppress(pa.ArrowInvalid):
             column = column.cast(pa.int64())
     if pa.types.is_integer(column.type) or column.type in (pa.string(), pa.large_string()):
-        return column.cast(pa.large_string()).fill_null("")
-    short = column.type == pa.float32()  # as a Python float, its 0.1 would be 0.10000000149011612
-    chunks = (chunk.to_numpy(zero_copy_only=False) if short else chunk.to_pylist() for chunk in column.chunks)
-    return pa.chunked_array([list(map(cell_text, chunk)) for chunk in chunks], pa.large_string())
+        cells.columns[name] = column.cast(pa.large_string()).fill_null("")
+    elif column.type == pa.float32():  # as a Python float, its 0.1 would be 0.10000000149011612
+        cells.add_values(name, list(column.to_numpy()), typed)
+    else:
+        cells.add_values(name, column.to_pylist(), typed)

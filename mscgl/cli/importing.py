@@ -38,17 +38,21 @@ def _link(help: str, *names: str, metavar: str | None = None) -> Any:
 def table(
     files: Files,
     out: Out,
-    id: Annotated[str | None, _column("Identifies a row.")] = None,
-    task: Annotated[str | None, _column("Each value becomes a task; without it, each file does.")] = None,
-    label: Annotated[str | None, _column("What to predict.")] = None,
-    split: Annotated[str | None, _column("train, val or test, if you have a split of your own.")] = None,
+    id: Annotated[list[str] | None, _column("Identifies a row.")] = None,
+    task: Annotated[
+        list[str] | None, _column("Each value becomes a task; without it, each file does.")
+    ] = None,
+    label: Annotated[list[str] | None, _column("What to predict.")] = None,
+    split: Annotated[
+        list[str] | None, _column("train, val or test, if you have a split of your own.")
+    ] = None,
     text: Annotated[list[str] | None, _column("Text; may be repeated.")] = None,
-    image: Annotated[str | None, _column("A picture's path or URL.")] = None,
+    image: Annotated[list[str] | None, _column("A picture's path or URL.")] = None,
     column: Annotated[
         list[str] | None, _column("A number or a category to learn from, such as a price; may be repeated.")
     ] = None,
     group: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="COLUMN", help="Rows that share it, such as a product's sizes, are split as one."
         ),
@@ -58,7 +62,9 @@ def table(
     header_rows: Annotated[
         int | None, _file("0: columns go by position. 2: a row of units or names follows the header.", "N")
     ] = None,
-    edges: Annotated[Path | None, _link("A table of `source`, `target` and `kind`.", metavar="FILE")] = None,
+    edges: Annotated[
+        list[Path] | None, _link("A table of `source`, `target` and `kind`.", metavar="FILE")
+    ] = None,
     link_by: Annotated[
         list[str] | None,
         _link("Link rows that share this, such as a brand; may be repeated.", metavar="COLUMN"),
@@ -80,7 +86,7 @@ def table(
 ) -> None:
     """A shop's export: one table, with no edges and no task folders."""
     from mscgl.base.terminal import Terminal
-    from mscgl.importing import import_table
+    from mscgl.importing import import_table, only
 
     with Terminal() as terminal:
         imported = import_table(
@@ -99,7 +105,7 @@ def table(
             header_rows=header_rows,
             pictures=pictures,
             download=download,
-            edges=edges,
+            edges=only("--edges", edges or ()),
             link_by=link_by or (),
             nearest=nearest,
             neighbours=neighbours,

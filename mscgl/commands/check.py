@@ -5,6 +5,7 @@ from pathlib import Path
 from mscgl.base.configuration import Overrides
 from mscgl.base.problems import count, listed
 from mscgl.base.terminal import Terminal
+from mscgl.graphs.columns import column_notes
 from mscgl.graphs.raw import RawTask
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import run_settings
@@ -36,6 +37,7 @@ def check(
             f"classes: {listed(f'{name} ({size:,})' for name, size in task.split.class_counts.items())}",
             f"split: {', '.join(f'{size:,} {part}' for part, size in sizes.items())}",
             *(["it will be trained on samples of the graph"] if plan.footprints[task.name].sampled else []),
+            *column_notes(task.columns),
             *task.notes,
         ]
         terminal.say("\n  ".join(lines))

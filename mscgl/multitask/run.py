@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from mscgl.base.devices import usable_device
@@ -15,6 +16,7 @@ from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.collections.collection import HEADS, Dataset
+from mscgl.graphs.measurements import refuse_measurements
 from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.multitask.tuning import tune
@@ -48,6 +50,9 @@ class Run:
         wanted = HEADS if self.settings.network.heads == "both" else (self.settings.network.heads,)
         classes = {head: self.dataset.classes[head] for head in wanted}
         for head, names in classes.items():
+            labels = self.dataset.graphs.labels(head)
+            sizes = dict(zip(names, np.bincount(labels[labels >= 0]).tolist(), strict=True))
+            refuse_measurements(sizes, f"{self.data}, {head}s", "if they are codes, put a letter before each")
             if len(names) > MAX_CLASSES:
                 cause = f"{len(names):,} different {head} labels, past the limit of {MAX_CLASSES:,} classes"
                 raise InputError(f"{self.data}: has {cause}")

@@ -1,10 +1,11 @@
 """Rows to answer or to take in, in any of their forms, as each of a run's tasks reads them."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,19 +18,24 @@ from mscgl.graphs.folders.reading import read_graph
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders, task_name, visible
 from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.importers.rows import read_rows
+from mscgl.graphs.importers.rows import Rows, read_rows
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.pyg import read_data_graph
 from mscgl.graphs.raw import RawGraph
+from mscgl.graphs.respelling import with_known_ids, with_known_labels
 from mscgl.graphs.tables import find_table
+from mscgl.graphs.tables.frames import as_frame, with_named_index
 from mscgl.graphs.tables.reading import Table
+from mscgl.graphs.values import TRUTHS
 from mscgl.trainers.store.card import TaskCard
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 TableSource: TypeAlias = "str | Path | pd.DataFrame"
-Input: TypeAlias = "TableSource | Data | Iterable[Data]"
+Input: TypeAlias = (
+    "TableSource | pd.Series | Mapping[str, Any] | Data | Iterable[Data | Mapping[str, Any] | str]"
+)
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,16 @@ class Offers:
     ids: list[str] = field(default_factory=list)
     offers: list[Offer] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    given_ids: pd.Series | None = None
+    """For a frame: `ids` in their own type, under its index."""
 
     def table(self, columns: Mapping[str, np.ndarray]) -> pd.DataFrame:
         """The ids, and beside them columns that have an entry for each."""
-        return pd.DataFrame({"id": np.array(self.ids, object), **columns})
+        if self.given_ids is None:
+            return pd.DataFrame({"id": np.array(self.ids, object), **columns})
+        table, index = pd.DataFrame({"id": self.given_ids.array, **columns}), self.given_ids.index
+        # pandas cannot merge or sort by a name that both the index and a column have.
+        return table.set_axis(index.set_names([None if name in table else name for name in index.names]))
 
 
 class Reader:
@@ -94,7 +106,45 @@ class Reader:
             raise InputError("the run has no task yet")
         if task is not None and task not in self._cards:
             raise InputError(f"the run has no task {quoted(task)}; it has {listed(self._cards)}")
-        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else as_frame(source)
+        offers = self._read(source, task, any_task, edges, loose, learning)
+        for at, offer in enumerate(offers.offers):
+            graphs = {
+                name: self._as_learned(name, graph, learning, loose, offers.notes)
+                for name, graph in offer.graphs.items()
+            }
+            offers.offers[at] = replace(offer, graphs=graphs)
+        return offers
+
+    def _as_learned(
+        self, task: str, graph: RawGraph, learning: bool, loose: bool, notes: list[str]
+    ) -> RawGraph:
+        """With cells, ids and labels as the task spells them. An answer needs the last two only for links."""
+        card = self._cards[task]
+        cells = {
+            one.name: one.respelt(graph.columns[one.name], notes)
+            for one in card.columns
+            if one.name in graph.columns
+        }
+        if any(
+            cells[name] is not graph.columns[name] for name in cells
+        ):  # tasks that share a graph encode it once
+            graph = replace(graph, columns={**graph.columns, **cells})
+        if not (learning or (card.linked and (loose or graph.edges.size))):
+            return graph
+        if graph.own_ids:
+            graph = with_known_ids(graph, functools.partial(self._has_ids, task), learning, notes)
+        return with_known_labels(graph, [*card.classes, *card.renamed], learning, notes)
+
+    def _read(
+        self,
+        source: Any,
+        task: str | None,
+        any_task: bool,
+        edges: "TableSource | None",
+        loose: bool,
+        learning: bool,
+    ) -> Offers:
         if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
             listing = Path(edges).expanduser() if isinstance(edges, str) else edges
             return self._table(source, task, any_task, listing, learning)
@@ -106,15 +156,16 @@ class Reader:
             for folder in [one for one in folders if task_name(one) == task] or folders:
 
                 def read(name: str, folder: Path = folder) -> RawGraph:
-                    return read_graph(folder, self._settings[name], self._cards[name].sources, loose=loose)
+                    sources, commas = self._cards[name].sources, self._recipes[name].commas
+                    return read_graph(folder, self._settings[name], sources, loose=loose, commas=commas)
 
                 self._add(offers, read, None if any_task else task or task_name(folder), str(folder))
         else:
-            for data in [source] if hasattr(source, "to_dict") else source:
+            for data in source if isinstance(source, list) else [source]:
                 graph, name = read_data_graph(data), task or str(getattr(data, "name", ""))
                 self._add(offers, lambda _: graph, None if any_task else name, "Data")  # noqa: B023
         if not offers.ids:
-            raise InputError("the list of Data objects is empty")
+            raise InputError("the list of rows or Data objects is empty")
         return offers
 
     def _add(self, offers: Offers, read: Callable[[str], RawGraph], task: str | None, where: str) -> None:
@@ -129,9 +180,8 @@ class Reader:
         graphs = {}
         for name in [task] if task else self._cards:
             card = self._cards[name]
-            key = repr(
-                (self._settings[name], [(kind, bool(one.encoder)) for kind, one in card.sources.items()])
-            )
+            encoded = [(kind, bool(one.encoder)) for kind, one in card.sources.items()]
+            key = repr((self._settings[name], self._recipes[name].commas, encoded))
             graph = by_reading[key] = by_reading.get(key) or read(name)
             if task or _has_inputs(graph, card):
                 graphs[name] = graph
@@ -180,7 +230,9 @@ class Reader:
                     f"{error}\nThe run keeps no recipe for {listed(bare)}. If a table was imported for that, "
                     "`mscgl import table FILE --recipe STREAM --out NEW` makes folders that it can read."
                 ) from None
-            return rows.graphs, Offers(rows.ids, [], rows.notes), rows.named
+            is_users = isinstance(table, pd.DataFrame) and self._open_paths  # a server's ids are text
+            given = _given_ids(table, rows) if is_users else None
+            return rows.graphs, Offers(rows.ids, [], rows.notes, given), rows.named
 
         graphs, offers, named = read(any_task)
         claims = np.bincount(np.concatenate([places for places, _ in graphs.values()]))
@@ -205,16 +257,28 @@ class Reader:
         return DataSettings.model_validate(nest(flatten(card.reading) | inputs | dict(self._data)))
 
 
+def _given_ids(frame: pd.DataFrame, rows: Rows) -> pd.Series:
+    """Ids of several types stay text, which any file can hold."""
+    ids = pd.Series(rows.ids)
+    if rows.id_column is not None:
+        own = with_named_index(frame).iloc[rows.numbers - 1, rows.id_column]
+        ids = own.infer_objects() if len(set(map(type, own))) == 1 else ids
+    return ids.set_axis(frame.index[rows.numbers - 1])
+
+
 def _reads_tables(card: TaskCard) -> bool:
     return bool(card.recipe) or all(source.encoder for source in card.sources.values())
 
 
 def _recipe(card: TaskCard) -> Recipe:
     """A task that came as a folder reads a table that has the columns of its nodes table."""
+    commas = tuple(column.name for column in card.columns if column.knots and column.mark == ",")
     if card.recipe:
-        return Recipe.model_validate(card.recipe)
+        return Recipe.model_validate(card.recipe | {"commas": commas})
     names = DataSettings.model_validate(card.reading).columns
     encoded = [name for name, source in card.sources.items() if source.encoder]
+    columns = tuple(column.name for column in card.columns)
+    has_truths = any(name.casefold() in TRUTHS for name in card.classes)
     return Recipe(
         id=names.id,
         task="task",
@@ -224,7 +288,9 @@ def _recipe(card: TaskCard) -> Recipe:
         group=names.family or None,
         text=(names.text,) * ("text" in encoded),
         image=names.image if "image" in encoded else None,
-        columns=tuple(column.name for column in card.columns),
+        columns=columns,
+        commas=commas,
+        truths=(*columns, *[names.label] * has_truths),
     )
 
 
@@ -232,7 +298,11 @@ def _is_table(path: Path) -> bool:
     """A file, or a folder of Parquet parts."""
     if not path.is_dir():
         return path.exists() or bool(path.suffix)
-    return not find_table(path, "nodes") and any(entry.suffix == ".parquet" for entry in visible(path))
+    return not find_table(path, "nodes") and any(
+        entry.suffix == ".parquet"
+        or ("=" in entry.name and entry.is_dir() and not find_table(entry, "nodes"))
+        for entry in visible(path)
+    )
 
 
 def _has_inputs(graph: RawGraph, card: TaskCard) -> bool:

@@ -154,3 +154,8 @@ def test_a_datas_group_gives_its_families():
     assert read_data_graph(data(group=torch.tensor([3, 3, -1, 0] * 10))).families[:4] == ["3", "3", "", "0"]
     with pytest.raises(InputError, match="group: expected one for each of 40 nodes"):
         read_data_graph(data(group=["a"]))
+
+
+def test_a_datas_unused_attributes_are_named():
+    (task,) = read_data([data(edge_weight=torch.ones(3), edge_attr=torch.ones(3, 2), time=torch.ones(40))], 0)
+    assert "attributes not used: 'edge_attr', 'edge_weight', 'time'" in task.notes

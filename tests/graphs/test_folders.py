@@ -99,7 +99,7 @@ def with_value(value):
         ({"nodes": "id,text,label\n"}, "nodes.csv: has a header and no rows"),
         ({"edges": EDGES + "1,007\n"}, "edges.csv, row 4: target '007' is not the id of any node"),
         ({"edges": EDGES + ",1\n"}, "edges.csv, row 4: source is empty"),
-        ({"edges": "1,2\n3,4\n"}, "edges.csv: no column 'source' or 'target'"),
+        ({"edges": "n,a,b\n1,3,4\n"}, "edges.csv: no column 'source' or 'target'.*data.columns.source"),
         ({"f": np.zeros((4, 2))}, "f.npy: has 4 rows, but nodes.csv has 5"),
         ({"f": with_value(np.nan)}, r"f.npy, row 3: id '4' \(nodes.csv row 5\) holds NaN in column 1"),
         ({"f": with_value(-np.inf)}, "f.npy, row 3: .* holds -inf"),

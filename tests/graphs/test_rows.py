@@ -213,3 +213,10 @@ def test_ids_and_labels_are_enough_to_learn_from_but_not_to_answer():
     assert offered(read(table, learning=True)) == {"Home": [0, 1], "C#": [0, 1]}
     with pytest.raises(InputError, match="no column 'title'"):
         read(table, task="Home")
+
+
+def test_a_row_with_no_id_does_not_turn_corrections_into_new_rows():
+    table = {"sku": [None, "a"], "title": ["Spring range", "mug"], "kind": [None, "Mugs"]}
+    assert read(table, task="Home", learning=True).graphs["Home"][1].own_ids
+    with pytest.raises(InputError, match="row 1: the id is empty"):
+        read(table | {"kind": ["Pots", "Mugs"]}, task="Home", learning=True)

@@ -182,3 +182,13 @@ def test_tuned_cv_stopped_halfway_resumes(tmp_path, monkeypatch):
     assert None not in result.node_accuracy + result.graph_accuracy
     with pytest.raises(InputError, match="was tuned; give --trials again"):
         cv(data, out)
+
+
+def test_measurements_are_refused_as_classes_and_unused_edge_columns_are_named(tmp_path):
+    tables = make_tables()
+    tables["graphs"]["label"] = np.random.default_rng(0).normal(-3, 2, 40).round(1)
+    tables["edges"]["bond"] = "single"
+    data = write_tables(tmp_path / "data", tables)
+    assert "edges.csv: columns not used: 'bond'" in read_dataset(data).notes
+    with pytest.raises(InputError, match="graphs: the labels look like measurements"):
+        cv(data, tmp_path / "out")
