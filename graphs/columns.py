@@ -75,10 +75,14 @@ class Column(Settings):
         """Equal for equal values, however they are written, and 0 for an empty cell."""
         if self.knots:
             return hashed(("" if x != x else repr(x) for x in self.numbers(cells).tolist()), self.name)
+        return hashed(self.categories(cells), self.name)
+
+    def categories(self, cells: Sequence[str]) -> list[str]:
+        """One spelling for each value, and "" for none."""
         texts = ("" if text in _NOTHING else text for text in map(plain, cells))
         if self.holds == "truths":
             texts = (str(TRUTHS.get(text, text)).casefold() for text in texts)
-        return hashed(map(number_key, texts) if self.holds == "codes" else texts, self.name)
+        return list(map(number_key, texts) if self.holds == "codes" else texts)
 
     def respelt(self, cells: Sequence[str], notes: list[str]) -> Sequence[str]:
         """A later table's cells. `2.500` and `05/06/2024` follow their own table, if that shows how."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import count, quoted
 from mscgl.graphs.edges import undirected
 from mscgl.graphs.labels import loose_label
-from mscgl.graphs.raw import Items, RawGraph, RawTask
+from mscgl.graphs.raw import Items, RawGraph, RawTask, picked
 from mscgl.graphs.splits import TRAIN, VAL
 
 GROUP_LINKS = 10
@@ -25,7 +26,7 @@ class Joined:
     old: np.ndarray
     """The old rows' numbers in their task."""
     labels: list[str]
-    """For each old row its label, or "" unless it is a training or validation row."""
+    """For each old row its label, or "" unless it may be looked at."""
     edges: np.ndarray
     links: dict[str, np.ndarray]
     """Both as a `Graph` has them."""
@@ -52,7 +53,10 @@ class _Lists:
 class Known:
     """A task's rows, indexed once by id, link and group. `join` changes nothing, so threads may share it."""
 
-    def __init__(self, task: RawTask) -> None:
+    def __init__(self, task: RawTask, labels: Sequence[str] | None = None) -> None:
+        """`labels` are those that may be looked at; by default the training and validation rows'."""
+        usable = np.isin(task.split.parts, (TRAIN, VAL))
+        self.labels = labels or np.where(usable, np.array(task.labels, object), "").tolist()
         self.task, self._ready, nodes = task, dict(task.ready), len(task.ids)
         self._rows = dict(zip(task.ids, range(nodes), strict=True))
         self._neighbours = {
@@ -105,15 +109,11 @@ class Known:
         kinds = {kind: some for kind, some in kinds.items() if some.size}
 
         old = old[len(replacing) :]
-        usable = np.isin(self.task.split.parts[old], (TRAIN, VAL))
-        labels = [
-            label * use for label, use in zip(_cells(self.task.labels, old), usable.tolist(), strict=True)
-        ]
         lost = [other for _, other, _ in new.loose if self._row(other) < 0]
         notes = [
             f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(one)}" for one in lost[:1]
         ]
-        return Joined(old, labels, edges, kinds if any(kinds) else {}, notes)
+        return Joined(old, picked(self.labels, old), edges, kinds if any(kinds) else {}, notes)
 
     def rows(self, old: np.ndarray) -> RawGraph:
         """Those old rows, with no links."""
@@ -123,10 +123,18 @@ class Known:
             name: Items(items.kind, [items.values[row] for row in rows], [items.keys[row] for row in rows])
             for name, items in task.to_encode.items()
         }
-        columns = {name: _cells(cells, old) for name, cells in task.columns.items()}
+        columns = {name: picked(cells, old) for name, cells in task.columns.items()}
         return RawGraph(
-            task.folder, _cells(task.ids, old), task.edges[:, :0], ready, to_encode, [], columns=columns
+            task.folder, picked(task.ids, old), task.edges[:, :0], ready, to_encode, [], columns=columns
         )
+
+    def named(self, ids: Sequence[str]) -> RawGraph:
+        """The old rows of those ids."""
+        if absent := [one for one in ids if one not in self._rows]:
+            raise InputError(
+                f"{self.task.folder}: has no row for {count(len(absent), 'id')}, such as {quoted(absent[0])}"
+            )
+        return self.rows(np.array([self._rows[one] for one in ids]))
 
     def _row(self, one: str) -> int:
         """The old row of that id, or -1. As in an edges table, `12.0` finds `12`."""
@@ -149,10 +157,6 @@ class Known:
                     members = lists[numbers[cell]]
                     chosen = _luck(new, row) + np.arange(min(GROUP_LINKS, len(members)))
                     yield name, row, members[chosen % len(members)]
-
-
-def _cells(cells: Sequence[str] | None, rows: np.ndarray) -> list[str]:
-    return [""] * len(rows) if cells is None else [cells[row] for row in rows.tolist()]
 
 
 def _luck(graph: RawGraph, row: int) -> int:

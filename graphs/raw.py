@@ -12,7 +12,9 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
+from mscgl.base.hashing import mixed
 from mscgl.base.problems import count
+from mscgl.graphs.duplicates import Keys, column_keys, feature_keys
 from mscgl.graphs.npy import Ready
 from mscgl.graphs.pictures import PictureError, inspect_pictures, is_url, locate
 from mscgl.graphs.splits import NONE, Split, split_labels
@@ -83,6 +85,11 @@ def cell_list(cells: pd.Series) -> list[str]:
     return np.asarray(distinct, dtype=object)[codes].tolist()
 
 
+def picked(cells: Sequence[str] | None, rows: np.ndarray) -> list[str]:
+    """Those rows' cells, which are empty where there is no column."""
+    return [""] * len(rows) if cells is None else [cells[row] for row in rows.tolist()]
+
+
 class ModalitySummary(NamedTuple):
     width: int | None
     """None for what is still to be encoded."""
@@ -126,6 +133,21 @@ class RawGraph:
         raw = {name: ModalitySummary(None, items.keys.count(b"")) for name, items in self.to_encode.items()}
         return dict(sorted((ready | raw).items()))
 
+    def keys(self, nodes: np.ndarray, *known: Any) -> Keys:
+        """What sets those nodes together. `known` is what `Keys.of` takes of an earlier task."""
+        held = self.ready.held if isinstance(self.ready, Ready) else self.ready
+        contents = np.zeros(len(nodes), np.uint64)
+        for name in sorted(held):
+            contents = mixed(contents) + feature_keys(held[name], telling=True)[nodes]
+        if "image" in self.to_encode:
+            contents = mixed(contents) + self.to_encode["image"].hashes[nodes]
+        if not self.modalities:
+            contents = column_keys(
+                [picked(self.columns[name], nodes) for name in sorted(self.columns)], nodes
+            )
+        texts = picked(self.to_encode["text"].values, nodes) if "text" in self.to_encode else None
+        return Keys.of(self.families and picked(self.families, nodes), texts, contents, *known)
+
 
 @dataclass(frozen=True)
 class RawTask(RawGraph):
@@ -137,6 +159,8 @@ class RawTask(RawGraph):
     """A digest of the content, which neither the seed, the path nor the way of saving the tables changes."""
     bare_fingerprint: str
     """The same without columns and kinds of link, which is what store format 1 recorded."""
+    split_keys: Keys
+    """Those of the nodes that are in a part of the split."""
 
     @classmethod
     def of(cls, graph: RawGraph, name: str, ready: Mapping[str, bytes], seed: int, where: str) -> "RawTask":
@@ -146,19 +170,37 @@ class RawTask(RawGraph):
                 f"{graph.folder}: a task's name is UTF-8 text of up to {MAX_NAME} bytes; rename it"
             )
         labels = graph.labels or []
-        split = split_labels(graph.ids, pd.Series(labels, dtype=TEXT), graph.parts, seed, where, graph.notes)
+        column = pd.Series(labels, dtype=TEXT)
         parts = np.full(len(labels), NONE, np.int8) if graph.parts is None else graph.parts
+        nodes, groups = (
+            np.flatnonzero((column != "") & ((parts != NONE) | ~parts.any())),
+            np.arange(len(parts)),
+        )
+        keys = graph.keys(nodes)
+        groups[nodes] = nodes[keys.groups()]
+        split = split_labels(graph.ids, column, graph.parts, seed, where, graph.notes, groups=groups)
         digests = {**ready, **{kind: b"\0".join(items.keys) for kind, items in graph.to_encode.items()}}
         whole = bare = fingerprint([graph.ids, graph.edges, labels, parts, *_by_name(digests)])
         if graph.columns or graph.links:
             whole = fingerprint([[bare], *_by_name(graph.columns), *_by_name(graph.links)])
-        return cls(**vars(graph), name=name, split=split, fingerprint=whole, bare_fingerprint=bare)
+        return cls(
+            **vars(graph), name=name, split=split, fingerprint=whole, bare_fingerprint=bare, split_keys=keys
+        )
 
-    def resplit(self, recorded: np.ndarray, seed: int) -> "RawTask":
+    def resplit(self, recorded: np.ndarray, seed: int, grouped: bool = True) -> "RawTask":
         """With each row in the part that a run `recorded` for it, if any, unless the user gave one."""
         notes = [note for note in self.notes if note not in self.split.notes]
         labels = pd.Series(self.labels, dtype=TEXT)
-        split = split_labels(self.ids, labels, self.parts, seed, str(self.folder), notes, recorded)
+        split = split_labels(
+            self.ids,
+            labels,
+            self.parts,
+            seed,
+            str(self.folder),
+            notes,
+            recorded,
+            self.split.groups if grouped else None,
+        )
         return replace(self, split=split, notes=notes)
 
 

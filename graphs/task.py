@@ -116,14 +116,31 @@ class Labelled:
     """int64 row numbers, ascending."""
     labels: np.ndarray
     """int64 positions in the task's classes."""
+    groups: np.ndarray = None  # type: ignore[assignment]
+    """int64, equal for nodes that are held out together. By default each is alone."""
+
+    def __post_init__(self) -> None:
+        if self.groups is None:
+            object.__setattr__(self, "groups", self.nodes)
 
     def of(self, places: np.ndarray) -> "Labelled":
         """Some of them, by position or by a mask."""
-        return Labelled(self.nodes[places], self.labels[places])
+        return Labelled(self.nodes[places], self.labels[places], self.groups[places])
 
     def __add__(self, other: "Labelled") -> "Labelled":
-        nodes, labels = np.concatenate([self.nodes, other.nodes]), np.concatenate([self.labels, other.labels])
-        return Labelled(nodes, labels).of(nodes.argsort(kind="stable"))
+        both = Labelled(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        return both.of(both.nodes.argsort(kind="stable"))
+
+    def folds(self, count: int) -> np.ndarray:
+        """[nodes]: each class's groups are dealt round that many folds."""
+        _, first, places = np.unique(self.groups, return_index=True, return_inverse=True)
+        shuffled = np.random.default_rng(0).permutation(len(first))
+        return (shuffled[self.labels[first[shuffled]].argsort(kind="stable")].argsort() % count)[places]
+
+    def lone(self) -> np.ndarray:
+        """[nodes] bool: those whose class no other group has, and so would be unknown without them."""
+        pairs = np.unique(self.groups << 24 | self.labels)
+        return np.bincount(pairs & (2**24 - 1))[self.labels] == 1
 
 
 @dataclass(frozen=True)
@@ -153,3 +170,9 @@ class Task:
     """int64 row numbers, ascending. May be empty."""
     test_labels: tuple[str, ...]
     """As text, since a test label need not be one of the classes."""
+    groups: np.ndarray | None = None
+    """[nodes], as `Labelled.groups`."""
+
+    @property
+    def test_groups(self) -> np.ndarray:
+        return self.test_nodes if self.groups is None else self.groups[self.test_nodes]

@@ -7,6 +7,8 @@ from .commands.changing import undo as undo
 from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
+from .commands.evaluate import evaluate as evaluate
+from .commands.history import history as history
 from .commands.learn import learn as learn
 from .commands.review import review as review
 from .commands.run import Run as Run

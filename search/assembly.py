@@ -12,7 +12,7 @@ import torch
 from mscgl.base.errors import InputError
 from mscgl.base.hashing import plain
 from mscgl.graphs.columns import fit_columns
-from mscgl.graphs.task import TrainingTask
+from mscgl.graphs.task import Labelled, TrainingTask
 from mscgl.search.assignment import Assignment
 from mscgl.search.jobs import Store
 from mscgl.search.settings import STEERING, LearnerSettings
@@ -62,7 +62,7 @@ class Assembly:
 
     def __init__(self, assignment: Assignment, settings: LearnerSettings, store: Store) -> None:
         task, self._assignment, self._settings, self._store = assignment.task, assignment, settings, store
-        self._rows = Rows.of_task(task, assignment.own_ids, store.manifest().salt)
+        self._rows = Rows.of_task(task, assignment.own_ids, store.manifest().salt, settings.training.refit)
         self.manifest, seen = store.inheritance(task.name, self._rows)
         """Only what this task may start from."""
         wanted = settings.members or (list(MEMBERS) if settings.model.linear_path else ["network"])
@@ -114,7 +114,7 @@ class Assembly:
         """The cheap members' blend, once they are `fitted`."""
         rows = judged(self.task)
         has = Scene(self.task.graph, self.task.train).has()[rows.nodes]
-        return Evidence.of(rows, has, len(self.task.classes), self._held_out(self.fits))
+        return self._blended(rows, has, self.fits)
 
     @cached_property
     def validation(self) -> Evidence:
@@ -145,6 +145,7 @@ class Assembly:
             classes=task.classes,
             outputs=tuple(range(classes)),
             sizes=np.bincount((task.train + task.val).labels, minlength=classes).tolist(),
+            cells_by_value=True,
             inputs=self.inputs,
             columns=tuple(fit_columns(graph.columns)),
             linked=bool(graph.edges.size),
@@ -163,12 +164,12 @@ class Assembly:
         teachers = tuple(one.card.name for one in self._teachers)
         return Trained(card, members, blend.arrays(), self._rows, teachers)
 
-    def _held_out(self, names: Iterable[str]) -> dict[str, tuple[Needs, np.ndarray]]:
-        return {name: (self._cheap[name].needs, self.fits[name].held_out) for name in names}
+    def _blended(self, rows: Labelled, has: np.ndarray, names: Iterable[str]) -> Evidence:
+        held_out = {name: (self._cheap[name].needs, self.fits[name].held_out) for name in names}
+        return Evidence.of(rows, has, len(self.task.classes), held_out, self.task.train + self.task.val)
 
     def _among(self, names: Iterable[str]) -> Evidence:
-        whole = self.evidence
-        return Evidence.of(whole.rows, whole.has, len(self.task.classes), self._held_out(names))
+        return self._blended(self.evidence.rows, self.evidence.has, names)
 
     def _contributions(self, networks: list[Searched], final: Evidence) -> dict[str, Contribution]:
         whole, found = self.evidence, {}

@@ -82,7 +82,7 @@ class StreamSearch:
     def _commit_if_ready(self) -> bool:
         if (search := self._current) is None or not search.finished:
             return False
-        trained = search.result()
+        trained = self._observer.before_commit(search.result())
         self._store.commit(trained, self._settings.store.retention, search.id.generation, self._change)
         self._assignments.popleft()
         self._current = None

@@ -46,6 +46,10 @@ class Observer:
     def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
         """A trial has ended. The figures are the searcher's."""
 
+    def before_commit(self, trained: Trained) -> Trained:
+        """A task is ready. What this returns is stored."""
+        return trained
+
     def on_commit(self, name: str) -> None:
         """The store holds a new task."""
 

@@ -8,14 +8,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from mscgl.trainers.acceptance import Record
 from mscgl.trainers.members.member import Needs, widened
+from mscgl.trainers.skew import Skew
 from mscgl.trainers.store.weights import Arrays
 
 _NEWTON_STEPS = 20
 PRIOR = 0.5
-KEPT_ROWS = 5000
-_MARGIN = 0.5
-"""Standard errors by which accepted rows must clear the precision that is asked for."""
 
 
 def opinions(logits: np.ndarray) -> np.ndarray:
@@ -89,12 +88,12 @@ class Blend:
     """[outputs]: added to the logits to choose a class, but not to give its probability."""
     curvature: np.ndarray
     """[needs, opinions, opinions], in order of the members' names: how firmly the weights are settled."""
-    record: np.ndarray
-    """[3, rows] for held-out rows, by confidence: the needs met, the confidence, and 1 if it was right."""
+    record: Record
     spare: Mapping[str, np.ndarray] = field(default_factory=dict)
     """As `weights`, for the members that take in rows, by themselves. Empty if all do."""
     settled: int = 0
     """The outputs that the other members have."""
+    skew: Skew = field(default_factory=Skew)
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Blend":
@@ -104,15 +103,18 @@ class Blend:
             for start in ("weights.", "spare.")
         )
         settled = int(arrays["settled"][0])
-        return cls(weights, arrays["offsets"], arrays["curvature"], arrays["record"], spare, settled)
+        skew = Skew.of(arrays["skew"]) if "skew" in arrays else Skew()
+        return cls(
+            weights, arrays["offsets"], arrays["curvature"], Record(*arrays["record"]), spare, settled, skew
+        )
 
     def arrays(self) -> Arrays:
-        arrays = {"offsets": self.offsets, "curvature": self.curvature, "record": self.record}
+        arrays = {"offsets": self.offsets, "curvature": self.curvature, "record": self.record.array()}
         arrays |= {f"weights.{name}": value for name, value in self.weights.items()}
         return (
             arrays
             | {f"spare.{name}": value for name, value in self.spare.items()}
-            | {"settled": np.array([self.settled])}
+            | {"settled": np.array([self.settled]), "skew": self.skew.array()}
         )
 
     @property
@@ -147,17 +149,10 @@ class Blend:
         logits[:, old] = left + log_softmax(total(self.weights, self.settled))
         return logits
 
-    def threshold(self, precision: float, has: int) -> float:
-        """The lowest confidence from which held-out rows were right that often. Infinite if there is none."""
-        levels, confidence, right = self.record
-        level = levels[levels <= has].max(initial=0)
-        order = np.flatnonzero(levels == level)[np.argsort(-confidence[levels == level], kind="stable")]
-        return lowest_confidence(confidence[order], right[order], precision)
-
     def weighed_again(
         self, answers: Mapping[str, np.ndarray], labels: np.ndarray, has: np.ndarray
     ) -> "Blend":
-        """With more rows, which were answered before the members took them in."""
+        """With a fair sample of rows, which were answered before the members took them in."""
         known = min(answer.shape[2] for answer in answers.values())
         stack = opinions(np.concatenate([self._heard(answers, name, known) for name in self.weights]))
         flat, curvature = np.concatenate(list(self.weights.values()), axis=1), self.curvature.copy()
@@ -168,11 +163,7 @@ class Blend:
                 flat[level, used], curvature[level][np.ix_(used, used)] = weigh(
                     stack[used][:, rows], labels[rows], prior
                 )
-        record = np.concatenate(
-            [held_out_record(self.logits(answers, has), self.offsets, labels, has), self.record], 1
-        )
-        weights = by_member(flat, self.weights)
-        return replace(self, weights=weights, curvature=curvature, record=record[:, : 3 * KEPT_ROWS])
+        return replace(self, weights=by_member(flat, self.weights), curvature=curvature)
 
     def with_outputs(self, outputs: int) -> "Blend":
         """With room for new classes, which are as rare as the rarest."""
@@ -185,23 +176,6 @@ class Blend:
         return answers[name][: self.weights[name].shape[1], :, :outputs]
 
 
-def lowest_confidence(confidence: np.ndarray, right: np.ndarray, precision: float) -> float:
-    """For rows in order of falling confidence. One error is added, so a few lucky rows prove nothing."""
-    taken = np.arange(1, len(right) + 1)
-    share = np.cumsum(right) / (taken + 1)
-    enough = share - _MARGIN * np.sqrt(share * (1 - share) / taken) >= precision
-    enough[:-1] &= confidence[:-1] > confidence[1:]
-    return float(confidence[np.flatnonzero(enough)[-1]]) if enough.any() else np.inf
-
-
 def by_member(flat: np.ndarray, like: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     ends = np.cumsum([part.shape[1] for part in like.values()], dtype=int)
     return dict(zip(like, np.split(flat, ends, axis=1), strict=False))
-
-
-def held_out_record(
-    logits: np.ndarray, offsets: np.ndarray, labels: np.ndarray, has: np.ndarray
-) -> np.ndarray:
-    predicted = (logits + offsets).argmax(axis=1)
-    confidence = np.exp(log_softmax(logits)[np.arange(len(labels)), predicted])
-    return np.array([has, confidence, predicted == labels], np.float32)[:, confidence.argsort(kind="stable")]

@@ -25,6 +25,8 @@ def drift(summary: Summary, scene: Scene, rows: np.ndarray) -> list[str]:
     rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)]
     notes = [*_emptied(summary, scene, rows), *_unlike(summary, scene, rows)]
     for name, column in summary.columns.items():
+        if column.holds == "dates":  # new rows are always later
+            continue
         if column.knots:
             notes += _rescaled(name, column, column.numbers(column.cells(scene.graph, rows)))
         else:

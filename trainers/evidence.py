@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mscgl.graphs.task import Labelled
-from mscgl.trainers.blend import KEPT_ROWS, PRIOR, Blend, by_member, held_out_record, opinions, weigh
+from mscgl.trainers.acceptance import Record
+from mscgl.trainers.blend import PRIOR, Blend, by_member, log_softmax, opinions, weigh
 from mscgl.trainers.members.member import Needs
 from mscgl.trainers.metrics import macro_f1
 
@@ -26,12 +27,23 @@ class Evidence:
     """[needs, rows, classes]: blended as if each row met just those."""
     weights: Mapping[str, np.ndarray]
     curvature: np.ndarray
+    lone: np.ndarray
+    """[rows] bool: those of a class that the task would not have without them. They stand for unseen ones."""
 
     @classmethod
     def of(
-        cls, rows: Labelled, has: np.ndarray, classes: int, held_out: Mapping[str, tuple[Needs, np.ndarray]]
+        cls,
+        rows: Labelled,
+        has: np.ndarray,
+        classes: int,
+        held_out: Mapping[str, tuple[Needs, np.ndarray]],
+        trained: Labelled | None = None,
     ) -> "Evidence":
-        """Fit each blend on the rows that meet its needs, from the members that need no more."""
+        """Fit each blend on the rows that meet its needs, from the members that need no more.
+
+        `trained` are all the labelled rows, if `rows` are only some.
+        """
+        lone = np.isin(rows.nodes, (trained or rows).nodes[(trained or rows).lone()])
         parts = {name: opinions(logits) for name, (_, logits) in sorted(held_out.items())}
         stack = np.concatenate([np.empty((0, len(has), classes), np.float32), *parts.values()])
         needs = np.array([held_out[name][0] for name, part in parts.items() for _ in part])
@@ -40,7 +52,7 @@ class Evidence:
             np.zeros((len(Needs), *[len(stack)] * 2)),
         )
         for level in Needs:
-            used, meets = needs <= level, has >= level
+            used, meets = needs <= level, _telling(has >= level, lone)
             if level and (meets.sum() < _FEWEST_ROWS or level not in needs):
                 flat[level], curvature[level] = flat[level - 1], curvature[level - 1]
             elif used.any():
@@ -48,7 +60,7 @@ class Evidence:
                     stack[used][:, meets], rows.labels[meets]
                 )
         weights = by_member(flat, {name: part.transpose(1, 0, 2) for name, part in parts.items()})
-        return cls(rows, has, np.tensordot(flat, stack, 1), weights, curvature)
+        return cls(rows, has, np.tensordot(flat, stack, 1), weights, curvature, lone)
 
     @property
     def blended(self) -> np.ndarray:
@@ -58,7 +70,8 @@ class Evidence:
     def on(self, nodes: np.ndarray) -> "Evidence":
         """For those of its rows that are among the nodes."""
         kept = np.isin(self.rows.nodes, nodes)
-        return replace(self, rows=self.rows.of(kept), has=self.has[kept], logits=self.logits[:, kept])
+        rows, logits = self.rows.of(kept), self.logits[:, kept]
+        return replace(self, rows=rows, has=self.has[kept], logits=logits, lone=self.lone[kept])
 
     def joined(
         self, name: str, needs: Needs, held_out: np.ndarray, unaided: np.ndarray | None = None
@@ -73,7 +86,7 @@ class Evidence:
         for level in range(needs if self.weights else Needs.ROW, len(Needs)):
             own = opinions(held_out if unaided is None or level == Needs.LABELS else unaided)
             meets = self.has >= level
-            meets = meets if meets.sum() >= _FEWEST_ROWS else np.ones_like(meets)
+            meets = _telling(meets if meets.sum() >= _FEWEST_ROWS else np.ones_like(meets), self.lone)
             both = np.concatenate([self.logits[level][None], own])
             pull = PRIOR * np.diag([8, *np.square(own).mean(axis=(1, 2)) + 1e-9])
             factors[level] = weigh(both[:, meets], self.rows.labels[meets], (factors[level], pull))[0]
@@ -87,27 +100,32 @@ class Evidence:
         curvature = self.curvature
         for axis in (1, 2):
             curvature = np.insert(curvature, [before] * len(own), 0, axis)
-        return Evidence(self.rows, self.has, logits, dict(sorted(weights.items())), curvature)
+        return replace(self, logits=logits, weights=dict(sorted(weights.items())), curvature=curvature)
 
     def blend(self) -> Blend:
         """As it is stored."""
-        labels = self.rows.labels
-        offsets = _decision_offsets(self.blended, labels)
-        parts = []
+        offsets, parts = _decision_offsets(self.blended, self.rows.labels), []
         for level in Needs:
-            rows = np.flatnonzero(self.has >= level)
-            if not level or len(rows) >= _FEWEST_ROWS:
-                rows = rows[:: 1 + len(rows) // KEPT_ROWS]
-                parts.append(
-                    held_out_record(
-                        self.logits[level, rows], offsets, labels[rows], np.full(len(rows), level)
-                    )
-                )
-        return Blend(self.weights, offsets, self.curvature, np.concatenate(parts, axis=1))
+            rows = self.has >= level
+            if not level or rows.sum() >= _FEWEST_ROWS:
+                held, lone, logits = self.rows.of(rows), self.lone[rows], self.logits[level, rows]
+                logits[lone, held.labels[lone]] = -np.inf
+                predicted = (logits + offsets).argmax(axis=1)
+                confidence = np.exp(log_softmax(logits)[np.arange(len(lone)), predicted])
+                levels, true = np.full(len(lone), level), np.where(lone, -1, held.labels)
+                parts.append(Record.of(levels, confidence, true, predicted, held.groups))
+        return Blend(self.weights, offsets, self.curvature, sum(parts[1:], parts[0]))
 
     def accuracy(self, offsets: np.ndarray | float = 0) -> float:
         """In percent."""
-        return 100 * float(np.mean((self.blended + offsets).argmax(axis=1) == self.rows.labels))
+        return 100 * float(
+            np.mean(((self.blended + offsets).argmax(axis=1) == self.rows.labels) & ~self.lone)
+        )
+
+
+def _telling(rows: np.ndarray, lone: np.ndarray) -> np.ndarray:
+    """A lone row is found by its class's name or not at all, which says nothing of the members' worth."""
+    return rows & ~lone if (rows & ~lone).sum() >= _FEWEST_ROWS else rows
 
 
 def _decision_offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:

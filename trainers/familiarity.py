@@ -17,6 +17,8 @@ _DOUBTED, _MARKED = 0.95, 0.99
 """The shares of held-out rows that keep their whole confidence, and that are not marked."""
 _LEAST_SPREAD, _LEAST_RAMP = 0.04, 0.3
 _TRUST_AT_MARK, _LEAST_TRUST = 0.3, 0.02
+FEWEST_SAMPLED, _OLD_ROWS = 50, 200
+"""A fair sample of so many rows moves the levels, against which the old ones count as so many."""
 _FEW_ROWS = 20
 """Levels found on this few rows are moved twice as far from the median."""
 
@@ -53,6 +55,20 @@ class Gauge(Settings):
             doubted, marked = marked, marked + max(marked - middle, 2) / 2
         unsure = (marked - middle) * _FEW_ROWS / max(len(scores), _FEW_ROWS / 2)
         return cls(usual=usual, doubted=doubted + unsure, marked=max(marked, doubted + _LEAST_RAMP) + unsure)
+
+    def following(self, signs: Mapping[str, Sign]) -> "Gauge":
+        """Moved towards the levels of a later fair sample, the further the larger it is."""
+        own = {name: signs[name] for name in self.usual}
+        rows = min(np.count_nonzero(~np.isnan(sign.values)) for sign in own.values())
+        if rows < FEWEST_SAMPLED:
+            return self
+        new, share = Gauge.fit(own), rows / (rows + _OLD_ROWS)
+        usual = {name: np.average([self.usual[name], new.usual[name]], 0, [1 - share, share]) for name in own}
+        return Gauge(
+            usual={name: tuple(both) for name, both in usual.items()},
+            doubted=self.doubted + share * (new.doubted - self.doubted),
+            marked=self.marked + share * (new.marked - self.marked),
+        )
 
     def standard(self, signs: Mapping[str, Sign]) -> dict[str, np.ndarray]:
         return {name: (signs[name].values - centre) / spread for name, (centre, spread) in self.usual.items()}

@@ -11,6 +11,7 @@ from scipy import sparse
 from mscgl.base.settings import Settings
 
 DENSE_CLASSES = 200
+_Z = 1.96
 _CALIBRATION_BINS = 10
 _COVERAGE_POINTS = 50
 Matrix = Sequence[Sequence[float | None]]
@@ -21,6 +22,10 @@ class Measurement(Settings):
     """One task's results on its test nodes. Rates are in percent."""
 
     accuracy: float
+    interval: tuple[float, float] | None = None
+    """The accuracy's, at 95%. A group of rows counts as one draw."""
+    unseen: float | None = None
+    """The share of rows whose class had not been learned, which count as errors."""
     balanced_accuracy: float
     """The mean of the classes' recalls."""
     macro_f1: float | None = None
@@ -36,6 +41,21 @@ class Measurement(Settings):
     """The whole matrix, up to 200 classes. Rows are true classes, and columns predicted ones."""
     coverage: tuple[tuple[float, float, float], ...] = ()
     """Some confidences, each with the share of nodes that reach it and the precision among them."""
+    accepted: tuple[tuple[int, int, int], ...] | None = None
+    """As `confusions`, for the nodes that `--accept 0.95` accepted."""
+
+    @property
+    def rows(self) -> int:
+        return sum(rows for *_, rows in self.confusions)
+
+    @property
+    def acceptance(self) -> tuple[float | None, float | None]:
+        """The share of nodes that were accepted, and the precision among them."""
+        if self.accepted is None:
+            return None, None
+        taken = sum(rows for *_, rows in self.accepted)
+        right = sum(rows for true, predicted, rows in self.accepted if true == predicted)
+        return 100 * taken / self.rows, 100 * right / taken if taken else None
 
     @model_validator(mode="before")
     @classmethod
@@ -52,6 +72,8 @@ def measure(
     confidence: np.ndarray,
     labels: Sequence[str],
     probabilities: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
+    accepted: np.ndarray | None = None,
 ) -> Measurement:
     """`predicted` holds positions in `classes`, for the nodes whose true `labels` are given."""
     names = (*classes, *sorted(set(labels) - set(classes)))
@@ -67,6 +89,11 @@ def measure(
     curve = np.array([confidence[order][taken - 1], 100 * taken / len(true), 100 * hits[taken - 1] / taken])
     return Measurement(
         accuracy=100 * right.mean(),
+        interval=interval(right, copies),
+        unseen=100 * np.mean(true >= len(classes)),
+        accepted=None
+        if accepted is None
+        else _cells(_counts(true[accepted], predicted[accepted], len(names))),
         balanced_accuracy=balanced_accuracy(true, predicted),
         macro_f1=macro_f1(true, predicted),
         roc_auc=None if probabilities is None else roc_auc(true, probabilities),
@@ -76,6 +103,20 @@ def measure(
         confusion=counts.toarray().tolist() if len(names) <= DENSE_CLASSES else None,
         coverage=curve.T.round(4).tolist(),
     )
+
+
+def copies(groups: np.ndarray) -> np.ndarray:
+    """[rows]: the size of each one's group."""
+    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return sizes[places]
+
+
+def interval(right: np.ndarray, copies: np.ndarray | None = None) -> tuple[float, float]:
+    """Wilson's (1927), in percent, for as many draws as the groups' sizes are worth (Kish, 1965)."""
+    share, slack = right.mean(), _Z**2 * (1 if copies is None else copies.mean()) / len(right)
+    half = np.sqrt(slack * share * (1 - share) + slack**2 / 4)
+    low, high = np.clip(100 * (share + slack / 2 + np.array([-half, half])) / (1 + slack), 0, 100).tolist()
+    return low, high
 
 
 def confusion(true: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:

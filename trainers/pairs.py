@@ -8,8 +8,6 @@ from scipy import linalg
 
 from mscgl.graphs.task import Labelled
 from mscgl.trainers import ridge
-from mscgl.trainers.blend import tempered_loss
-from mscgl.trainers.members.member import one_hot
 
 _FEWEST_AXES, _MOST_AXES = 32, 128
 _WHITENING = 0.15
@@ -38,12 +36,12 @@ def products(components: np.ndarray) -> np.ndarray:
 
 def tune(x: np.ndarray, components: np.ndarray, some: Labelled, penalty: float) -> tuple[float, float]:
     """The penalty, and the products' variance beside the features `x`, by leave-one-out loss."""
-    z, targets = _unit(components), one_hot(some.labels, some.labels.max() + 1)
+    z = _unit(components)
     linear, quadratic = x @ x.T, np.square(z @ z.T)
 
     def loss(values: list[float]) -> float:
         gram = linear + np.float32(values[0]) * quadratic
-        return tempered_loss(ridge.through_gram(gram, targets, values[1] * penalty)[1], some.labels)
+        return ridge.held_out_loss(gram, some, values[1] * penalty)
 
     share, factor = ridge.walk([_SHARES, _PENALTY_FACTORS], [2, 1], loss)
     return factor * penalty, share

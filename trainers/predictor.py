@@ -1,5 +1,6 @@
 """Run a stored task on a graph: each member answers, a few thousand rows at a time, and the blend decides."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,20 +9,23 @@ import numpy as np
 from scipy import sparse
 
 from mscgl.base.errors import InputError
-from mscgl.base.hashing import gaussians
 from mscgl.graphs.edges import as_kinds
 from mscgl.graphs.task import Graph, Labelled, Task
+from mscgl.trainers.acceptance import KEPT_ROWS, USUAL_PRECISION, Record
 from mscgl.trainers.blend import Blend, log_softmax, opinions
 from mscgl.trainers.drift import drift
+from mscgl.trainers.embedding import embed
 from mscgl.trainers.familiarity import flattened
 from mscgl.trainers.members.member import NO_LABELS, Needs, Scene
 from mscgl.trainers.members.summary import Summary
 from mscgl.trainers.members.table import member_named
-from mscgl.trainers.metrics import DENSE_CLASSES, Measurement, measure
+from mscgl.trainers.metrics import DENSE_CLASSES, Measurement, copies, measure
 from mscgl.trainers.store.weights import Stored
 
 _ROWS, _CELLS = 2048, 2**22
 _ERRORS_TO_JUDGE = 10
+_CHOICE_DOUBT, _CLASS_ERRORS = 2.0, 0.7
+"""In multiples of the errors allowed: the most doubt about a chosen task, and what is left for the class."""
 _FEWEST_EXAMPLES = 3
 """No row is accepted into a class that was trained on fewer."""
 
@@ -40,6 +44,10 @@ class Outputs:
     """[rows], as `familiarity` has it. Only a row with none can be accepted."""
     probabilities: np.ndarray | None
     """[rows, classes], if they were asked for."""
+    standings: np.ndarray | None = None
+    """The same with the offsets that choose a class."""
+    share: np.ndarray | None = None
+    """[rows]: where the task was chosen, the probability that it was one with the predicted class."""
 
     @property
     def predicted(self) -> np.ndarray:
@@ -71,7 +79,9 @@ class Predictor:
         self._merging = sparse.csr_array(
             (np.ones(len(outputs), np.float32), (np.arange(len(outputs)), outputs))
         )
+        self.scale, self._bias = self.blend.skew.correction(np.array(self.card.sizes or 0 * outputs))
         self._lifts = np.exp(self.blend.offsets)
+        self._thresholds = functools.lru_cache(8)(functools.partial(_thresholds, self.blend.record, outputs))
         summary = self.members.get("summary")
         self.summary = summary if isinstance(summary, Summary) else None
 
@@ -79,6 +89,11 @@ class Predictor:
     def reach(self) -> int:
         """How many links away it looks."""
         return max(member.reach for member in self.members.values())
+
+    @property
+    def most_judged(self) -> int:
+        """The rows that a blend is weighed again on."""
+        return min(KEPT_ROWS, max(500, _CELLS // 2 // len(self.card.outputs)))
 
     def check(self, graph: Graph) -> None:
         """Refuse a graph that lacks one of the task's modalities, or has it in another width."""
@@ -102,10 +117,9 @@ class Predictor:
 
     def labelled(self, labels: Sequence[str]) -> Labelled:
         """The rows whose label is a class, under its present name or an earlier one, as outputs."""
-        card = self.card
-        first = {name: at for at, name in reversed(list(enumerate(card.output_names)))}
-        first = {old: first[new] for old, new in card.renamed.items()} | first
-        outputs = np.array([first.get(label, -1) for label in labels], np.int64)
+        first = np.unique(self.card.outputs, return_index=True)[1]
+        named = {name: first[place] for name, place in self.card.positions.items()}
+        outputs = np.array([named.get(label, -1) for label in labels], np.int64)
         return Labelled(np.flatnonzero(outputs >= 0), outputs[outputs >= 0])
 
     def answers(self, scene: Scene, rows: np.ndarray, every: bool = False) -> dict[str, np.ndarray]:
@@ -122,7 +136,7 @@ class Predictor:
         logits = self.blend.logits(self.answers(scene, rows), scene.memoised("has", scene.has)[rows])
         if not np.isfinite(logits).all():
             raise InputError(f"the features are too far from those that {self.card.name} was learned on")
-        return logits
+        return self.scale * logits + self._bias
 
     def parts(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """As many rows at a time as the memory bears."""
@@ -134,7 +148,7 @@ class Predictor:
     ) -> Outputs:
         """For those rows, or all. `whole` asks for the probability of every class."""
         rows = np.arange(len(scene.graph.ids)) if rows is None else rows
-        classes, chances, every, odd = [], [], [], []
+        classes, chances, every, lifted, odd = [], [], [], [], []
         for part in self.parts(rows):
             outputs = np.exp(log_softmax(self.logits(scene, part)))
             strangeness = self.summary.strangeness(scene, part) if self.summary else np.zeros(len(part))
@@ -148,22 +162,29 @@ class Predictor:
             classes.append(best.copy())
             odd.append(strangeness)
             chances.append(np.take_along_axis(probabilities, best, axis=1))
-            every += [probabilities] * whole
+            if whole:
+                every.append(probabilities)
+                lifted.append(flattened(standing / standing.sum(axis=1, keepdims=True), strangeness))
         has = scene.memoised("has", scene.has)[rows]
         return Outputs(
             np.vstack(classes),
             np.vstack(chances).clip(max=1),
             has,
             np.concatenate(odd),
-            np.vstack(every) if whole else None,
+            *(np.vstack(parts) if whole else None for parts in (every, lifted)),
         )
 
     def accepted(self, outputs: Outputs, precision: float) -> np.ndarray:
         """[rows]: those whose confidence held-out rows have shown to be enough for that precision."""
-        thresholds = np.array([self.blend.threshold(precision, level) for level in Needs])
+        sure: np.ndarray | bool = True
+        if outputs.share is not None:  # some of the errors that are allowed go to the choice of the task
+            sure, precision = (
+                1 - outputs.share <= _CHOICE_DOUBT * (1 - precision),
+                1 - _CLASS_ERRORS * (1 - precision),
+            )
+        sure &= outputs.confidence >= self._thresholds(precision)[outputs.has, outputs.predicted]
         sizes = np.bincount(self.card.outputs, self.card.sizes or None)
-        sure, trained = outputs.confidence >= thresholds[outputs.has], sizes[outputs.predicted]
-        return sure & (trained >= _FEWEST_EXAMPLES) & (outputs.strangeness == 0)
+        return sure & (sizes[outputs.predicted] >= _FEWEST_EXAMPLES) & (outputs.strangeness == 0)
 
     def drift(self, scene: Scene, rows: np.ndarray) -> list[str]:
         """Notes on each column or modality that, in those rows as a whole, is not as it was learned."""
@@ -172,7 +193,7 @@ class Predictor:
     def doubt(self, precision: float) -> str | None:
         """Why few rows or none may be accepted at that precision, if the cause is not the rows themselves."""
         judged, needed = (
-            int((self.blend.record[0] == Needs.ROW).sum()),
+            int((self.blend.record.level == Needs.ROW).sum()),
             math.ceil(_ERRORS_TO_JUDGE / (1 - precision)),
         )
         if not judged:
@@ -181,28 +202,41 @@ class Predictor:
             return (
                 f"too few labels to judge that precision ({judged:,} of {needed:,}); fewer rows are accepted"
             )
-        if all(self.blend.threshold(precision, level) > 1 for level in Needs):
+        if self._thresholds(precision).min() > 1:
             return "its held-out rows did not reach that precision, so no row is accepted"
         return None
 
     def embed(self, scene: Scene, width: int) -> np.ndarray:
-        """[nodes, width]: what the network's head reads or, with no network, a projection of the logits."""
+        """[nodes, width]: what the network's head reads or, with no network, as `embedding` has them."""
         for member in self.members.values():
             if (embeddings := member.embed(scene)) is not None:
                 return embeddings
-        projection = gaussians(np.arange(len(self.card.outputs)), width) / np.float32(width**0.5)
-        parts = self.parts(np.arange(len(scene.graph.ids)))
-        return np.vstack([self.logits(scene, part) @ projection for part in parts])
+        return embed(self, scene, width)
 
     def measure(self, task: Task, memory: float | None = None) -> Measurement | None:
-        """The results on a task's test nodes, if it has any. The other nodes' labels are known."""
+        """The results on a task's test nodes, if it has any. The labels that it has learned are known."""
         if not len(task.test_nodes):
             return None
         training, classes = task.training, self.card.classes
         labels = np.full(len(training.graph.ids), "", object)
-        known = training.train + training.val
+        known = training.train + training.val if self.card.refit else training.train
         labels[known.nodes] = np.array(training.classes, object)[known.labels]
         scene = self.scene(training.graph, self.labelled(labels.tolist()), memory)
         outputs = self(scene, task.test_nodes, whole=len(classes) <= DENSE_CLASSES)
         true = [self.card.renamed.get(label, label) for label in task.test_labels]
-        return measure(classes, outputs.predicted, outputs.confidence, true, outputs.probabilities)
+        accepted = self.accepted(outputs, USUAL_PRECISION)
+        return measure(
+            classes,
+            outputs.predicted,
+            outputs.confidence,
+            true,
+            outputs.probabilities,
+            copies(task.test_groups),
+            accepted,
+        )
+
+
+def _thresholds(record: Record, outputs: np.ndarray, precision: float) -> np.ndarray:
+    """[needs, classes]."""
+    record = record.by_class(outputs)
+    return np.array([record.thresholds(precision, level, outputs.max() + 1) for level in Needs])

@@ -12,6 +12,7 @@ from mscgl.graphs.task import Labelled, TrainingTask
 from mscgl.trainers.blend import log_softmax, opinions
 from mscgl.trainers.evidence import Evidence
 from mscgl.trainers.members.member import Member, Scene, judged
+from mscgl.trainers.metrics import copies
 
 _FOLDS = 4
 _ROWS, _CELLS = 2048, 2**22
@@ -53,8 +54,9 @@ def judge(task: TrainingTask, members: Members, rows: Labelled) -> Verdicts:
         own[places] = np.where(labels >= 0, chances[every, labels], 1 / classes)
         chances[every[labels >= 0], labels[labels >= 0]] = -1
         suggested[places] = chances.argmax(axis=1)
-    _, pair, sizes = np.unique([predicted, rows.labels], axis=1, return_inverse=True, return_counts=True)
-    usual = (sizes[pair.ravel()] - 1) / np.bincount(predicted)[predicted]
+    weights = 1 / copies(rows.groups)
+    pair = np.unique([predicted, rows.labels], axis=1, return_inverse=True)[1].ravel()
+    usual = (np.bincount(pair, weights)[pair] - 1).clip(0) / np.bincount(predicted, weights)[predicted]
     own += _HABIT * (usual - own)
     against = _NOISE * (1 - own) / (classes - 1)
     return Verdicts(predicted, probability, suggested, against / (against + (1 - _NOISE) * own))
@@ -71,10 +73,9 @@ def _held_out(
         yield trained.nodes, model.evidence.blended
         yield from model.answers(others)
         return
-    shuffled = trained.of(np.random.default_rng(0).permutation(len(trained.nodes)))
-    by_class = shuffled.nodes[shuffled.labels.argsort(kind="stable")]
+    folds = trained.folds(_FOLDS)
     for fold in range(_FOLDS):
-        out = by_class[fold::_FOLDS]
+        out = trained.nodes[folds == fold]
         train, val = (part.of(~np.isin(part.nodes, out)) for part in (task.train, task.val))
         model = _Model(replace(task, train=train, val=val), members)
         yield from model.answers(np.union1d(out, others[fold::_FOLDS]))
@@ -86,7 +87,7 @@ class _Model:
         fits = {name: member.fit(task, [], trained) for name, member in members.items()}
         held_out = {name: (members[name].needs, fit.held_out) for name, fit in fits.items()}
         has = Scene(task.graph, task.train).has()[rows.nodes]
-        self.evidence = Evidence.of(rows, has, len(task.classes), held_out)
+        self.evidence = Evidence.of(rows, has, len(task.classes), held_out, trained)
         self._members = {name: members[name](fit.weights) for name, fit in fits.items()}
         self._scene = Scene(task.graph, trained)
 

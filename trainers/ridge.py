@@ -5,11 +5,14 @@ rows, a part at a time. Either way, only the weights of the features are kept.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 
 from mscgl.graphs.task import Labelled
+from mscgl.trainers.blend import tempered_loss
 from mscgl.trainers.members.member import News, one_hot, widened
 from mscgl.trainers.store.weights import Arrays
 from mscgl.trainers.sums import class_sums
@@ -18,7 +21,7 @@ Read = Callable[[np.ndarray], np.ndarray]
 """Gives [nodes, width] float32 features."""
 
 _PART = 2**23
-_TUNING_ROWS = 1200
+_TUNING_ROWS, _TUNING_GROUP = 1200, 4
 _WORK, _WEIGHTS = 2e11, 2e7
 """The multiplications of a fit, and the numbers that it stores, which features of our making keep within."""
 _LEAST_CHANCE = 0.05
@@ -34,7 +37,7 @@ def fit(
     penalty: float,
     extra: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """[width, classes] weights, and the logits of the `judged` rows, each as if it had been left out.
+    """[width, classes] weights, and the logits of the `judged` rows, each as if its group had been left out.
 
     `extra` holds one more row for each class.
     """
@@ -45,7 +48,7 @@ def fit(
     if count + len(extra) <= width:
         x = np.concatenate([read(trained.nodes), extra])
         targets = one_hot(np.concatenate([trained.labels, np.arange(len(extra))]), classes)
-        duals, left_out = through_gram(x @ x.T, targets, penalty)
+        duals, left_out = through_gram(x @ x.T, targets, penalty, trained.groups)
         weights = x.T @ duals
         held[inside] = left_out[np.searchsorted(trained.nodes, judged.nodes[inside])]
         held[~inside] = read(judged.nodes[~inside]) @ weights
@@ -55,12 +58,23 @@ def fit(
         x = read(trained.nodes[part])
         moments += x.T @ x
         cross += class_sums(x, trained.labels[part], classes).T
-    inverse = _inverse(moments, penalty)
+    inverse = _inverse(moments.copy(), penalty)
     weights, inverse = (inverse @ cross).astype(np.float32), inverse.astype(np.float32)
     for part in _parts(len(judged.nodes), width):
         x = read(judged.nodes[part])
         leverage = (inside[part] * np.einsum("ij,ij->i", x @ inverse, x)).clip(0, 0.999)[:, None]
         held[part] = (x @ weights - leverage * one_hot(judged.labels[part], classes)) / (1 - leverage)
+    trained = trained.of(np.isin(trained.groups, judged.groups[inside]))
+    places = pd.Index(judged.nodes).get_indexer(trained.nodes)
+    for blocks in _blocks(trained.groups, width):
+        x = read(trained.nodes[blocks.ravel()]).reshape(*blocks.shape, width)
+        y = one_hot(trained.labels[blocks.ravel()], classes).reshape(*blocks.shape, classes)
+        if blocks.shape[1] <= width:
+            hat = (x.reshape(-1, width) @ inverse).reshape(x.shape) @ x.mT
+            found = y + np.linalg.solve(np.eye(blocks.shape[1]) - 0.999 * hat, x @ weights - y)
+        else:
+            found = x @ np.linalg.solve(moments + penalty * np.eye(width) - x.mT @ x, cross - x.mT @ y)
+        held[places[blocks][places[blocks] >= 0]] = found[places[blocks] >= 0]
     return weights, held
 
 
@@ -75,19 +89,34 @@ def opinions(scores: np.ndarray) -> np.ndarray:
     return np.stack([scores, np.log(chances.clip(0) + _LEAST_CHANCE)])
 
 
-def through_gram(gram: np.ndarray, targets: np.ndarray, penalty: float) -> tuple[np.ndarray, np.ndarray]:
-    """The dual weights, and each row's logits from the others alone. `gram` is overwritten."""
+def through_gram(
+    gram: np.ndarray, targets: np.ndarray, penalty: float, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The dual weights, and each row's logits from the other groups alone. `gram` is overwritten."""
     inverse = _inverse(gram, penalty)
     duals = inverse @ targets
-    return duals, targets - duals / inverse.diagonal()[:, None]
+    errors = duals / inverse.diagonal()[:, None]
+    for blocks in _blocks(groups, len(gram)):
+        errors[blocks] = np.linalg.solve(inverse[blocks[:, :, None], blocks[:, None]], duals[blocks])
+    return duals, targets - errors
+
+
+def held_out_loss(gram: np.ndarray, some: Labelled, penalty: float) -> float:
+    """Of the `tuning_rows`, under that kernel."""
+    targets = one_hot(some.labels, some.labels.max() + 1)
+    return tempered_loss(through_gram(gram, targets, penalty, some.groups)[1], some.labels)
 
 
 def tuning_rows(trained: Labelled) -> Labelled:
     """Few enough rows to try settings on. Of very many classes only some are taken, so each has several."""
     random, classes = np.random.default_rng(0), np.unique(trained.labels)
     some = trained.of(np.isin(trained.labels, random.permutation(classes)[: _TUNING_ROWS // 10]))
-    some = some.of(np.sort(random.permutation(len(some.nodes))[:_TUNING_ROWS]))
-    return Labelled(some.nodes, np.unique(some.labels, return_inverse=True)[1])
+    distinct, places = np.unique(some.groups, return_inverse=True)
+    order = random.permutation(len(distinct)).argsort()[places].argsort(kind="stable")
+    most = max(_TUNING_GROUP, _TUNING_ROWS // len(distinct))
+    order = order[pd.Series(order).groupby(places[order]).cumcount() < most]
+    some = some.of(np.sort(order[:_TUNING_ROWS]))
+    return replace(some, labels=np.unique(some.labels, return_inverse=True)[1])
 
 
 def walk(
@@ -126,30 +155,36 @@ def memory(read: Read, trained: Labelled, classes: int, penalty: float) -> Array
 def take_in(read: Read, weights: np.ndarray, held: Arrays, news: News) -> tuple[np.ndarray, Arrays]:
     """Recursive least squares, where the old rows' XᵀX is known only as class means and a diagonal.
 
-    The change Δ minimises ‖X_new (W + Δ) − Y‖² + Σ_c n_c ‖μ_c Δ‖² + Δᵀ diag(λ + κ · spread) Δ.
+    The change Δ minimises ‖X_new (W + Δ) − Y‖² + Σ_c n_c ‖μ_c Δ‖² + Δᵀ diag(λ + κ · spread) Δ, and gives back
+    the pull that the removed rows had on W. So a label that is put right leaves no trace.
     """
-    classes = len(news.classes)
+    classes, width = len(news.classes), len(weights)
     weights, counts = widened(weights, classes), widened(held["counts"], classes)
     sums = widened(held["means"].T, classes).T.astype(np.float64) * counts[:, None]
-    squares = held["squares"].astype(np.float64)
-    for sign, rows in ((-1, news.removed), (1, news.added)):
-        if sign == 1:
+    squares, pull = held["squares"].astype(np.float64), np.zeros((width, classes))
+    few = classes + len(news.added.nodes) + len(news.reminders.nodes) <= width
+    rows, moments = [], np.zeros((0, 0) if few else (width, width))
+    for group, sign, size in ((news.removed, -1, -1), (news.added, 1, 1), (news.reminders, 1, 0)):
+        if size == 1:
             anchors = (sums / np.sqrt(counts.clip(1))[:, None]).astype(np.float32)
             spread = (squares - np.square(anchors).sum(axis=0)).clip(0)
-        x = read(rows.nodes)
-        counts = counts + sign * np.bincount(rows.labels, minlength=classes)
-        sums += sign * class_sums(x, rows.labels, classes)
-        squares += sign * np.square(x).sum(axis=0)
-    freedom = ((held["penalty"] + _STIFFNESS * spread) ** -0.5).astype(np.float32)
-    rows = news.added + news.reminders
-    x = read(rows.nodes)
-    errors = np.concatenate(
-        [one_hot(rows.labels, classes) - x @ weights, np.zeros((classes,) * 2, np.float32)]
-    )
-    z = np.concatenate([x, anchors]) * freedom
-    wide = len(z) <= z.shape[1]
-    change = z.T @ (_inverse(z @ z.T, 1) @ errors) if wide else _inverse(z.T @ z, 1) @ (z.T @ errors)
-    return weights + freedom[:, None] * change, _memory(counts, sums, squares, held["penalty"])
+        for part in _parts(len(group.nodes), width):
+            x, labels = read(group.nodes[part]), group.labels[part]
+            pull += sign * x.T @ (one_hot(labels, classes) - x @ weights)
+            counts = counts + size * np.bincount(labels, minlength=classes)
+            sums += size * class_sums(x, labels, classes)
+            squares += size * np.square(x).sum(axis=0)
+            if sign == 1 and few:
+                rows.append(x)
+            elif sign == 1:
+                moments += x.T @ x
+    freedom = (held["penalty"] + _STIFFNESS * spread)[:, None] ** -0.5
+    if few:  # by Woodbury's identity
+        z = np.concatenate([anchors, *rows]) * freedom.T
+        change = freedom * pull - z.T @ (_inverse(z @ z.T, 1) @ (z @ (freedom * pull)))
+    else:
+        change = _inverse((moments + anchors.T @ anchors) * freedom * freedom.T, 1) @ (freedom * pull)
+    return weights + (freedom * change).astype(np.float32), _memory(counts, sums, squares, held["penalty"])
 
 
 def _memory(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray, penalty: np.ndarray) -> Arrays:
@@ -161,6 +196,15 @@ def _inverse(matrix: np.ndarray, penalty: float) -> np.ndarray:
     """(matrix + penalty · I)⁻¹, by Cholesky. The penalty is never lost in the matrix's rounding."""
     matrix.flat[:: len(matrix) + 1] += max(penalty, 4 * np.finfo(matrix.dtype).eps * matrix.trace())
     return linalg.inv(matrix.T, overwrite_a=True, check_finite=False, assume_a="pos")
+
+
+def _blocks(groups: np.ndarray, width: int) -> Iterator[np.ndarray]:
+    """[groups, size] places, for some groups of each size above one."""
+    order = groups.argsort(kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    for size in np.unique(sizes[sizes > 1]):
+        blocks = order[starts[sizes == size, None] + np.arange(size)]
+        yield from (blocks[part] for part in _parts(len(blocks), size * width))
 
 
 def _parts(rows: int, width: int) -> Iterator[slice]:

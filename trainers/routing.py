@@ -84,6 +84,7 @@ class Router:
     """Built once for all the tasks of a commit. Threads may share it."""
 
     def __init__(self, tasks: Mapping[str, Predictor]) -> None:
+        self.tasks = tasks
         self._summaries = {name: task.summary for name, task in tasks.items() if task.summary}
         self.unable = {
             name: "it has no summary, as with release 0.1 or --preset paper; --relearn gives it one"

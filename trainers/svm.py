@@ -26,17 +26,19 @@ def fit(
     costs: np.ndarray,
     classes: int,
     keep: int,
-    start: Callable[[int], np.ndarray] | None = None,
+    start: Callable[[int], tuple[np.ndarray, np.ndarray]] | None = None,
 ) -> sparse.csr_array:
     """[features, classes] weights, the `keep` largest of each class. A row whose cost is 0 is left out.
 
-    They minimise ½‖w − start(class)‖² + Σ cost · max(0, 1 − y w·x)².
+    They minimise ½‖w − w₀‖² + Σ cost · max(0, 1 − y w·x)². `start` gives a class's first weights and each
+    row's dual α, which make w₀ = weights − Σ α y x. Without it all are zeros.
     """
     squares, rivals = _row_squares(x.indptr, x.data), _rivals(x, labels, np.flatnonzero(costs), classes)
     columns = []
     for label in range(classes):
-        weights = start(label) if start else np.zeros(x.shape[1], np.float32)
-        _descend(x.indptr, x.indices, x.data, squares, labels, costs, rivals(label), label, weights)
+        weights, duals = start(label) if start else (np.zeros(size, np.float32) for size in x.shape[::-1])
+        rows = rivals(label)
+        _descend(x.indptr, x.indices, x.data, squares, labels, costs, rows, label, weights, duals[rows])
         columns.append(largest(weights, keep))
     return by_columns(columns, x.shape[1])
 
@@ -117,8 +119,9 @@ def _descend(
     rows: np.ndarray,
     label: int,
     weights: np.ndarray,
+    duals: np.ndarray,
 ) -> None:
-    duals, active, count = np.zeros(len(rows), np.float32), np.arange(len(rows)), len(rows)
+    active, count = np.arange(len(rows)), len(rows)
     luck = np.uint64(1)
     for epoch in range(_EPOCHS):
         if epoch % _RECALL_EVERY == 0:

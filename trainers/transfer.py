@@ -29,7 +29,7 @@ class Loan:
 def borrow(
     own: np.ndarray,
     earlier: np.ndarray,
-    labels: np.ndarray,
+    held: Labelled,
     lessons: Sequence[Lesson],
     classes: Sequence[str],
 ) -> Loan | None:
@@ -42,7 +42,8 @@ def borrow(
     same /= same.sum(axis=0).clip(1)
     centre = earlier.mean(axis=0)
     scale = np.sqrt(earlier.var(axis=0).sum()).clip(1e-6)
-    x, rows = (earlier - centre) / scale, Labelled(np.arange(len(labels)), labels)
+    x, labels = (earlier - centre) / scale, held.labels
+    rows = Labelled(np.arange(len(labels)), labels, held.groups)
     fits = (ridge.fit(x.__getitem__, rows, rows, len(classes), penalty) for penalty in _PENALTIES)
     found, found_held = min(fits, key=lambda fit: tempered_loss(fit[1], labels))
 

@@ -51,9 +51,7 @@ def _count(graph: Graph, rows: np.ndarray, columns: Sequence[Column]) -> Counts:
                 place = hashed([f"{count}"], column.name) + (ranks * count).astype(np.uint64)
                 parts.append(Grams.of(every[filled], place, ngrams.RANGES))
         else:
-            spelled = Spelling(
-                [cell[:_LONGEST_CELL] * bool(has) for cell, has in zip(cells, filled, strict=True)]
-            )
+            spelled = Spelling([text[:_LONGEST_CELL] for text in column.categories(cells)])
             parts += [spelling.crossed(hashes), spelled.letters(ngrams.CELL_LETTERS)]
     return Counts.of(parts)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from mscgl.base.errors import InputError
-from mscgl.base.files import replacing, sync_folder
+from mscgl.base.files import refuse_uri, replacing, sync_folder
 from mscgl.base.problems import count
 from mscgl.graphs.folders.streams import ARRIVING
 from mscgl.graphs.importers.drafts import FEATURES, WRITTEN, Draft, ImportedTask, link_or_copy
@@ -25,6 +25,7 @@ _STAGING, _LOCK = ".importing", ".lock"
 
 def check_free(out: Path, names: Iterable[str], overwrite: bool) -> None:
     """Refuse, before any slow work, to write where something would be lost."""
+    refuse_uri(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: is a file; --out names the folder for the tasks")
     if (out / ARRIVING).exists() or any(out.glob(f"{_STAGING}*")):

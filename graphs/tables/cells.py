@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal
 from itertools import islice
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,10 +25,6 @@ class _Typed(str):
     """The text of a value that it does not pin down: a truth, a fraction, a list or an object."""
 
     value: Any
-
-    def zfill(self, width: SupportsIndex, /) -> str:
-        """A number format pads only whole numbers."""
-        return self
 
 
 @dataclass

@@ -77,7 +77,7 @@ def _sheet_rows(typed: Any, results: Any) -> Iterator[list[str]]:
             return xlsx.unescape(cell.value)
         text = cell_text(cell.value)
         code = typed.parent.formats.get(cell._style_id, "") if text.isdecimal() else ""
-        return text if code.strip("0") else text.zfill(len(code))
+        return text.zfill(len(code)) if code and not code.strip("0") else text
 
     typed.reset_dimensions()  # some exporters declare a wrong size
     results.reset_dimensions()

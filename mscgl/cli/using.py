@@ -18,7 +18,7 @@ def review(
         Path, typer.Argument(metavar="STREAM", help="The labelled tasks, or one task's folder.")
     ],
     out: Annotated[
-        Path, typer.Option(help="A .csv, .parquet or .jsonl table, or an .html page with pictures.")
+        Path, typer.Option(help="A table, such as .csv or .xlsx, or an .html page with pictures.")
     ],
     task: Annotated[str | None, typer.Option(help="Review this task alone.")] = None,
     all_rows: Annotated[

@@ -7,10 +7,13 @@ from pathlib import Path
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
+from mscgl.graphs.encoders.cache import erase_cached
 from mscgl.graphs.labels import plain_label
 from mscgl.reporting import report
+from mscgl.runs import audits
 from mscgl.runs.folder import locked, open_store
 from mscgl.runs.results import Ledger
+from mscgl.runs.settings import run_settings
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Change
 
@@ -21,9 +24,10 @@ def changing(run: str | Path) -> Iterator[ParameterStore]:
     folder = Path(run).expanduser()
     store = open_store(folder)
     with locked(folder):
-        ledger = Ledger(folder)
+        Ledger(folder)  # if that is damaged, nothing is changed
         yield store
-        ledger.prune(store.manifest())
+        ledger = Ledger(folder)
+        ledger.prune(store.versions())
         ledger.publish(store.manifest())
         report(folder)
 
@@ -58,16 +62,21 @@ def relabel(run: str | Path, task: str, old: str, new: str) -> bool:
     return merges
 
 
-def undo(run: str | Path) -> str:
-    """Return to the store before the last learn, update, relabel or forget. Returns which that was."""
+def undo(run: str | Path, to: int | None = None) -> str:
+    """Return to a version of `history`, or to the one before the last change. Returns what was undone."""
     with changing(run) as store:
-        return store.undo()
+        return store.undo(to)
 
 
 def forget(run: str | Path, task: str, *, erase: bool = False) -> list[str]:
     """Drop a task. Returns the tasks that build on its blocks, which therefore stay in the store.
 
-    Its own files stay for `undo` until the next change, unless `erase`.
+    It stays in the run's earlier versions, unless `erase`. That also empties the feature cache.
     """
     with changing(run) as store:
+        if erase:  # first, since only the store knows the task's encoders
+            encoders = run_settings(run=store.folder.parent).encoders
+            for record in (one.task(task) for one in store.versions() if task in one.names):
+                erase_cached(encoders, record.card.sources)
+                audits.erase(store.folder.parent)
         return store.forget(task, erase)

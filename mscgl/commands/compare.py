@@ -95,6 +95,7 @@ def run_variants(
     """
     sampled = {name: experiment.sampled(variant.settings) for name, variant in variants.items()}
     any_task = any(variant.any_task for variant in variants.values())
+    refit = any(variant.settings.training.refit for variant in variants.values())
     with experiment.claimed():
         folders = {
             name: experiment.pinned(name + "-any-task" * variant.any_task, variant)
@@ -112,7 +113,7 @@ def run_variants(
                 name: [done[key] for key in paths if key.name == name and key in done] for name in variants
             }
             comparison = Comparison.of(
-                [task.name for task in experiment.tasks], experiment.seeds, runs, any_task
+                [task.name for task in experiment.tasks], experiment.seeds, runs, any_task, refit
             )
             comparison.write(experiment.folder, title)
             return comparison

@@ -13,7 +13,7 @@ from mscgl.commands.run import Run
 from mscgl.reporting import report
 from mscgl.runs.folder import locked
 from mscgl.runs.learning import Learning, Request, is_started
-from mscgl.runs.results import Results
+from mscgl.runs.results import labels_note
 from mscgl.runs.settings import run_settings, typed_keys
 from mscgl.runs.sources import StreamSource, read_tasks
 from mscgl.trainers.metrics import latest
@@ -58,18 +58,24 @@ def learn(
             terminal.warn(note)
         Learning(folder, request, terminal).run(address)
         run = Run(folder)
-        show_results(run.results, terminal)
+        show_results(run, terminal)
         terminal.say(f"Report: {report(folder)}")
     return run
 
 
-def show_results(results: Results, terminal: Terminal) -> None:
+def show_results(run: Run, terminal: Terminal) -> None:
     """The closing table."""
+    results, cards = run.results, [task.card for task in run.store.manifest().tasks]
+    now = zip(results.measurements, latest(results.accuracy), strict=True)
     balanced = [one.balanced_accuracy if one else None for one in results.measurements]
     columns: dict[str, Iterable[object]] = {
         "Task": results.tasks,
         "Validation": map(percent, results.validation_accuracy),
-        "Test": map(percent, latest(results.accuracy)),
+        "Test": (percent(one.accuracy if one else last) for one, last in now),
+        "95% interval": (
+            "{:.1f} to {:.1f}".format(*one.interval) if one and one.interval else "-"
+            for one in results.measurements
+        ),
         "Balanced": map(percent, balanced),
         "Trials": results.trials,
         "Store size": map("{:,}".format, results.stored_parameters),
@@ -78,3 +84,13 @@ def show_results(results: Results, terminal: Terminal) -> None:
     terminal.say(
         f"Average performance (AP) {percent(results.ap)}, average forgetting (AF) {percent(results.af)}"
     )
+    terminal.say(labels_note(cards))
+    for name, one, rows in zip(results.tasks, results.measurements, results.measured_on, strict=True):
+        if one and rows != "test":
+            terminal.say(
+                f"{name}: measured on the latest fair samples of its updates, in place of test rows."
+            )
+        if one and one.unseen:
+            terminal.say(
+                f"{name}: {one.unseen:.1f}% of those rows were in classes not yet seen, and count as errors."
+            )

@@ -15,18 +15,19 @@ from mscgl.graphs.encoders.features import encode_graph, encode_names
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.streams import task_folders, task_name
 from mscgl.graphs.importers.recipe import FILE_NAME
-from mscgl.graphs.raw import RawTask
+from mscgl.graphs.raw import RawTask, picked
 from mscgl.graphs.splits import PART_NAMES
 from mscgl.graphs.tables import write_table
+from mscgl.graphs.tables.writing import check_table_name
 from mscgl.graphs.task import Labelled
 from mscgl.reporting.review_page import write_review
 from mscgl.runs.folder import open_store, protect
-from mscgl.runs.recorded import with_recorded_splits
+from mscgl.runs.recorded import Recorded
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import StreamSource, read_tasks, reading_of
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
 
-_COLUMNS = ["id", "task", "label", "suggestion", "confidence"]
+_FOR_ALL_ROWS = ["split", "prediction", "probability"]
 _DECIMALS = 6
 
 
@@ -42,27 +43,34 @@ def review(
 ) -> pd.DataFrame:
     """`id`, `task`, `label`, `suggestion` and `confidence` for each row whose held-out prediction disagrees.
 
+    The row's inputs follow, so that the table can go into `update` once its labels are put right.
     `confidence` is the probability that the label is wrong. `all_rows` gives every labelled row, and adds
     its `split`, its held-out `prediction` and that one's `probability`. `out` names a table or an .html page.
     """
     folder = Path(run).expanduser()
     store = open_store(folder)
     protect([out], folder, [Path(stream) / FILE_NAME] if isinstance(stream, str | Path) else [])
+    as_page = Path(out or "").suffix.lower() in (".html", ".htm")
+    if out and not as_page:
+        check_table_name(out)
     manifest, resolved = store.manifest(), run_settings(settings=settings, run=folder)
     with Terminal(quiet) as terminal:
         tasks = {
-            raw.name: with_recorded_splits(raw, store, resolved.seed)
+            raw.name: _as_now(raw, Recorded.of(store, raw.name), resolved.seed)
             for raw in _read(stream, task, manifest, resolved, terminal)
         }
         parts: list[pd.DataFrame] = []
         for raw in tasks.values():
             terminal.progress("Reviewing tasks", len(parts), len(tasks))
             parts.append(_judged(raw, manifest.task(raw.name), resolved, terminal))
-    every = pd.concat(parts).sort_values("confidence", ascending=False, kind="stable").round(_DECIMALS)
+    every = (
+        pd.concat(parts).fillna("").sort_values("confidence", ascending=False, kind="stable").round(_DECIMALS)
+    )
     doubted = every["prediction"] != every["label"]
-    table = every if all_rows else every.loc[doubted, _COLUMNS]
+    table = every if all_rows else every[doubted].drop(columns=_FOR_ALL_ROWS)
     if out:
-        if (path := Path(out).expanduser()).suffix.lower() in (".html", ".htm"):
+        path = Path(out).expanduser()
+        if as_page:
             write_review(path, table, tasks, len(every))
         else:
             write_table(table, path)
@@ -95,6 +103,13 @@ def _read(
     ]
 
 
+def _as_now(raw: RawTask, recorded: Recorded, seed: int) -> RawTask:
+    """With the labels that updates have corrected since the stream was made."""
+    labels, (nodes, corrected) = np.array(raw.labels, object), recorded.outdated(raw)
+    labels[nodes] = corrected
+    return recorded.split(replace(raw, labels=labels.tolist()), seed)
+
+
 def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: Terminal) -> pd.DataFrame:
     """Every labelled row of a task, indexed by its row number."""
     # These are slow to import, so bad input is answered first.
@@ -115,7 +130,9 @@ def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: T
 
     labels, classes = np.array(raw.labels, object), np.array(task.classes, object)
     nodes = np.flatnonzero(labels != "")
-    verdicts = judge(task, members, Labelled(nodes, pd.Index(classes).get_indexer(labels[nodes])))
+    verdicts = judge(
+        task, members, Labelled(nodes, pd.Index(classes).get_indexer(labels[nodes]), raw.split.groups[nodes])
+    )
     columns = {
         "id": [raw.ids[node] for node in nodes],
         "task": raw.name,
@@ -126,4 +143,8 @@ def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: T
         "prediction": classes[verdicts.predicted],
         "probability": verdicts.probability,
     }
+    inputs = {kind: items.values for kind, items in raw.to_encode.items()} | dict(raw.columns)
+    columns |= {name: picked(cells, nodes) for name, cells in inputs.items() if name not in columns}
+    if "image" in raw.to_encode:
+        columns["image"] = [str(one) for one in columns["image"]]
     return pd.DataFrame(columns, index=nodes)

@@ -10,13 +10,18 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.configuration import Overrides, as_mapping
+from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.commands.changing import forget, relabel, undo
+from mscgl.commands.evaluate import evaluate
+from mscgl.commands.history import history
 from mscgl.commands.update import update
 from mscgl.graphs.encoders.features import Mapper, silent
 from mscgl.graphs.tables import write_table
+from mscgl.graphs.tables.writing import check_table_name
 from mscgl.runs.answering import Answerer
+from mscgl.runs.evaluation import Evaluation
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.inputs import Input, TableSource
 from mscgl.runs.results import Ledger, Results
@@ -57,6 +62,7 @@ class Run:
         edges: "TableSource | None" = None,
         top: int = 1,
         accept: float | None = None,
+        audit: float | None = None,
         explain: bool = False,
         probabilities: bool = False,
         embeddings: str | Path | None = None,
@@ -69,9 +75,16 @@ class Run:
         The input is a table or a DataFrame, a task folder, a stream, or PyG `Data`. A row's task is `task`,
         or the one that its folder or task column names, or with `any_task` or no such column the likeliest.
         `known` is a stream of old rows to link to, `accept` a precision, and `top` a number of suggestions.
+        `audit` holds back that share of the accepted rows, at random, for a person to label.
         `out` names a file for the table, and `embeddings` a `.npy` file. `address` encodes on a Ray cluster.
         """
         protect([out, embeddings], self.folder, [graph, edges])
+        if out:
+            check_table_name(out)
+        if embeddings and Path(embeddings).suffix.lower() != ".npy":
+            raise InputError(
+                f"--embeddings {embeddings}: they are written in NumPy's format, so name a .npy file"
+            )
         answerer = self._answerer_for(known, settings)
         with contextlib.ExitStack() as stack:
             mapper, terminal = (
@@ -86,6 +99,7 @@ class Run:
                 accept=accept,
                 probabilities=probabilities,
                 explain=explain,
+                audit=audit,
                 edges=edges,
                 encoding=Encoding(mapper, terminal.progress if terminal else silent),
             )
@@ -100,7 +114,7 @@ class Run:
         return answers.table
 
     def embed(self, graph: Input, task: str | None = None, *, settings: Overrides = ()) -> np.ndarray:
-        """[rows, model.fusion]: what the network's head reads or, with no network, the projected logits."""
+        """[rows, model.fusion]: what the network's head reads or, with no network, projected inputs."""
         return self._answerer_for(None, settings).embed(graph, task)
 
     def update(self, rows: Input, task: str | None = None, **options: Any) -> list[Updated]:
@@ -112,9 +126,18 @@ class Run:
         """`mscgl.relabel` on this run."""
         return relabel(self.folder, task, old, new)
 
-    def undo(self) -> str:
+    def evaluate(self, rows: Input, task: str | None = None, **options: Any) -> Evaluation:
+        """`mscgl.evaluate` on this run."""
+        options = {"known": self._known, "settings": self._settings} | options
+        return evaluate(self.folder, rows, task, **options)
+
+    def history(self) -> pd.DataFrame:
+        """`mscgl.history` of this run."""
+        return history(self.folder)
+
+    def undo(self, to: int | None = None) -> str:
         """`mscgl.undo` on this run."""
-        return undo(self.folder)
+        return undo(self.folder, to)
 
     def forget(self, task: str, *, erase: bool = False) -> list[str]:
         """`mscgl.forget` on this run."""

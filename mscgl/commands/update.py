@@ -1,23 +1,24 @@
 """`update`: labelled rows go into learned tasks, with new classes and corrections."""
 
-from collections.abc import Mapping
+import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.changing import changing
-from mscgl.graphs.labels import plain_label
-from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.splits import TEST
-from mscgl.runs.inputs import Input, Offers, TableSource
+from mscgl.runs import audits
+from mscgl.runs.folder import open_store
+from mscgl.runs.inputs import Input, Offer, TableSource
+from mscgl.runs.matching import by_task, without_tests
+from mscgl.runs.results import Ledger
+from mscgl.runs.shifts import refuse_shifted
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.runs.updating import Updated, update_task
-from mscgl.trainers.store.card import TaskCard
+from mscgl.runs.updating import Options, Updated, update_task
 from mscgl.trainers.store.manifest import Change
 
 
@@ -28,82 +29,82 @@ def update(
     *,
     known: str | Path | None = None,
     edges: "TableSource | None" = None,
+    sample: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
     settings: Overrides = (),
     quiet: bool = True,
 ) -> list[Updated]:
     """Take in the labelled rows of a table, a task folder or a stream, in one commit.
 
-    A row whose id was seen before is a correction. `known` is a stream with old rows, which helps.
+    A row whose id was seen before is a correction. `known` is a stream with old rows, which helps. `sample`
+    says that the rows are a fair sample of new ones, each labelled by a person. `dry_run` changes nothing.
+    `force` takes labels that seem shifted, or that take back a correction.
     """
-    with changing(run) as store, Terminal(quiet) as terminal:
+    folder = Path(run).expanduser()
+    opened = contextlib.nullcontext(open_store(folder)) if dry_run else changing(run)
+    with opened as store, Terminal(quiet) as terminal:
         snapshot = Snapshot(store, Path(known).expanduser() if known else None, settings, serving=False)
-        read = snapshot.reader.read(rows, task, False, edges, loose=True)
-        encoding, done, changed = Encoding(progress=terminal.progress), [], []
-        for name, (raw, nodes) in _by_task(read, snapshot.cards).items():
-            summary, trained = update_task(snapshot, name, raw, nodes, encoding)
-            done.append(summary)
-            changed += [trained] if trained else []
-        if changed:
-            store.amend(changed, Change(what=f"update {listed(one.card.name for one in changed)}"))
+        read = without_tests(snapshot.reader.read(rows, task, False, edges, loose=True, learning=True))
+        read = replace(read, offers=[_with_inputs(snapshot, offer) for offer in read.offers])
+        encoding = Encoding(progress=terminal.progress)
+        if not force:
+            refuse_shifted(snapshot, read, encoding)
+        if not (tasks := by_task(read, snapshot.cards)):
+            raise InputError("\n".join(["there is no labelled row to take in", *dict.fromkeys(read.notes)]))
+        given = [audits.tickets(snapshot.recorded(name).hashed(*its)) for name, its in tasks.items()]
+        options = Options(encoding, audits.Returned.among(folder, np.concatenate(given)), sample, force)
+        outcomes = [update_task(snapshot, name, *its, options) for name, its in tasks.items()]
+        if not dry_run and (changed := [trained for _, trained, _ in outcomes if trained]):
+            Ledger(folder).add_samples(
+                [(trained.card, one) for _, trained, one in outcomes if trained and one]
+            )
+            details = {done.task: _counts(done) for done, trained, _ in outcomes if trained}
+            store.amend(changed, Change(what=f"update {listed(details)}", details=details))
         for note in dict.fromkeys(read.notes):
             terminal.say(f"- {note}")
-        for summary in done:
-            terminal.say("\n  - ".join([_line(summary), *dict.fromkeys(summary.notes)]))
-    return done
+        for done, _, _ in outcomes:
+            terminal.say("\n  - ".join([_line(done), *dict.fromkeys(done.notes)]))
+        if dry_run:
+            terminal.say("A dry run: nothing was changed.")
+    return [done for done, _, _ in outcomes]
 
 
-def _by_task(read: Offers, cards: Mapping[str, TaskCard]) -> dict[str, tuple[RawGraph, np.ndarray]]:
-    """The labelled rows. One that names no task belongs to the task that has its class."""
-    found: dict[str, tuple[RawGraph, np.ndarray]] = {}
-    for offer in read.offers:
-        usable = {name: _labelled(raw, offer.rows, read.notes) for name, raw in offer.graphs.items()}
-        if not offer.named and len(usable) > 1:
-            every = np.unique(np.concatenate(list(usable.values())))
-            for name, nodes in usable.items():
-                classes, labels = (
-                    set(map(plain_label, [*cards[name].classes, *cards[name].renamed])),
-                    offer.graphs[name].labels or [],
-                )
-                usable[name] = nodes[np.array([plain_label(labels[node]) in classes for node in nodes], bool)]
-            claims = np.bincount(np.concatenate(list(usable.values())), minlength=1 + every.max(initial=0))
-            if len(unclear := every[claims[every] != 1]):
-                raw = next(raw for raw in offer.graphs.values() if raw.labels)
-                raise InputError(
-                    f"{count(len(unclear), 'row')} with no task, whose label is not a class of just one, "
-                    f"such as {quoted((raw.labels or [])[unclear[0]])}; give --task, or a task column"
-                )
-        for name, nodes in usable.items():
-            if len(nodes) and name in found:
-                raise InputError(f"{name}: only some of its rows name it; fill in the task column")
-            if len(nodes):
-                found[name] = offer.graphs[name], nodes
-    if not found:
-        raise InputError("\n".join(["there is no labelled row to take in", *dict.fromkeys(read.notes)]))
-    return found
+def _with_inputs(snapshot: Snapshot, offer: Offer) -> Offer:
+    """A table cannot hold ready features, and a list of corrections may hold no input. The old rows do."""
+    graphs = dict(offer.graphs)
+    for name, raw in graphs.items():
+        known, ready = (
+            snapshot.known(name),
+            [key for key, one in snapshot.cards[name].sources.items() if not one.encoder],
+        )
+        given = any(any(items.keys) for items in raw.to_encode.values()) or any(
+            map(any, raw.columns.values())
+        )
+        if set(ready) <= set(raw.ready) and (given or raw.ready or not known):
+            continue
+        if not known:
+            raise InputError(
+                f"{name} reads {listed(ready)}, which these rows lack; --known STREAM finds them by id"
+            )
+        graphs[name] = replace(known.named(raw.ids), labels=raw.labels, parts=raw.parts)
+    return replace(offer, graphs=graphs)
 
 
-def _labelled(raw: RawGraph, rows: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Of rows with one id, the last counts."""
-    rows = rows[np.array([bool(raw.labels and raw.labels[row]) for row in rows], bool)]
-    if raw.parts is not None and (tested := raw.parts[rows] == TEST).any():
-        notes.append(f"marked test, so not taken in: {count(int(tested.sum()), 'row')}")
-        rows = rows[~tested]
-    return rows[~pd.Index([raw.ids[row] for row in rows]).duplicated(keep="last")]
+def _counts(done: Updated) -> str:
+    line = f"{count(done.added, 'row')} added, {done.corrected:,} corrected, {done.unchanged:,} unchanged"
+    return line + f"; new classes: {listed(map(quoted, done.new_classes))}" * bool(done.new_classes)
 
 
 def _line(done: Updated) -> str:
     if not done.added and not done.corrected:
         return f"{done.task}: nothing new in {count(done.unchanged, 'row')}"
-    parts = [
-        f"{count(done.added, 'row')} added",
-        f"{done.corrected:,} corrected",
-        f"{done.unchanged:,} unchanged",
-    ]
-    line = f"{done.task}: {', '.join(parts)}"
-    if done.new_classes:
-        line += f"; new classes: {listed(map(quoted, done.new_classes))}"
-    if done.accuracy is not None:
-        line += (
-            f". Accuracy on the new rows of old classes, before they were taken in: {percent(done.accuracy)}"
-        )
-    return line
+    line = f"{done.task}: {_counts(done)}"
+    if done.accuracy is None:
+        return line
+    rows = (
+        f"a fair sample of {count(done.sampled, 'new row')}"
+        if done.sampled
+        else "the new rows of old classes"
+    )
+    return f"{line}. Accuracy on {rows}, before they were taken in: {percent(done.accuracy)}"

@@ -16,6 +16,10 @@ class ClassRow(NamedTuple):
     predicted: int
     precision: float | None
     recall: float | None
+    accepted: float | None
+    """The share of its rows that were accepted."""
+    swallowed: float | None
+    """The share that were accepted under another label."""
 
 
 class Pair(NamedTuple):
@@ -38,6 +42,8 @@ class Breakdown:
     errors: int
     trained: Mapping[str, int]
     """Each class's training rows, if that is known."""
+    accepting: bool
+    """Whether it is known which rows were accepted."""
 
     @classmethod
     def of(
@@ -45,6 +51,7 @@ class Breakdown:
         classes: Sequence[str],
         cells: Iterable[tuple[int, int, int]],
         trained: Mapping[str, int] | None = None,
+        accepted: Iterable[tuple[int, int, int]] | None = None,
     ) -> "Breakdown":
         """Classes of one name, as after a merge, are one class."""
         tested, predicted, right, wrong = Counter[str](), Counter[str](), Counter[str](), Counter[tuple]()
@@ -57,15 +64,19 @@ class Breakdown:
             else:
                 wrong[true, said] += rows
 
-        def rate(name: str, totals: Counter[str]) -> float | None:
-            return 100 * right[name] / totals[name] if totals[name] else None
+        taken, misfiled = Counter[str](), Counter[str]()
+        for row, column, rows in accepted or ():
+            taken[classes[row]] += rows
+            misfiled[classes[row]] += rows * (classes[row] != classes[column])
+
+        def row_of(name: str) -> ClassRow:
+            pairs = (right, predicted), (right, tested), (taken, tested), (misfiled, tested)
+            rates = (100 * part[name] / whole[name] if whole[name] else None for part, whole in pairs)
+            return ClassRow(name, tested[name], predicted[name], *rates)
 
         names = sorted({*classes, *(trained or ())}, key=lambda name: (right[name] - tested[name], name))
         return cls(
-            [
-                ClassRow(one, tested[one], predicted[one], rate(one, predicted), rate(one, tested))
-                for one in names
-            ],
+            list(map(row_of, names)),
             [
                 Pair(true, said, rows, 100 * rows / tested[true])
                 for (true, said), rows in wrong.most_common(_MOST_PAIRS)
@@ -73,4 +84,5 @@ class Breakdown:
             len(wrong),
             wrong.total(),
             trained or {},
+            accepted is not None,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from mscgl.reporting.charts import Chart, Series
 from mscgl.reporting.classes import Breakdown
-from mscgl.runs.results import Ledger, Results
+from mscgl.runs.results import Ledger, Results, labels_note
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store import ParameterStore
@@ -32,14 +32,15 @@ def read(folder: Path) -> dict[str, Any] | None:
         {
             "card": record.card,
             "measured": measured,
-            "tfidf": tfidf,
+            "tfidf": tfidf if rows == "test" else None,
+            "sampled": rows != "test",
             "stale": ledger.is_stale(manifest, record),
         }
         | (_tested(record.card, measured) if measured else {"tested": 0})
         | _updates(record.card)
         | _networks(record, manifest, journal)
-        for record, measured, tfidf in zip(
-            manifest.tasks, results.measurements, results.tfidf_accuracy, strict=True
+        for record, measured, tfidf, rows in zip(
+            manifest.tasks, results.measurements, results.tfidf_accuracy, results.measured_on, strict=True
         )
     ]
     rivalled = [task for task in tasks if task["measured"] and task["tfidf"] is not None]
@@ -47,6 +48,7 @@ def read(folder: Path) -> dict[str, Any] | None:
         "results": results,
         "manifest": manifest,
         "tasks": tasks,
+        "labels": labels_note([record.card for record in manifest.tasks]),
         "growth": _growth(results),
         "most_columns": _MOST_COLUMNS,
         "tfidf": fmean(task["tfidf"] for task in rivalled) if rivalled else None,
@@ -73,8 +75,8 @@ def _tested(card: TaskCard, measured: Measurement) -> dict[str, Any]:
     names = [name if name in card.classes else card.renamed.get(name, name) for name in measured.classes]
     curve = Series("", [(share, precision) for _, share, precision in measured.coverage], 0)
     return {
-        "tested": sum(rows for *_, rows in measured.confusions),
-        "breakdown": Breakdown.of(names, measured.confusions, trained),
+        "tested": measured.rows,
+        "breakdown": Breakdown.of(names, measured.confusions, trained, measured.accepted),
         "coverage": Chart.of("rows accepted, the most confident first, %", "precision, %", [curve]),
         "reach": {
             wanted: max((share for share, precision in curve.points if precision >= wanted), default=0)
@@ -85,16 +87,16 @@ def _tested(card: TaskCard, measured: Measurement) -> dict[str, Any]:
 
 
 def _updates(card: TaskCard) -> dict[str, Any]:
-    totals = zip(
-        accumulate(one.judged for one in card.intakes),
-        accumulate(one.right for one in card.intakes),
-        strict=True,
+    fair = {at: one for at, one in enumerate(card.intakes, 1) if one.sample and one.judged}
+    judged, right = (
+        list(accumulate(getattr(one, name) for one in fair.values())) for name in ("judged", "right")
     )
-    each = [(at, 100 * one.right / one.judged) for at, one in enumerate(card.intakes, 1) if one.judged]
-    running = [(at, 100 * right / judged) for at, (judged, right) in enumerate(totals, 1) if judged]
+    each = [(at, 100 * one.right / one.judged) for at, one in fair.items()]
+    running = [(at, 100 * hits / rows) for at, hits, rows in zip(fair, right, judged, strict=True)]
     series = [Series("each update", each, 7, "dots"), Series("all so far", running, 0)]
     return {
         "updates": Chart.of("update", "right before taking them in, %", series),
+        "judged": judged[-1] if judged else 0,
         "running": running[-1][1] if running else None,
     }
 

@@ -1,6 +1,6 @@
 """The predictor that stays loaded: from rows in any form to a table of answers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ import pandas as pd
 from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
+from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import Input, Offer, Offers, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
     from mscgl.trainers.predictor import Outputs, Predictor
 
 _DECIMALS = 6
-_LEAST_SHARE = 0.005
-"""A task that is less likely than this for a row is not asked about it."""
 Columns = dict[str, np.ndarray]
 
 
@@ -34,12 +33,17 @@ class Wishes:
     accept: float | None = None
     probabilities: bool = False
     explain: bool = False
+    audit: float | None = None
 
     def __post_init__(self) -> None:
         if self.top < 1:
             raise InputError(f"--top must be 1 or more, not {self.top}")
         if self.accept is not None and not 0 < self.accept < 1:
             raise InputError(f"--accept is a precision between 0 and 1, such as 0.95, not {self.accept}")
+        if self.audit is not None and self.accept is None:
+            raise InputError("--audit holds back a share of the accepted rows, so it needs --accept")
+        if self.audit is not None and not 0 < self.audit <= 1:
+            raise InputError(f"--audit is a share between 0 and 1, such as 0.05, not {self.audit}")
 
 
 @dataclass(frozen=True)
@@ -83,17 +87,17 @@ class Answerer:
         accept: float | None = None,
         probabilities: bool = False,
         explain: bool = False,
+        audit: float | None = None,
         edges: "TableSource | None" = None,
         encoding: Encoding | None = None,
     ) -> Answers:
         """See `Run.predict`."""
-        wishes = Wishes(top, accept, probabilities, explain)
+        wishes = Wishes(top, accept, probabilities, explain, audit)
         while True:
             snapshot = self.snapshot()
             try:
                 read = snapshot.reader.read(source, task, any_task, edges, bool(snapshot.known_folders))
-                call = _Call(snapshot, wishes, replace(encoding or Encoding(), done={}), read.notes)
-                return call.answers(read)
+                return answer(snapshot, read, wishes, encoding or Encoding())
             except StoreError:  # two commits later, a file of this one is gone
                 if self._store.manifest() is snapshot.manifest:
                     raise
@@ -107,6 +111,11 @@ class Answerer:
         ((name, raw),) = read.offers[0].graphs.items()
         scene = snapshot.scene(name, raw, Encoding(), [])
         return snapshot.predictor(name).embed(scene, snapshot.settings.model.fusion)[: len(raw.ids)]
+
+
+def answer(snapshot: Snapshot, read: Offers, wishes: Wishes, encoding: Encoding) -> Answers:
+    """A row that no offer has gets empty cells."""
+    return _Call(snapshot, wishes, replace(encoding, done={}), read.notes).answers(read)
 
 
 @dataclass(frozen=True)
@@ -130,11 +139,21 @@ class _Call:
             self.notes.append(
                 f"unlike what was learned, so never confident: {count(int(unfamiliar.sum()), 'row')}"
             )
+        if self.wishes.audit:
+            columns["audit"] = self._held_back(read, columns["accepted"], self.wishes.audit)
+            columns["accepted"] &= ~columns["audit"]
         if all(offer.named for offer in offers) and len(set(tasks)) == 1:
             del columns["task"]
         if self.wishes.accept is None and not self.wishes.explain:
             del columns["unfamiliar"]
         return Answers(read.table(columns), tasks, list(dict.fromkeys(self.notes)))
+
+    def _held_back(self, read: Offers, accepted: np.ndarray, share: float) -> np.ndarray:
+        tickets = np.zeros(len(accepted), np.uint64)
+        for offer in read.offers:
+            name, raw = next(iter(offer.graphs.items()))
+            tickets[offer.places] = audits.tickets(self.snapshot.recorded(name).hashed(raw, offer.rows))
+        return audits.draw(self.snapshot.store.folder.parent, tickets, accepted, share)
 
     def _named(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
         ((name, raw),) = offer.graphs.items()
@@ -148,7 +167,8 @@ class _Call:
         yield offer.places, columns | self._reasons(predictor, scene, offer.rows, outputs)
 
     def _chosen(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
-        """P(class) = Σ P(task) · P(class | task), over the tasks that have a class of that name."""
+        from mscgl.trainers.choosing import choose
+
         snapshot, router = self.snapshot, self.snapshot.router
         unable = [
             f"{name} takes no part in choosing a task: {router.unable[name]}"
@@ -163,49 +183,10 @@ class _Call:
             for name, raw in offer.graphs.items()
             if name not in router.unable
         }
-        predictors = [snapshot.predictor(name) for name in scenes]
-        classes = pd.Index(
-            dict.fromkeys(one for predictor in predictors for one in predictor.card.classes), object
-        )
-        columns = [classes.get_indexer(predictor.card.classes) for predictor in predictors]
-        step = max(1, 2**22 // sum(map(len, columns)))
-        for start in range(0, len(offer.rows), step):
-            rows, places = offer.rows[start : start + step], offer.places[start : start + step]
-            for some, predictor, own, merged in self._merged(scenes, rows, len(classes), columns):
-                reasons = self._reasons(predictor, scenes[predictor.card.name], rows[some], own)
-                yield places[some], self._columns(predictor, classes.to_numpy(), merged, own) | reasons
-
-    def _merged(
-        self, scenes: Mapping[str, Scene], rows: np.ndarray, classes: int, columns: list[np.ndarray]
-    ) -> Iterator[tuple[np.ndarray, "Predictor", "Outputs", "Outputs"]]:
-        """For each task, the rows that it wins, with their outputs among its own classes and among all."""
-        shares = self.snapshot.router.shares(scenes, rows)
-        shares = (shares - np.minimum(_LEAST_SHARE, shares.max(axis=1, keepdims=True) / 2)).clip(0)
-        shares /= shares.sum(axis=1, keepdims=True)
-        total, asked = np.zeros((len(rows), classes), np.float32), {}
-        for place, (name, scene) in enumerate(scenes.items()):
-            if len(some := np.flatnonzero(shares[:, place])):
-                outputs = self.snapshot.predictor(name)(scene, rows[some], whole=True)
-                total[np.ix_(some, columns[place])] += shares[some, place, None] * outputs.probabilities
-                asked[name] = some, outputs, columns[place], shares[some, place]
-        best = np.argsort(-total, kind="stable")[:, : self.wishes.top]
-        chances, support = (
-            np.take_along_axis(total, best, axis=1).clip(max=1),
-            np.full((len(rows), len(asked)), -1.0),
-        )
-        inside = {}
-        for place, (name, (some, outputs, its_columns, share)) in enumerate(asked.items()):
-            inside[name] = pd.Index(its_columns).get_indexer(best[some, 0])
-            assert outputs.probabilities is not None
-            given = share * outputs.probabilities[np.arange(len(some)), inside[name]]
-            support[some, place] = np.where(inside[name] >= 0, given, -1)
-        winners = support.argmax(axis=1)
-        for place, (name, (some, outputs, _, _)) in enumerate(asked.items()):
-            if (won := winners[some] == place).any():
-                mine, common = some[won], outputs.of(won)
-                own = replace(common, classes=inside[name][won, None], chances=chances[mine, :1])
-                merged = replace(common, classes=best[mine], chances=chances[mine], probabilities=total[mine])
-                yield mine, self.snapshot.predictor(name), own, merged
+        for one in choose(router, scenes, offer.rows, self.wishes.top):
+            scene, rows = scenes[one.predictor.card.name], offer.rows[one.places]
+            columns = self._columns(one.predictor, one.classes, one.merged, one.own)
+            yield offer.places[one.places], columns | self._reasons(one.predictor, scene, rows, one.own)
 
     def _reasons(self, predictor: "Predictor", scene: Scene, rows: np.ndarray, own: "Outputs") -> Columns:
         if not self.wishes.explain:

@@ -55,14 +55,21 @@ class Comparison(Settings):
     methods: dict[str, Summary]
     any_task: bool = False
     """Whether no task was named at the tests."""
+    refit: bool = True
+    """Whether validation labels were learned."""
 
     @classmethod
     def of(
-        cls, tasks: list[str], seeds: list[int], runs: Mapping[str, list[MethodRun]], any_task: bool = False
+        cls,
+        tasks: list[str],
+        seeds: list[int],
+        runs: Mapping[str, list[MethodRun]],
+        any_task: bool = False,
+        refit: bool = True,
     ) -> "Comparison":
         """Of the methods that have any run."""
         methods = {name: Summary.of(some) for name, some in runs.items() if some}
-        return cls(tasks=tasks, seeds=seeds, methods=methods, any_task=any_task)
+        return cls(tasks=tasks, seeds=seeds, methods=methods, any_task=any_task, refit=refit)
 
     def rows(self) -> list[list[str]]:
         """The cells under `HEADER`."""
@@ -83,6 +90,12 @@ class Comparison(Settings):
             "AP: mean test accuracy after the last task. AF: its mean change since a task was learned.",
             f"Means ± standard deviations over the seeds {seeds}." if over else f"One run, of seed {seeds}.",
         ]
+        both = (
+            "training and validation, but for `linear`"
+            if "linear" in self.methods
+            else "training and validation"
+        )
+        notes.append(f"Labels learned: {both if self.refit else 'training alone'}.")
         if self.any_task:
             notes.append("No task was named: each answer is one of all the classes learned so far.")
         for name, each in self.methods.items():

@@ -19,6 +19,7 @@ _RUNS_OWN = (
     CONFIG_FILE,
     _LOCK_FILE,
     "store",
+    "audits",
     "tensorboard",
     "trials.jsonl",
     "measurements.json",

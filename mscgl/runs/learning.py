@@ -9,14 +9,15 @@ from typing import TYPE_CHECKING, Any
 from mscgl.base.devices import usable_device
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_task, release_encoders
+from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_names, encode_task, release_encoders
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.importers.recipe import Recipe, task_recipe
 from mscgl.graphs.raw import RawTask
 from mscgl.graphs.task import Task
 from mscgl.runs.folder import CONFIG_FILE, require_empty, require_same, write_settings
 from mscgl.runs.planning import Plan
-from mscgl.runs.recorded import is_unchanged, refuse_loss, with_recorded_splits
+from mscgl.runs.recorded import Recorded, is_unchanged
+from mscgl.runs.relearning import again, refuse_loss
 from mscgl.runs.results import Ledger
 from mscgl.runs.settings import RUN_WIDE, RunSettings, run_settings
 from mscgl.runs.sources import imported_encoders
@@ -66,6 +67,7 @@ class Learning:
         }
         names = [raw.name for raw in request.tasks if raw.name not in records or raw.name in request.again]
         self.change, done = _change(manifest, names, self.unchanged)
+        self._renamed: dict[str, dict[str, str]] = {}
         self.plan = Plan.of(
             [self._prepared(raw) for raw in request.tasks if raw.name in set(names) - done], self.settings
         )
@@ -102,15 +104,11 @@ class Learning:
         manifest = self.store.manifest()
         if raw.name not in manifest.names:
             return raw
-        raw = with_recorded_splits(raw, self.store, self.settings.seed)
+        recorded = Recorded.of(self.store, raw.name)
         if not self.request.shrink:
             measured = self.ledger.results(manifest).measurements[manifest.names.index(raw.name)]
-            refuse_loss(raw, manifest.task(raw.name).card, measured)
-        if (card := manifest.task(raw.name).card).intakes and raw.name in self.unchanged:
-            rows = count(sum(intake.added + intake.corrected for intake in card.intakes), "row")
-            self.terminal.warn(
-                f"{raw.name}'s folder lacks the {rows} of its updates; `mscgl undo` would bring them back"
-            )
+            refuse_loss(raw, recorded, measured)
+        raw, self._renamed[raw.name] = again(raw, recorded, self.settings.seed)
         return raw
 
     # The imports below are here so that bad input is answered before torch and Ray load.
@@ -143,21 +141,25 @@ class Learning:
                 run_on_tune(search, resources)
 
     def _search(self, where: str, store: "Store", mapper: Mapper, **sharing: Any) -> "StreamSearch":
+        from mscgl.runs.finishing import NewTask, all_classes
         from mscgl.runs.monitor import Monitor
         from mscgl.search.stream import StreamSearch
 
         settings, plan, terminal, assignments, new = self.settings, self.plan, self.terminal, [], {}
         terminal.say("\n".join(plan.lines(where)))
-        cards = {record.card.name: record.card for record in self.store.manifest().tasks}
         for raw in plan.tasks:
             recipe = task_recipe(raw.folder) if self.request.from_folders else None
-            new[raw.name] = encode_task(raw, self._encoders(recipe), mapper, terminal.progress)
+            task, names = encode_task(raw, self._encoders(recipe), mapper, terminal.progress), None
+            if task.training.names and not raw.split.given:
+                source = task.training.names.modalities["text"].source
+                names = encode_names(all_classes(raw), source, settings.encoders, mapper)
+            new[raw.name] = NewTask(raw, task, names)
             origin = {
                 "reading": settings.data.model_dump(mode="json"),
                 "recipe": recipe and recipe.model_dump(mode="json"),
-                "renamed": cards[raw.name].renamed if raw.name in cards else {},
+                "renamed": self._renamed.get(raw.name, {}),
             }
-            assignments.append(plan.assignment(raw, new[raw.name].training, origin))
+            assignments.append(plan.assignment(raw, task.training, origin))
         release_encoders()
         write_settings(
             self.folder, settings.model_dump(mode="json")
@@ -189,13 +191,18 @@ class Learning:
 
         @functools.cache
         def task(name: str) -> Task:
-            raw = with_recorded_splits(self.unchanged[name], self.store, self.settings.seed)
+            raw = Recorded.of(self.store, name).split(self.unchanged[name], self.settings.seed, grouped=False)
             sources = self.store.manifest().task(name).card.sources
             return raw.split.task(
                 name, encode_graph(raw, sources, self.settings.encoders, mapper, self.terminal.progress)
             )
 
-        return {name: functools.partial(task, name) for name in self.unchanged}
+        manifest = self.store.manifest()
+        return {
+            name: functools.partial(task, name)
+            for name, raw in self.unchanged.items()
+            if raw.split.given or manifest.task(name).rows  # with neither, its test rows are unknown
+        }
 
 
 def is_started(folder: Path) -> bool:
@@ -206,7 +213,8 @@ def is_started(folder: Path) -> bool:
 
 def _change(manifest: Manifest, names: list[str], unchanged: Collection[str]) -> tuple[Change, set[str]]:
     """The change, and its tasks that are done. A command that resumes another is the same change."""
-    last, start = manifest.last, manifest.before.generation if manifest.before else 0
+    last = manifest.last
+    start = next((one.generation for one in manifest.history if one.number == manifest.parent), 0)
     done = {task.card.name for task in manifest.tasks if task.generation > start}
     if last and (left := set(last.tasks) - done) and left <= set(names):
         return last, done & set(unchanged)

@@ -9,10 +9,13 @@ from pathlib import Path
 from mscgl.base.terminal import Terminal, percent
 from mscgl.graphs.task import Task
 from mscgl.runs.events import EventFile
+from mscgl.runs.finishing import NewTask, with_keys, with_test_rows
 from mscgl.runs.results import Ledger
 from mscgl.search.nas.journal import SearchId, TrialRecord
 from mscgl.search.stream import Observer
+from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.weights import Trained
 
 
 class Monitor(Observer):
@@ -23,7 +26,7 @@ class Monitor(Observer):
         folder: Path,
         store: ParameterStore,
         earlier: Mapping[str, Callable[[], Task]],
-        new: Mapping[str, Task],
+        new: Mapping[str, NewTask],
         memory: float,
         terminal: Terminal,
     ) -> None:
@@ -53,12 +56,24 @@ class Monitor(Observer):
         named = {f"controller/{name}": value for name, value in figures.items()}
         self._curves(folder / "controller").add(named, self._done)
 
+    def before_commit(self, trained: Trained) -> Trained:
+        new, manifest = self._new[trained.card.name], self._store.manifest()
+        trained = with_keys(trained, new.raw, manifest.salt)
+        if not new.learns_test_rows(trained):
+            return trained
+        predictor = Predictor(self._store.assembled(trained))
+        self._ledger.add(manifest.generation + 1, predictor, new.task, self._memory)
+        return with_test_rows(trained, predictor, new, self._memory)
+
     def on_commit(self, name: str) -> None:
         self._terminal.progress(f"{name}: searching", 1, 1)
-        self._at_hand[name] = lambda: self._new[name]
+        self._at_hand[name] = lambda: self._new[name].task
         accuracy = percent(self._measure())
         seconds, self._started = time.monotonic() - self._started, time.monotonic()
-        self._terminal.say(f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy}")
+        labels = self._store.manifest().task(name).card.labels_learned
+        self._terminal.say(
+            f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy} with the {labels} labels"
+        )
 
     def _measure(self) -> float | None:
         """Measure every task at hand, write the results, and give the latest task's accuracy."""

@@ -1,68 +1,137 @@
 """Set a task's data beside what a run has recorded of it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from mscgl.base.errors import InputError
-from mscgl.base.problems import count, listed, quoted
-from mscgl.graphs.raw import RawGraph, RawTask
-from mscgl.graphs.splits import NONE
+from mscgl.base.hashing import mixed
+from mscgl.graphs.duplicates import Keys
+from mscgl.graphs.raw import RawGraph, RawTask, picked
+from mscgl.graphs.splits import NONE, TRAIN, VAL
 from mscgl.graphs.task import Graph, Modality, Source
-from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.card import TaskCard
-from mscgl.trainers.store.manifest import TaskRecord
-from mscgl.trainers.store.rows import Rows
+from mscgl.trainers.store.manifest import Manifest, TaskRecord
+from mscgl.trainers.store.rows import Rows, salted
+
+_NO_ROWS = Rows(np.zeros(0, np.uint64), {}, np.zeros(0, np.int8), np.zeros(0, np.int32))
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """A task's card and rows. One that release 0.1 learned has no rows."""
+
+    card: TaskCard
+    rows: Rows
+    salt: str
+
+    @classmethod
+    def of(cls, store: ParameterStore, task: str, manifest: Manifest | None = None) -> "Recorded":
+        manifest = manifest or store.manifest()
+        return cls(manifest.task(task).card, store.rows(task, manifest) or _NO_ROWS, manifest.salt)
+
+    def hashed(self, raw: RawGraph, nodes: np.ndarray) -> Rows:
+        """Those nodes as they would be recorded, without encoding anything."""
+        modalities = {name: Modality(features, Source()) for name, features in raw.ready.items()}
+        for name, items in raw.to_encode.items():
+            modalities[name] = Modality(np.empty((len(raw.ids), 0)), Source(), keys=items.hashes)
+        graph = Graph(raw.ids, modalities, raw.edges, columns=raw.columns)
+        rows = Rows.of(
+            graph, nodes, raw.own_ids, self.salt, self.card.columns if self.card.cells_by_value else None
+        )
+        return rows.like(self.rows) if self.rows.contents else rows
+
+    def keys(self, raw: RawGraph, nodes: np.ndarray) -> Keys:
+        """Salted, and the recorded rows' where those are near-duplicates."""
+        keys = raw.keys(
+            nodes,
+            self.card.variants,
+            lambda some, key: (some != 0) & np.isin(salted(some, self.salt), self.rows.keys[:, key]),
+        )
+        return replace(keys, hashes=salted(keys.hashes, self.salt))
+
+    def places(self, rows: Rows) -> np.ndarray:
+        """Each row's place among the recorded ones, by its id or else by its content, or -1."""
+        places = self.rows.by_id(rows)
+        free = np.setdiff1d(np.flatnonzero(self.rows.former == 0), places)
+        if len(free):
+            found = self.rows.some(free).by_content(rows.some(places < 0), in_turn=True)
+            places[places < 0] = np.append(free, -1)[found]
+        return places
+
+    def at(self, places: np.ndarray) -> Rows:
+        """Those rows. At -1 stands one with no part, label or content."""
+        return self._padded.some(places)
+
+    def classes(self, rows: Rows) -> np.ndarray:
+        """Their positions in the task's classes, or -1."""
+        return np.append(self.card.outputs, -1)[rows.labels]
+
+    def were(self, ids: np.ndarray, classes: np.ndarray) -> np.ndarray:
+        """Whether the rows of those ids were once of those classes."""
+        earlier = self.rows.some(self.rows.former != 0)
+        pairs = (
+            one + mixed(its.astype(np.uint64))
+            for one, its in ((ids, classes), (earlier.former, self.classes(earlier)))
+        )
+        return np.isin(*pairs) & (ids != 0)
+
+    def was_written(self, rows: Rows) -> np.ndarray:
+        """Whether each row once had the text and picture that it has here, and has had others since."""
+        earlier, inputs = self.rows.some(self.rows.former != 0), rows.modalities
+        now = self.at(self.rows.by_id(rows)).content(inputs)
+        return np.isin(rows.ids + rows.content(inputs), earlier.former + earlier.content(inputs)) & (
+            now != rows.content(inputs)
+        )
+
+    def split(self, raw: RawTask, seed: int, grouped: bool = True) -> RawTask:
+        """With classes' new names, and each row in its recorded part or, if `grouped`, in its group's."""
+        parts, nodes = np.full(len(raw.ids), NONE, np.int8), np.flatnonzero(raw.split.parts)
+        parts[nodes] = self.at(self.places(self.hashed(raw, nodes))).parts
+        labels = [self.card.renamed.get(label, label) for label in raw.labels or ()]
+        return replace(raw, labels=labels).resplit(parts, seed, grouped)
+
+    def outdated(self, raw: RawGraph) -> tuple[np.ndarray, np.ndarray]:
+        """The nodes whose label an update has since corrected, and their classes' names now."""
+        nodes, names = (
+            np.flatnonzero(np.array(raw.labels or [], object) != ""),
+            np.array(self.card.classes, object),
+        )
+        if not self.rows.former.any():
+            return nodes[:0], names[:0]
+        rows, position = self.hashed(raw, nodes), self.card.positions
+        given = np.array([position.get(label, -1) for label in picked(raw.labels, nodes)], np.int64)
+        now = self.classes(self.at(self.rows.by_id(rows)))
+        stale = self.were(rows.ids, given) & (now != given) & (now >= 0)
+        return nodes[stale], names[now[stale]]
+
+    def usable_labels(self, raw: RawGraph, fill: bool = False) -> list[str]:
+        """Those that may be shown to the task: no held-out row's, and an update's in place of the input's.
+
+        With `fill`, a row that has none gets an update's too.
+        """
+        labels, shown = (
+            np.array(raw.labels or [""] * len(raw.ids), object),
+            (TRAIN, VAL)[: 1 + self.card.refit],
+        )
+        if raw.parts is not None and raw.parts.any():
+            labels[~np.isin(raw.parts, shown)] = ""
+        nodes = np.flatnonzero((labels != "") | (fill and self.rows.intake.any()))
+        rows = self.hashed(raw, nodes)
+        found = self.at(places := self.places(rows))
+        labels[nodes[(places >= 0) & ((found.labels < 0) | (found.parts == VAL) & (not self.card.refit))]] = (
+            ""
+        )
+        updated = (found.intake > 0) & (found.ids == rows.ids) & (found.labels >= 0)
+        labels[nodes[updated]] = np.array(self.card.classes, object)[self.classes(found)[updated]]
+        return labels.tolist()
+
+    @cached_property
+    def _padded(self) -> Rows:
+        return self.rows + Rows(np.zeros(1, np.uint64), {}, np.zeros(1, np.int8), np.full(1, -1, np.int32))
 
 
 def is_unchanged(raw: RawTask, record: TaskRecord) -> bool:
     """A task that reads neither columns nor kinds of link does not mind if they have appeared."""
     return record.card.fingerprint == (raw.fingerprint if record.rows else raw.bare_fingerprint)
-
-
-def hashed_rows(raw: RawGraph, nodes: np.ndarray, salt: str) -> Rows:
-    """Without encoding anything."""
-    modalities = {name: Modality(features, Source()) for name, features in raw.ready.items()}
-    for name, items in raw.to_encode.items():
-        modalities[name] = Modality(np.empty((len(raw.ids), 0)), Source(), keys=items.hashes)
-    return Rows.of(Graph(raw.ids, modalities, raw.edges, columns=raw.columns), nodes, raw.own_ids, salt)
-
-
-def places_of(rows: Rows, recorded: Rows) -> np.ndarray:
-    """Each row's place among the recorded ones, by its id or else by its content, or -1."""
-    places = recorded.by_id(rows)
-    free = np.setdiff1d(np.arange(len(recorded.ids)), places)
-    found = recorded.some(free).by_content(rows.some(places < 0), in_turn=True)
-    places[places < 0] = np.append(free, -1)[found]
-    return places
-
-
-def with_recorded_splits(raw: RawTask, store: ParameterStore, seed: int) -> RawTask:
-    """Every row that the run knows stays in its split, and every class that it renamed has its new name."""
-    manifest = store.manifest()
-    parts, renamed = np.full(len(raw.ids), NONE, np.int8), manifest.task(raw.name).card.renamed
-    labels = [renamed.get(label, label) for label in raw.labels or ()]
-    if (recorded := store.rows(raw.name)) is not None:
-        nodes = np.flatnonzero(raw.split.parts)
-        parts[nodes] = np.append(recorded.parts, NONE)[
-            places_of(hashed_rows(raw, nodes, manifest.salt), recorded)
-        ]
-    return replace(raw, labels=labels).resplit(parts, seed)
-
-
-def refuse_loss(raw: RawTask, card: TaskCard, measured: Measurement | None) -> None:
-    """A relearn replaces a model. From a few corrections, it would replace it with a far worse one."""
-    losses, sizes = [], raw.split.sizes
-    if lost := [name for name in card.classes if name not in raw.split.class_counts]:
-        losses.append(f"{count(len(lost), 'class')} ({listed(map(quoted, lost))})")
-    before, now, kind = sum(card.sizes), sizes["train"] + sizes["val"], "labelled"
-    if not card.sizes and measured:
-        before, now, kind = sum(nodes for *_, nodes in measured.confusions), sizes["test"], "test"
-    if 2 * now < before:
-        losses.append(f"most of its {kind} rows ({before:,} become {now:,})")
-    if losses:
-        raise InputError(
-            f"--relearn {raw.name} would drop {' and '.join(losses)}.\n"
-            "To take in new or corrected rows, use `mscgl update RUN FILE`. To drop all that, add --shrink."
-        )

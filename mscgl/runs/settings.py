@@ -104,4 +104,10 @@ def run_settings(
             if key not in steered and not key.startswith("resources.")
         }
         presets = {name: kept | flatten(values) for name, values in PRESETS.items()}
-    return resolve(RunSettings, presets, preset or "default", config, overrides)
+    resolved = resolve(RunSettings, presets, preset or "default", config, overrides)
+    if resolved.members and "members" in typed_keys(preset, config, settings):
+        from mscgl.trainers.members.table import member_named  # slow to import
+
+        for name in resolved.members:
+            member_named(name)
+    return resolved

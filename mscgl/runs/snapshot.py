@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.hashing import hashed
@@ -15,17 +16,15 @@ from mscgl.graphs.encoders.features import Mapper, Progress, encode_graph, silen
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.streams import task_folders, task_name
 from mscgl.graphs.known import Known
-from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.splits import TEST, TRAIN, VAL
+from mscgl.graphs.raw import RawGraph, picked
 from mscgl.graphs.task import Graph
 from mscgl.runs.inputs import Reader
-from mscgl.runs.recorded import hashed_rows, places_of, with_recorded_splits
+from mscgl.runs.recorded import Recorded
 from mscgl.runs.settings import run_settings
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.members.member import Scene
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Manifest
-from mscgl.trainers.store.rows import Rows
 
 if TYPE_CHECKING:
     from mscgl.trainers.explaining import Examples
@@ -55,8 +54,13 @@ class Snapshot:
         overrides: Overrides,
         serving: bool,
         earlier: "Snapshot | None" = None,
+        version: int | None = None,
     ) -> None:
-        self.store, self.manifest, self.serving = store, store.manifest(), serving
+        self.store, self.manifest, self.serving = (
+            store,
+            store.manifest() if version is None else store.version(version),
+            serving,
+        )
         self.settings = run_settings(settings=overrides, run=store.folder.parent)
         self.cards = {task.card.name: task.card for task in self.manifest.tasks}
         data = {key[5:]: value for key, value in as_mapping(overrides).items() if key.startswith("data.")}
@@ -77,27 +81,27 @@ class Snapshot:
 
         return self._once("predictor", task, lambda: Predictor(self.store.load(task, self.manifest)))
 
-    def recorded(self, task: str) -> Rows | None:
-        return self._once("rows", task, lambda: self.store.rows(task, self.manifest))
+    def recorded(self, task: str) -> Recorded:
+        return self._once("rows", task, lambda: Recorded.of(self.store, task, self.manifest))
 
     def known(self, task: str) -> Known | None:
         """The task's old rows, if they were given."""
 
         def read() -> Known:
             raw = read_task(self.known_folders[task], self.reader.settings(task), self.settings.seed)
-            return Known(with_recorded_splits(replace(raw, name=task), self.store, self.settings.seed))
+            return Known(replace(raw, name=task), self.recorded(task).usable_labels(raw, fill=True))
 
         return self._once("known", task, read) if task in self.known_folders else None
 
     def examples(self, task: str) -> "Examples | None":
-        """The task's old training and validation rows, if they were given."""
+        """The task's old labelled rows, if they were given."""
         from mscgl.trainers.explaining import Examples
 
         def index(known: Known) -> Examples:
-            split = known.task.split
-            rows = split.train + split.val
-            graph = self.encode(task, known.rows(rows.nodes), Encoding())
-            return Examples(self.predictor(task), graph, [split.classes[label] for label in rows.labels])
+            nodes = np.flatnonzero(np.array(known.labels, object) != "")
+            graph, renamed = self.encode(task, known.rows(nodes), Encoding()), self.cards[task].renamed
+            labels = [renamed.get(label, label) for label in picked(known.labels, nodes)]
+            return Examples(self.predictor(task), graph, labels)
 
         known = self.known(task)
         return self._once("examples", task, functools.partial(index, known)) if known else None
@@ -113,8 +117,13 @@ class Snapshot:
         sources, encoders = self.cards[task].sources, self.settings.encoders
         return encode_graph(raw, sources, encoders, encoding.mapper, encoding.progress, cache)
 
-    def scene(self, task: str, raw: RawGraph, encoding: Encoding, notes: list[str]) -> Scene:
-        """The rows, followed by the known ones that they need, with the labels that may be looked at."""
+    def scene(
+        self, task: str, raw: RawGraph, encoding: Encoding, notes: list[str], labelled: bool = True
+    ) -> Scene:
+        """The rows, followed by the known ones that they need, with the labels that may be looked at.
+
+        Unless `labelled`, those are none of the rows' own.
+        """
         card, key = self.cards[task], (id(raw), *self.cards[task].sources.items())
         if key not in encoding.done:
             cache = not self.serving and len(raw.ids) > 1  # it would slow one row down by a tenth
@@ -122,7 +131,9 @@ class Snapshot:
         graph, predictor = encoding.done[key][1], self.predictor(task)
         if not card.linked:
             return predictor.scene(graph, memory=self._memory)
-        labels = self._usable_labels(task, raw)
+        labels = [""] * len(raw.ids)
+        if labelled and raw.labels is not None and (raw.edges.size or task in self.known_folders):
+            labels = self.recorded(task).usable_labels(raw)
         if known := self.known(task):
             joined = known.join(raw, predictor.reach)
             old = self.encode(task, known.rows(joined.old), Encoding(encoding.mapper))
@@ -137,23 +148,11 @@ class Snapshot:
             )
         return predictor.scene(graph, predictor.labelled(labels), self._memory)
 
-    def _usable_labels(self, task: str, raw: RawGraph) -> list[str]:
-        """Not those of test rows, by the input's split or by the run's record."""
-        if raw.labels is None or not (raw.edges.size or task in self.known_folders):
-            return [""] * len(raw.ids)
-        labels = np.array(raw.labels, object)
-        if raw.parts is not None and raw.parts.any():
-            labels[~np.isin(raw.parts, (TRAIN, VAL))] = ""
-        if (recorded := self.recorded(task)) is not None:
-            nodes = np.flatnonzero(labels != "")
-            places = places_of(hashed_rows(raw, nodes, self.manifest.salt), recorded)
-            labels[nodes[(places >= 0) & (recorded.parts[places] == TEST)]] = ""
-        return labels.tolist()
-
     def _has_ids(self, task: str, ids: Sequence[str]) -> np.ndarray:
-        recorded = self.recorded(task)
-        keys = hashed(ids, self.manifest.salt)
-        return np.isin(keys, recorded.ids if recorded else keys[:0]) & (keys != 0)
+        known = self._once(
+            "ids", task, lambda: pd.Index(np.setdiff1d(self.recorded(task).rows.ids, np.uint64(0)))
+        )
+        return known.get_indexer(hashed(ids, self.manifest.salt)) >= 0
 
     def _once(self, kind: str, task: str, make: Callable[[], Value]) -> Value:
         if (kind, task) not in self._held:

@@ -1,27 +1,35 @@
 """Take labelled rows into one learned task, without its old rows."""
 
-from collections import Counter
-from dataclasses import dataclass, replace
+import secrets
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
 from mscgl.base.errors import InputError
-from mscgl.base.hashing import mixed
-from mscgl.base.problems import count, listed, quoted
+from mscgl.base.hashing import hashed, mixed
+from mscgl.base.problems import count, quoted
+from mscgl.graphs.duplicates import CONTENT, STEM
 from mscgl.graphs.encoders.features import encode_names
-from mscgl.graphs.labels import plain_label, similar_labels
-from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.splits import TEST, TRAIN, VAL
+from mscgl.graphs.raw import RawGraph, picked
+from mscgl.graphs.splits import NONE, TEST
 from mscgl.graphs.task import Graph, Labelled
-from mscgl.runs.recorded import hashed_rows
+from mscgl.runs import audits, sampling
+from mscgl.runs.matching import Matched
+from mscgl.runs.recorded import Recorded
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.members.member import NO_LABELS, News, widened
-from mscgl.trainers.store.card import Intake, TaskCard
+from mscgl.trainers.intake import as_outputs, skew_after, steadied, take_in
+from mscgl.trainers.members.member import NO_LABELS, News, Scene
+from mscgl.trainers.metrics import Measurement
+from mscgl.trainers.store.card import Intake
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.weights import Trained
 
 _MOST_REMINDERS = 4000
-_FEWEST_JUDGED = 30
+_TAUGHT_TWINS = 16
+"""One near-duplicate in so many is taught all the same, so that the words for sizes are known."""
+_FEWEST_TELLING, _LEAST_FIT = 3, (0.05, 0.18)
+"""So many rows under a class's old name, which fit it no better than chance, are another class."""
 
 
 @dataclass(frozen=True)
@@ -29,214 +37,228 @@ class Updated:
     """What an update did to one task."""
 
     task: str
-    added: int
-    corrected: int
-    unchanged: int
-    new_classes: list[str]
-    accuracy: float | None
-    """In percent, on the new rows of old classes, before they were taken in."""
-    notes: list[str]
+    added: int = 0
+    corrected: int = 0
+    unchanged: int = 0
+    new_classes: list[str] = field(default_factory=list)
+    accuracy: float | None = None
+    """In percent, on the new rows of old classes, before they were taken in. Near-duplicates are left out."""
+    sampled: int = 0
+    """The rows that were a fair sample. Without any, `accuracy` may say little of other rows."""
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class _Fresh:
-    """The rows that change something. Every array has an entry for each."""
+class Options:
+    """What holds for every task of one update."""
 
-    nodes: np.ndarray
-    labels: np.ndarray
-    """Positions in the task's classes, with the new ones last."""
-    rows: Rows
-    places: np.ndarray
-    """In the record, or -1 for a row that is new."""
-    same_content: np.ndarray
-
-    @property
-    def had(self) -> np.ndarray:
-        return self.places >= 0
+    encoding: Encoding
+    audited: audits.Returned
+    sample: bool
+    force: bool
 
 
 def update_task(
-    snapshot: Snapshot, name: str, raw: RawGraph, nodes: np.ndarray, encoding: Encoding
-) -> tuple[Updated, Trained | None]:
-    """Those labelled nodes. Gives the task's changed parts, or None if it has all of the rows already."""
-    card, recorded, notes = snapshot.cards[name], snapshot.recorded(name), list[str]()
-    if recorded is None:
+    snapshot: Snapshot, name: str, raw: RawGraph, nodes: np.ndarray, options: Options
+) -> tuple[Updated, Trained | None, Measurement | None]:
+    """Gives the task's changed parts unless it has all those rows already, and any new figures."""
+    recorded, predictor, notes = snapshot.recorded(name), snapshot.predictor(name), list[str]()
+    if not recorded.rows.contents:
         raise InputError(
             f"{name} was learned by release 0.1, which kept no sums; `learn --relearn` adds them"
         )
-    fresh, new_classes = _fresh(snapshot, card, recorded, raw, nodes, notes)
-    unchanged = len(nodes) - len(fresh.nodes)
-    if not len(fresh.nodes):
-        return Updated(name, 0, 0, unchanged, [], None, notes), None
-    classes = (*card.classes, *new_classes)
-    outputs = (*card.outputs, *range(len(card.classes), len(classes)))
-
-    predictor, scene = (
-        snapshot.predictor(name),
-        snapshot.scene(name, replace(raw, labels=None), encoding, notes),
-    )
-    answers, has = predictor.answers(scene, fresh.nodes, every=True), scene.has()[fresh.nodes]
-    # Of a merged class's outputs, a row goes to its likeliest.
-    logits = widened(predictor.blend.logits(answers, has), len(outputs))
-    targets = np.where(np.array(outputs) == fresh.labels[:, None], logits, -np.inf).argmax(axis=1)
-    blend, fair, right = predictor.blend, ~fresh.had & (fresh.labels < len(card.classes)), 0
-    if fair.any():
-        right = int((predictor(scene, fresh.nodes[fair]).predicted == fresh.labels[fair]).sum())
-        blend = blend.weighed_again(
-            {key: one[:, fair] for key, one in answers.items()}, targets[fair], has[fair]
-        )
-
-    counted = np.isin(recorded.parts, (TRAIN, VAL) if card.steering["training"]["refit"] else TRAIN)
-    graph, reminders, outdated = _with_known(
-        snapshot, name, scene.graph.unlinked().of(fresh.nodes), counted, fresh, encoding
-    )
-    wrong = Labelled(np.flatnonzero(fresh.same_content), recorded.labels[fresh.places[fresh.same_content]])
-    text, names = card.sources.get("text"), tuple(classes[place] for place in outputs)
-    news = News(
-        graph,
-        added=Labelled(np.arange(len(targets)), targets),
-        removed=wrong.of(counted[fresh.places[fresh.same_content]]) + outdated,
-        reminders=reminders,
-        classes=names,
-        names=encode_names(names, text, snapshot.settings.encoders) if text and text.encoder else None,
-    )
-    members = {key: weights for key, member in predictor.members.items() if (weights := member.take_in(news))}
-    if not members:
+    if not any(member.grows() for member in predictor.members.values()):
         raise InputError(
             f"{name} is a network alone, which cannot take in rows; learn it again with --relearn"
         )
+    scene = snapshot.scene(name, raw, options.encoding, notes, labelled=False)
+    recorded = _with_reused_names(snapshot, recorded, scene, raw, nodes, notes)
+    card, merge = recorded.card, snapshot.reader.settings(name).merge_similar_labels
+    fresh = _fresh(Matched.of(recorded, raw, nodes, merge, notes), recorded, options.force, notes)
+    if not len(fresh.nodes):
+        return Updated(name, unchanged=len(nodes), notes=notes), None, None
 
-    sizes = widened(np.array(card.sizes), len(outputs)) + np.bincount(targets, minlength=len(outputs))
-    sizes -= np.bincount((wrong + outdated).labels, minlength=len(outputs))
-    intake = Intake(added=(~fresh.had).sum(), corrected=fresh.had.sum(), judged=fair.sum(), right=right)
-    changes = {"classes": classes, "outputs": outputs, "sizes": tuple(sizes.tolist())}
-    card = card.model_copy(update=changes | {"intakes": (*card.intakes, intake)})
-    notes += _advice(card, stale_members=len(members) < len(predictor.members))
-    accuracy = 100 * right / intake.judged if intake.judged else None
-    return (
-        Updated(name, intake.added, intake.corrected, unchanged, new_classes, accuracy, notes),
-        Trained(
-            card,
-            members,
-            blend.with_outputs(len(outputs)).arrays(),
-            _record(recorded, counted, fresh, targets),
-        ),
+    rows = as_outputs(predictor, scene, Labelled(fresh.nodes, fresh.labels, fresh.groups))
+    learned = recorded.rows.some(recorded.rows.labels >= 0)
+    novel = ~fresh.had & ~learned.shares_key(fresh.rows)
+    drawn = np.isin(audits.tickets(fresh.rows), options.audited.tickets) | options.sample
+    sample = sampling.fair(
+        predictor, scene, rows.of(novel & drawn), None if options.sample else options.audited, notes
     )
+    if kept := int((recorded.classes(fresh.before) == fresh.labels).sum()):
+        notes.append(f"of the corrected rows, those that keep their label and have other inputs: {kept:,}")
+    number = len(card.intakes) + 1
+    blend = sample.blend(predictor, scene, number) if sample else predictor.blend
+
+    outputs = (*card.outputs, *range(len(card.classes), len(fresh.classes)))
+    names, text = tuple(fresh.classes[place] for place in outputs), card.sources.get("text")
+    moved = fresh.before.counted & fresh.same(fresh.rows.modalities)
+    stays, said = moved & (recorded.classes(fresh.before) == fresh.labels), predictor(scene, fresh.nodes)
+    twins = _twins(recorded, fresh, moved, said.predicted) & (
+        hashed(picked(raw.ids, fresh.nodes)) % _TAUGHT_TWINS > 0
+    )
+    graph, reminders, outdated = _with_known(
+        snapshot, name, scene.graph.unlinked().of(fresh.nodes), fresh, options
+    )
+    own = Labelled(
+        np.arange(len(rows.nodes)), rows.labels, np.searchsorted(nodes, rows.groups) + len(graph.ids)
+    )
+    news = News(
+        graph,
+        added=own.of(~stays & ~twins),
+        removed=Labelled(own.nodes, fresh.before.labels.astype(np.int64)).of(moved & ~stays) + outdated,
+        reminders=reminders,
+        classes=names,
+        names=encode_names(names, text, snapshot.settings.encoders) if text and text.encoder else None,
+        sample=own.of(np.isin(rows.nodes, sample.rows.nodes) & ~twins)
+        if sample and sample.whole
+        else NO_LABELS,
+    )
+    members, sizes = take_in(predictor, news)
+
+    judged, sampled = novel & (fresh.labels < len(card.classes)), drawn & bool(sample)
+    if (others := judged & ~twins & ~sampled).any() and not options.force:
+        blend = replace(blend, skew=skew_after(predictor, said.of(others), rows.labels[others]))
+    hits = (said.predicted == fresh.labels)[judged & sampled if sample else judged]
+    intake = Intake(
+        added=(~fresh.had).sum(),
+        corrected=fresh.had.sum(),
+        judged=len(hits),
+        right=hits.sum(),
+        sample=secrets.token_hex(8) if sample and sample.whole else None,
+    )
+    tested = recorded.rows.some((recorded.rows.parts == TEST) & (recorded.rows.labels < 0))
+    card = card.model_copy(
+        update={
+            "classes": fresh.classes,
+            "outputs": outputs,
+            "sizes": sizes,
+            "variants": fresh.variants,
+            "intakes": (*card.intakes, intake),
+            "test_spent": card.test_spent or bool(tested.shares_key(fresh.rows).any()),
+        }
+    )
+    labels = np.where(stays, fresh.before.labels, rows.labels).astype(np.int32)
+    taken = replace(fresh.rows, labels=labels, counted=~twins, intake=np.full(len(labels), number, np.int32))
+    done = Updated(
+        name,
+        intake.added,
+        intake.corrected,
+        len(nodes) - len(fresh.nodes),
+        list(fresh.classes[len(recorded.card.classes) :]),
+        100 * intake.right / intake.judged if intake.judged else None,
+        len(sample.rows.nodes) if sample else 0,
+        notes + (sampling.advice(card) if intake.sample else []),
+    )
+    blend = steadied(predictor, card, blend.with_outputs(len(outputs)), news, own.of(judged & ~twins))
+    trained = Trained(card, members, blend.arrays(), _record(recorded, fresh, taken))
+    return done, trained, sampling.figures(card, blend.record) if intake.sample else None
 
 
-def _fresh(
-    snapshot: Snapshot, card: TaskCard, recorded: Rows, raw: RawGraph, nodes: np.ndarray, notes: list[str]
-) -> tuple[_Fresh, list[str]]:
-    """The rows that are no test rows and say something new in the inputs they have, and the new classes."""
-    written, old = [(raw.labels or [])[node] for node in nodes], len(card.classes)
-    classes, labels = _classes(card, written, snapshot.reader.settings(card.name).merge_similar_labels, notes)
-    rows = hashed_rows(raw, nodes, snapshot.manifest.salt).like(recorded)
-    places, given = (
-        _matched(rows, labels, recorded, card),
-        {name for name, keys in rows.contents.items() if keys.any()},
-    )
-    had, before = places >= 0, recorded.some(places)
-    tested = had & (before.parts == TEST)
-    if tested.any():
-        notes.append(f"test rows, which are kept for measuring and never learned: {int(tested.sum()):,}")
-    repeated = (
-        had
-        & (before.content(given) == rows.content(given))
-        & (np.take(card.outputs, before.labels) == labels)
-    )
-    if (blank := rows.content() == 0).any():
-        notes.append(
-            f"rows with no text, picture or other input, so nothing to learn from: {int(blank.sum()):,}"
+def _with_reused_names(
+    snapshot: Snapshot, recorded: Recorded, scene: Scene, raw: RawGraph, nodes: np.ndarray, notes: list[str]
+) -> Recorded:
+    """A class's old name stands for it, until rows show that the name now means something else."""
+    card, labels = recorded.card, np.array(picked(raw.labels, nodes), object)
+    renamed, written = dict(card.renamed), set(labels)
+    for old in sorted(written & renamed.keys()):
+        rows, now = nodes[labels == old], card.positions[old]
+        recorded_so = (
+            recorded.classes(recorded.at(recorded.places(recorded.hashed(raw, rows)))) == now
+        ).any()
+        beside_it = renamed[old] in written and card.outputs.count(now) == 1
+        chances = snapshot.predictor(card.name)(scene, rows[:_MOST_REMINDERS], whole=True).probabilities
+        assert chances is not None
+        unlike = len(rows) >= _FEWEST_TELLING and chances[:, now].mean() < np.clip(
+            1.5 / len(card.classes), *_LEAST_FIT
         )
-    taken, same_content = ~tested & ~repeated & ~blank, had & (before.content() == rows.content())
-    labels = labels[taken]
-    new = np.unique(labels[labels >= old])
-    labels = np.where(labels < old, labels, old + np.searchsorted(new, labels))
-    return _Fresh(nodes[taken], labels, rows.some(taken), places[taken], same_content[taken]), [
-        classes[at] for at in new
-    ]
-
-
-def _record(recorded: Rows, counted: np.ndarray, fresh: _Fresh, targets: np.ndarray) -> Rows:
-    """A row whose content has changed leaves its old hash, since the weights were trained on that too."""
-    replaced, every = fresh.places[fresh.had], np.arange(len(recorded.ids))
-    parts = np.where(fresh.had & counted[fresh.places], recorded.parts[fresh.places], fresh.rows.parts)
-    kept = replace(recorded, ids=recorded.ids * ~np.isin(every, replaced))
-    kept = kept.some(~np.isin(every, fresh.places[fresh.same_content]))
-    return kept + replace(fresh.rows, parts=parts, labels=targets.astype(np.int32))
-
-
-def _classes(
-    card: TaskCard, written: list[str], merge: bool, notes: list[str]
-) -> tuple[list[str], np.ndarray]:
-    """The task's classes followed by any new ones, and each label's place among them."""
-    known = {plain_label(old): card.classes.index(new) for old, new in card.renamed.items()}
-    known |= {plain_label(name): place for place, name in enumerate(card.classes)}
-    new = sorted({label for label in written if plain_label(label) not in known})
-    for group in similar_labels([*card.classes, *new]):
-        if (old := [name for name in group if name in card.classes]) and (
-            near := [name for name in group if name in new]
-        ):
-            if merge:
-                known |= dict.fromkeys(map(plain_label, near), card.classes.index(old[0]))
-            else:
-                notes.append(
-                    f"{listed(map(quoted, near))} is new beside {quoted(old[0])}; relabel merges classes"
-                )
-    new = [label for label in new if plain_label(label) not in known]
-    known |= {plain_label(label): place for place, label in enumerate(new, len(card.classes))}
-    return [*card.classes, *new], np.array([known[plain_label(label)] for label in written], np.int64)
-
-
-def _matched(rows: Rows, labels: np.ndarray, recorded: Rows, card: TaskCard) -> np.ndarray:
-    """Each row's place in the record, or -1.
-
-    Where either has no id, only a row with the same content and the same label, or a test row, is the same.
-    """
-    places = recorded.by_id(rows)
-    old_labels = np.append(card.outputs, -1)[recorded.labels]
-    for wanted in (labels, np.full(len(labels), -1)):
-        free = np.setdiff1d(np.flatnonzero((recorded.ids == 0) | ~rows.ids.any()), places)
-        theirs, ours = (
-            replace(one, contents={"row": one.content() + mixed(classes.astype(np.uint64))})
-            for one, classes in (
-                (recorded.some(free), old_labels[free]),
-                (rows.some(places < 0), wanted[places < 0]),
+        if not recorded_so and (beside_it or unlike):
+            notes.append(f"{quoted(old)} is a new class, and no longer stands for {quoted(renamed.pop(old))}")
+        else:
+            notes.append(
+                f"{quoted(old)} is read as {quoted(renamed[old])}, its new name: {count(len(rows), 'row')}"
             )
-        )
-        places[places < 0] = np.append(free, -1)[theirs.by_content(ours, in_turn=True)]
-    return places
+    return replace(recorded, card=card.model_copy(update={"renamed": renamed}))
+
+
+def _fresh(matched: Matched, recorded: Recorded, force: bool, notes: list[str]) -> Matched:
+    """The rows that are no test rows and say something new in the inputs that they have."""
+    rows, now = matched.rows, recorded.classes(matched.before)
+    tested, blank = matched.had & (now < 0), rows.content() == 0
+    given = {name for name, keys in rows.contents.items() if keys.any()}
+    repeated = (matched.same(given) & (now == matched.labels)) | (matched.before.former != 0)
+    repeated |= (now == matched.labels) & recorded.was_written(rows)
+    reverted = recorded.were(rows.ids, matched.labels) & (now != matched.labels) & ~tested & ~blank
+    reverted &= not force and reverted.sum() <= (now == matched.labels).sum()  # by themselves, they are meant
+    for left, why in (
+        (tested, "test rows, which are kept for measuring and never learned"),
+        (
+            blank & ~tested & (now != matched.labels),
+            "rows with no text, picture or other input, so nothing to learn from",
+        ),
+        (
+            reverted,
+            "rows with a label that has since been corrected, as in an old export; --force takes it back",
+        ),
+    ):
+        notes += [f"{why}: {int(left.sum()):,}"] * bool(left.any())
+    return matched.some(~(tested | repeated | blank | reverted), len(recorded.card.classes))
+
+
+def _twins(recorded: Recorded, fresh: Matched, moved: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """The rows whose near-duplicate is learned under the same label. They would only make it too sure.
+
+    One that is answered otherwise than its twin differs in something that matters.
+    """
+
+    def keys(rows: Rows, classes: np.ndarray) -> np.ndarray:
+        stems = np.where(rows.keys[:, STEM] != 0, rows.keys[:, STEM], rows.keys[:, CONTENT])
+        return (stems + mixed(classes.astype(np.uint64))) * (stems != 0)
+
+    staying = recorded.rows.some(
+        recorded.rows.counted & ~np.isin(np.arange(len(recorded.rows.ids)), fresh.places[moved])
+    )
+    own = keys(fresh.rows, fresh.labels)
+    learned = np.append(keys(staying, recorded.classes(staying)), own[moved])
+    repeated = pd.Index(mixed(own) + predicted.astype(np.uint64)).duplicated()
+    return ((np.isin(own, learned) & (predicted == fresh.labels)) | repeated) & (own != 0) & ~moved
+
+
+def _record(recorded: Recorded, fresh: Matched, taken: Rows) -> Rows:
+    """A row's earlier form stays, as the weights were trained on it, and an old export may have it."""
+    old, before, stays = recorded.rows, fresh.before, recorded.classes(fresh.before) == fresh.labels
+    same = fresh.same(taken.modalities)
+    earlier = replace(
+        before, ids=0 * before.ids, former=np.maximum(before.ids, 1), counted=before.counted & ~same
+    )
+    taken = replace(
+        taken,
+        parts=np.where(fresh.had, before.parts, NONE).astype(np.int8),
+        intake=np.where(stays, before.intake, taken.intake),
+    )
+    return (
+        old.some(~np.isin(np.arange(len(old.ids)), fresh.places))
+        + earlier.some(fresh.had & ~(same & stays))
+        + taken
+    )
 
 
 def _with_known(
-    snapshot: Snapshot, name: str, graph: Graph, counted: np.ndarray, fresh: _Fresh, encoding: Encoding
+    snapshot: Snapshot, name: str, graph: Graph, fresh: Matched, options: Options
 ) -> tuple[Graph, Labelled, Labelled]:
     """The graph followed by old rows: reminders, and the earlier forms of rows whose content has changed."""
     known, recorded = snapshot.known(name), snapshot.recorded(name)
-    if not known or not recorded:
+    if not known:
         return graph, NO_LABELS, NO_LABELS
-    replaced, changed = fresh.places[fresh.had], fresh.places[fresh.had & ~fresh.same_content]
+    changed = fresh.places[fresh.had & ~fresh.same(fresh.rows.modalities)]
     nodes = np.flatnonzero(known.task.split.parts)
-    rows = hashed_rows(known.task, nodes, snapshot.manifest.salt).like(recorded)
-    places = np.where((by_id := recorded.by_id(rows)) >= 0, by_id, recorded.by_content(rows, in_turn=True))
-    learned = (places >= 0) & (recorded.content()[places] == rows.content()) & counted[places]
+    rows = recorded.hashed(known.task, nodes)
+    found = recorded.at(places := recorded.places(rows))
+    learned = found.counted & (found.content(rows.modalities) == rows.content(rows.modalities))
     outdated = np.flatnonzero(learned & np.isin(places, changed))
-    others = np.random.default_rng(0).permutation(np.flatnonzero(learned & ~np.isin(places, replaced)))
+    others = np.random.default_rng(0).permutation(np.flatnonzero(learned & ~np.isin(places, fresh.places)))
     chosen = np.concatenate([outdated, np.sort(others[:_MOST_REMINDERS])])
-    old = Labelled(len(graph.ids) + np.arange(len(chosen)), recorded.labels[places[chosen]].astype(np.int64))
-    graph = graph.followed_by(snapshot.encode(name, known.rows(nodes[chosen]), encoding))
+    old = Labelled(len(graph.ids) + np.arange(len(chosen)), found.labels[chosen].astype(np.int64))
+    graph = graph.followed_by(snapshot.encode(name, known.rows(nodes[chosen]), options.encoding))
     is_outdated = np.arange(len(chosen)) < len(outdated)
     return graph, old.of(~is_outdated), old.of(is_outdated)
-
-
-def _advice(card: TaskCard, stale_members: bool) -> list[str]:
-    """When a relearn would pay."""
-    totals = sum((Counter(intake.model_dump()) for intake in card.intakes), Counter())
-    reasons, usual = [], card.validation_accuracy / 100
-    if totals["judged"] >= _FEWEST_JUDGED:
-        running, noise = totals["right"] / totals["judged"], (usual * (1 - usual) / totals["judged"]) ** 0.5
-        if running < usual - max(0.05, 2 * noise):
-            reasons.append(f"new rows have been {running:.1%} right, against {usual:.1%} in validation")
-    if totals["added"] > sum(card.sizes) * (0.25 if stale_members else 0.5):
-        reasons.append(f"{count(totals['added'], 'row')} of its {sum(card.sizes):,} came by updates")
-    return [f"a relearn on all the rows would probably pay: {'; '.join(reasons)}"] if reasons else []

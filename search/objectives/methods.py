@@ -3,12 +3,10 @@
 import contextlib
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +21,7 @@ from mscgl.search.settings import LearnerSettings
 from mscgl.search.stream import Observer, StreamSearch
 from mscgl.trainers.baselines.baseline import Baseline, Setup
 from mscgl.trainers.baselines.settings import BaselineSettings
+from mscgl.trainers.choosing import choose
 from mscgl.trainers.footprint import machine_memory
 from mscgl.trainers.predictor import Predictor
 from mscgl.trainers.regions import subgraph
@@ -68,14 +67,11 @@ class Mscgl(Observer):
 
     def choose(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
         """No neighbour's label is known, as it would name the task."""
-        memory, totals = machine_memory(self._settings.scale), defaultdict[str, Any](float)
+        memory, names = machine_memory(self._settings.scale), np.empty(len(nodes), object)
         scenes = {one.card.name: one.scene(graph, memory=memory) for one in self._predictors}
-        for one, share in zip(self._predictors, self._router.shares(scenes, nodes).T, strict=True):
-            chances = one(scenes[one.card.name], nodes, whole=True).probabilities
-            assert chances is not None
-            for name, chance in zip(one.card.classes, chances.T, strict=True):
-                totals[name] += share * chance
-        return np.array(list(totals), object)[np.argmax(list(totals.values()), axis=0)]
+        for choice in choose(self._router, scenes, nodes):
+            names[choice.places] = choice.classes[choice.merged.predicted]
+        return names
 
     @cached_property
     def _router(self) -> Router:

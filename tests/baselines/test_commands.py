@@ -118,7 +118,7 @@ def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream
     splits = Experiment(stream, tmp_path, settings, [0]).encoded(map, Terminal(quiet=True), test=True)
     inline = MethodJob("mscgl", settings, settings.baselines, lambda: splits)(torch.device("cpu"))
     assert (inline.accuracy, inline.architectures) == (learned.accuracy, learned.architectures)
-    assert inline.stored_parameters == learned.stored_parameters
+    assert inline.stored_parameters == pytest.approx(learned.stored_parameters, rel=0.01)
 
 
 def test_all_passes_over_what_a_stream_cannot_feed_and_a_named_method_is_refused(

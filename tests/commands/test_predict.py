@@ -121,15 +121,19 @@ def test_known_rows_lend_a_new_row_their_labels(by_brand):
         assert (answer["prediction"], answer["confidence"] > 0.9) == (row["kind"], True)
 
 
-def test_no_row_sees_its_own_label_or_a_test_rows(by_brand):
-    _, table, run = by_brand
-    before, other = run.predict(table), {"Mugs": "Pans", "Pans": "Mugs"}
-    recorded = run.store.rows("Kitchen")
-    tested = table["sku"].isin(pd.read_csv(by_brand[0] / "shop/Kitchen/nodes.csv")["id"][recorded.labels < 0])
-    assert tested.sum() == 20
+def test_no_row_sees_its_own_label_or_a_test_rows(by_brand, tmp_path):
+    table, other = by_brand[1], {"Mugs": "Pans", "Pans": "Mugs"}
+    tested = pd.Series(table.index % 4 == 3, table.index)
+    run = learn_shop(
+        tmp_path, table.assign(split=tested.map({True: "test", False: "train"})), link_by="maker"
+    )
+    before = run.predict(table)
     pd.testing.assert_frame_equal(
         run.predict(table.assign(kind=table["kind"].mask(tested, table["kind"].map(other)))), before
     )
+    named = run.predict(table[:8].assign(sku=list("abcdefgh")), explain=True, known=tmp_path / "shop")
+    similar = named["similar"].str.extractall(r"(\w+-\d+-\d+)")[0]
+    assert len(similar) == 24 and not similar.isin(table["sku"][tested]).any()
     row = tested.idxmin()
     flipped = run.predict(table.assign(kind=table["kind"].mask(table.index == row, table["kind"].map(other))))
     assert flipped["confidence"][row] == pytest.approx(before["confidence"][row], abs=1e-5)

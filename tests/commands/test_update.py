@@ -18,10 +18,7 @@ def answers(run, table):
     return run.predict(table, probabilities=True)
 
 
-def trained_mugs(run, learned_shop):
-    nodes = pd.read_csv(learned_shop / "shop/Kitchen/nodes.csv")
-    trained = nodes["id"][run.store.rows("Kitchen").labels >= 0]
-    return OLD[OLD["sku"].isin(trained) & (OLD["kind"] == "Mugs")]
+MUGS = OLD[OLD["kind"] == "Mugs"]
 
 
 def test_a_new_class_is_learned_and_nothing_else_is_lost(run, tmp_path, capfd):
@@ -47,8 +44,8 @@ def test_the_same_file_twice_and_the_learned_file_again_change_nothing(run, drop
     assert store_bytes(run) == before
 
 
-def test_a_correction_moves_a_row_from_its_old_class(run, learned_shop):
-    mugs = trained_mugs(run, learned_shop)
+def test_a_correction_moves_a_row_from_its_old_class(run):
+    mugs = MUGS
     lattes = mugs[mugs["title"].str.contains("latte")].assign(kind="Glasses")
     sizes = run.store.manifest().task("Kitchen").card.sizes
     (done,) = run.update(lattes)
@@ -65,17 +62,26 @@ def test_a_correction_moves_a_row_from_its_old_class(run, learned_shop):
 
 @pytest.mark.parametrize("known", [False, True])
 def test_a_row_whose_content_changed_is_only_added_unless_the_old_one_is_known(run, learned_shop, known):
-    row = trained_mugs(run, learned_shop)[:1].assign(title="cast iron skillet", kind="Pans")
+    row = MUGS[:1].assign(title="cast iron skillet", kind="Pans")
     before = run.store.manifest().task("Kitchen").card.sizes
     run.update(row, known=learned_shop / "shop" if known else None)
     assert np.subtract(run.store.manifest().task("Kitchen").card.sizes, before).tolist() == [0, -known, 1]
     assert run.update(row)[0].unchanged == 1
 
 
-def test_test_rows_are_never_taken_in(run):
+def test_every_label_is_learned_and_can_be_corrected(run):
+    assert sum(run.store.manifest().task("Kitchen").card.sizes) == 90
+    assert run.results.measurements[1].rows == 22
+    (done,) = run.update(MUGS.assign(kind="Pans"))
+    assert (done.corrected, done.unchanged) == (30, 0)
+
+
+def test_rows_that_the_user_marked_test_are_never_learned(tmp_path):
+    run = learn_shop(tmp_path, OLD.assign(split=np.where(OLD.index.isin(MUGS.index[:7]), "test", "train")))
+    assert sum(run.store.manifest().task("Kitchen").card.sizes) == 83
     with pytest.raises(mscgl.InputError, match="no labelled row"):
-        run.update(NEW.drop(columns="kind"))
-    (done,) = run.update(OLD[OLD["kind"] == "Mugs"].assign(kind="Pans"))
+        run.update(NEW.assign(split="test"))
+    (done,) = run.update(MUGS.assign(kind="Pans"))
     assert (done.corrected, done.unchanged) == (23, 7)
     assert "kept for measuring" in done.notes[0]
 
@@ -93,11 +99,12 @@ def test_rows_with_no_task_go_by_their_label(run):
     assert [one.added for one in run.update(nameless[nameless["kind"] != "Kettles"])] == [30, 30]
 
 
-def test_it_says_when_a_relearn_would_pay(run):
+def test_only_a_fair_sample_says_that_a_relearn_would_pay(run):
     swapped = products(20, seed=3, only=["Mugs", "Pans"]).replace({"Mugs": "Pans", "Pans": "Mugs"})
+    assert not run.update(swapped, dry_run=True)[0].notes
     assert (
-        "relearn on all the rows would probably pay: new rows have been 0.0% right"
-        in run.update(swapped)[0].notes[0]
+        "would probably pay: a fair sample of 40 new rows was 0.0% right"
+        in run.update(swapped, sample=True)[0].notes[0]
     )
 
 

@@ -10,6 +10,8 @@ from tests.multitask.proteins import make_tables, write_tables
     "line",
     [
         "learn STREAM --address none --out s3://bucket/run",
+        "import table TABLE --label kind --text title --out s3://bucket/shop",
+        "evaluate RUN STREAM --out s3://bucket/a.json",
         "compare STREAM --address none --out s3://bucket/run",
         "tune STREAM --address none --out s3://bucket/run",
         "multitask fit GRAPHS --address none --out s3://bucket/run",
@@ -22,6 +24,7 @@ from tests.multitask.proteins import make_tables, write_tables
 def test_no_verb_takes_a_uri_for_a_folder(pictured_shop, tmp_path, monkeypatch, capsys, line):
     graphs = write_tables(tmp_path / "graphs", make_tables())
     places = {"RUN": pictured_shop.run, "STREAM": pictured_shop.stream, "GRAPHS": graphs}
+    places["TABLE"] = pictured_shop.folder / "export.csv"
     monkeypatch.chdir(tmp_path)
     assert command(*(places.get(word, word) for word in line.split())) == 2
     assert "s3://... is a URI" in capsys.readouterr().err

@@ -315,7 +315,8 @@ def test_reading_imports_no_torch(tmp_path):
 
 def test_the_demo_is_three_clean_tasks_with_their_licence(tmp_path):
     tasks = read_stream(demo_data.unpack(tmp_path), DataSettings(), 0)
-    assert [(len(task.ids), list(task.modalities), task.notes) for task in tasks] == [
+    assert [(len(task.ids), list(task.modalities), task.notes[1:]) for task in tasks] == [
         (nodes, ["image", "text"], []) for nodes in (360, 283, 317)
     ]
+    assert all("each is held out whole" in task.notes[0] for task in tasks)
     assert "MIT License" in (tmp_path / "LICENSE.txt").read_text(encoding="utf-8")

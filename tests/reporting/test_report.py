@@ -118,14 +118,14 @@ def test_an_axis_covers_its_values_with_a_few_ticks(values):
 
 
 def test_a_class_that_is_never_predicted_has_no_precision():
-    breakdown = Breakdown.of(["a", "b"], [(0, 0, 3), (1, 0, 1)])
-    assert breakdown.rows == [("b", 1, 0, None, 0), ("a", 3, 4, 75, 100)]
+    breakdown = Breakdown.of(["a", "b"], [(0, 0, 3), (1, 0, 1)], accepted=[(0, 0, 3), (1, 0, 1)])
+    assert breakdown.rows == [("b", 1, 0, None, 0, 100, 100), ("a", 3, 4, 75, 100, 100, 0)]
     assert breakdown.pairs == [("b", "a", 1, 100)]
 
 
 def test_merged_classes_are_no_longer_confused():
     breakdown = Breakdown.of(["a", "a", "b"], [(0, 1, 2), (1, 1, 1), (2, 1, 1)])
-    assert (breakdown.errors, breakdown.rows[1]) == (1, ("a", 3, 4, 75, 100))
+    assert (breakdown.errors, breakdown.rows[1][:5]) == (1, ("a", 3, 4, 75, 100))
 
 
 def cells(browser, table):
@@ -136,9 +136,9 @@ def cells(browser, table):
 def test_a_shops_report_in_a_browser(pictured_shop, visit):
     results, page = mscgl.load(pictured_shop.run).results, visit(pictured_shop.run / "report.html")
     name, classes, tested, accuracy, tfidf, *_ = cells(page, "#tasks")[0]
-    assert (name, classes, tested) == (results.tasks[0], "4", "28")
+    assert (name, classes, tested) == (results.tasks[0], "4", "31")
     assert (accuracy, tfidf) == (f"{results.accuracy[0][0]:.1f}", f"{results.tfidf_accuracy[0]:.1f}")
-    assert {row[0]: row[1:3] for row in cells(page, ".classes")} == dict.fromkeys(KINDS, ["23", "7"])  # noqa: RUF024
+    assert {row[0]: row[1] for row in cells(page, ".classes")} == dict.fromkeys(KINDS, "30")
     assert {row[0] for row in cells(page, ".members")} >= {"words", "features", "labels"}
     assert "Precision against coverage" in page.find_element("id", "task-1").text
     assert not page.find_elements("tag name", "img")
@@ -155,10 +155,16 @@ def test_updates_and_merges_show_and_mark_the_test_figures_as_old(pictured_shop,
     run = shutil.copytree(pictured_shop.run, tmp_path / "run")
     assert "has changed since" not in Page(mscgl.report(run)).text
     for seed in (1, 2):
-        mscgl.update(run, products(16, seed).drop(columns="photo"))
+        mscgl.update(run, products(16, seed).drop(columns="photo"), sample=True)
     mscgl.relabel(run, mscgl.load(run).tasks[0], "water", "fruit")
     text = " ".join(Page(mscgl.report(run)).text.split())
-    for part in ("has changed since", "2 updates", "Of 16 new rows", "Each of the 3 classes", "all so far"):
+    for part in (
+        "has changed since",
+        "2 updates",
+        "new rows in fair samples",
+        "Each of the 3 classes",
+        "all so far",
+    ):
         assert part in text
 
 

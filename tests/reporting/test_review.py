@@ -35,7 +35,7 @@ def test_wrong_labels_come_first_with_the_right_ones_suggested(pictured_shop, sp
     before = files(pictured_shop.run, spoiled)
     assert command("review", pictured_shop.run, spoiled, "--out", tmp_path / "doubts.csv") == 0
     found, truth = pd.read_csv(tmp_path / "doubts.csv"), pictured_shop.table.loc[WRONG]
-    assert list(found) == ["id", "task", "label", "suggestion", "confidence"]
+    assert list(found) == ["id", "task", "label", "suggestion", "confidence", "text", "image", "brand"]
     assert found.confidence.is_monotonic_decreasing
     first = found[: len(WRONG)].replace("'=tools", "=tools")
     assert dict(zip(first.id, first.suggestion, strict=True)) == dict(zip(truth.sku, truth.kind, strict=True))
@@ -49,7 +49,7 @@ def test_all_rows_keep_the_splits_that_the_run_recorded(pictured_shop, spoiled):
         for stream in (pictured_shop.stream, spoiled / task)
     )
     assert (len(was), len(now), set(now.task)) == (120, 112, {task})
-    assert was.split.value_counts().to_dict() == {"train": 60, "val": 32, "test": 28}
+    assert was.split.value_counts().to_dict() == {"train": 59, "val": 30, "test": 31}
     assert (now.split == was.split[now.index]).all()
     assert (was.prediction == was.label).all() and (was.suggestion != was.label).all()
 

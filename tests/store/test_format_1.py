@@ -37,7 +37,7 @@ def test_it_takes_a_further_task_and_still_predicts_and_reads_as_it_did(tmp_path
     settings = {"search.trials": 1, "data.columns.id": "id", "data.columns.source": "from"}
     run = mscgl.learn(task, folder, settings=settings, address="none", quiet=True)
     manifest = run.store.manifest()
-    assert json.loads((folder / "store/manifest.json").read_text())["format"] == 2
+    assert json.loads((folder / "store/manifest.json").read_text())["format"] == 3
     assert not any(manifest.blocks[block].parent for block in manifest.task("new").blocks)
     assert manifest.task("second").card.reading["columns"]["source"] == "source"
     run.relabel("new", "c0", "first")

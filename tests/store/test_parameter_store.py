@@ -86,7 +86,7 @@ def test_no_history_changes_another_task_or_leaves_a_file_behind(tmp_path_factor
         assert {name: contents(store, name) for name in expected} == expected
         assert {path.name for path in store.folder.iterdir()} == {
             "manifest.json",
-            *manifest.kept_files,
+            *store.kept_files(),
         }
         assert bool(manifest.blocks) == bool(expected)
 
@@ -129,8 +129,8 @@ def test_forget_says_which_tasks_keep_its_blocks(tmp_path):
     for name, sharing in {"a": "all", "b": "all", "c": "none"}.items():
         commit(store, name, sharing=sharing)
     assert (store.forget("a"), store.forget("c")) == (["b"], [])
-    with pytest.raises(InputError, match="no task 'a'; it has b"):
-        store.forget("a")
+    with pytest.raises(InputError, match="no task 'd'; it has b"):
+        store.forget("d")
 
 
 def test_a_repeated_commit_is_made_once_and_a_stale_one_is_refused(tmp_path):
@@ -145,7 +145,7 @@ def test_a_repeated_commit_is_made_once_and_a_stale_one_is_refused(tmp_path):
         store.commit(trained(store, "c"), "exact", 2, change)
 
 
-@given(st.integers(0, 5), st.floats(0, 0.999), st.sampled_from([None, 1, 32, 255]))
+@given(st.integers(0, 6), st.floats(0, 0.999), st.sampled_from([None, 1, 32, 255]))
 def test_a_cut_or_flipped_file_is_named(tmp_path_factory, which, place, flip):
     store = ParameterStore(tmp_path_factory.mktemp("store"))
     commit(store, "a")
@@ -166,26 +166,54 @@ def test_a_lost_manifest_is_not_taken_for_an_empty_store(tmp_path):
     (tmp_path / "manifest.json").unlink()
     with pytest.raises(StoreError, match=r"manifest\.json is missing"):
         commit(ParameterStore(tmp_path), "b")
-    assert len(list(tmp_path.iterdir())) == 5
+    assert len(list(tmp_path.iterdir())) == 6
 
 
 def test_a_newer_format_is_named(tmp_path):
-    (tmp_path / "manifest.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(StoreError, match="store format 3, and this mscgl reads up to format 2"):
+    (tmp_path / "manifest.json").write_text(json.dumps({"format": 4}))
+    with pytest.raises(StoreError, match="store format 4, and this mscgl reads up to format 3"):
         ParameterStore(tmp_path).manifest()
 
 
-def test_undo_returns_to_before_the_whole_command_and_only_once(tmp_path):
+def test_undo_returns_to_before_the_whole_command_and_never_further_to_nothing(tmp_path):
     store, change = ParameterStore(tmp_path), Change(what="learn")
     commit(store, "a", "overwrite")
-    before, files = contents(store, "a"), store.manifest().files
+    before = contents(store, "a")
     for name in "bac":
         commit(store, name, "overwrite", change)
     assert store.undo() == "learn"
     assert (store.manifest().names, contents(store, "a")) == (["a"], before)
-    assert {path.name for path in tmp_path.glob("*.safetensors")} == files
     with pytest.raises(InputError, match="nothing to undo"):
         store.undo()
+
+
+def test_ten_earlier_versions_are_kept_and_an_undo_can_be_taken_back(tmp_path):
+    store, held = ParameterStore(tmp_path), {}
+    for version in range(1, 14):
+        commit(store, f"task {version}")
+        held[version] = store.manifest().tasks
+    assert [one.version for one in store.versions()] == list(range(3, 14))
+    for to, expected in [(None, 12), (None, 11), (4, 4), (13, 13)]:
+        store.undo(to)
+        assert ParameterStore(tmp_path).manifest().tasks == held[expected]
+        store.verify()
+    with pytest.raises(InputError, match="no version 2; the run keeps 3, 4, 5"):
+        store.undo(2)
+
+
+def test_erasing_reaches_every_version_and_leaves_the_other_tasks_in_them(tmp_path):
+    store = ParameterStore(tmp_path)
+    commit(store, "a", sharing="none")
+    own = {store.manifest().task("a").members["network"].file.name, *store.manifest().teachers}
+    for name in "bc":
+        commit(store, name, sharing="none")
+    store.forget("a")
+    commit(store, "d", sharing="none")
+    store.forget("a", erase=True)
+    assert not own & {path.name for path in tmp_path.iterdir()}
+    store.undo(2)
+    assert store.manifest().names == ["b"]
+    store.verify()
 
 
 def test_a_forgotten_task_can_come_back_until_it_is_erased(tmp_path):

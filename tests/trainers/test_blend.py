@@ -89,10 +89,11 @@ def test_accepted_rows_have_the_precision_and_a_few_rows_prove_nothing():
         logits, labels = calibrated(5000, 5, seed, spread=4)
         blend = evidence(labels[:1000], one=logits[:1000]).blend()
         chances = np.exp(log_softmax(blend.logits({"one": opinions(logits)}, np.zeros(5000, int))))[1000:]
-        taken = chances.max(axis=1) >= blend.threshold(0.95, Needs.ROW)
+        taken = chances.max(axis=1) >= blend.record.thresholds(0.95, Needs.ROW, 5)[chances.argmax(axis=1)]
         reached.append((chances.argmax(axis=1) == labels[1000:])[taken].mean())
     assert 0.95 <= np.mean(reached) < 0.965
-    assert evidence(np.arange(10) % 2, one=np.eye(2)[np.arange(10) % 2]).blend().threshold(0.95, 0) == np.inf
+    few = evidence(np.arange(10) % 2, one=np.eye(2)[np.arange(10) % 2]).blend().record
+    assert few.thresholds(0.95, 0, 2).min() == np.inf
 
 
 def test_measure_counts_a_label_that_training_never_saw_as_wrong():

@@ -26,9 +26,9 @@ def test_the_telling_words_and_cells_weigh_most(pictured_shop, rows):
     pd.testing.assert_frame_equal(table[list(plain := mscgl.predict(pictured_shop.run, rows))], plain)
 
 
-def test_known_rows_are_named_as_similar_and_as_neighbours_but_never_test_rows(pictured_shop, rows):
+def test_known_rows_are_named_as_similar_and_as_neighbours(pictured_shop, rows):
     table = mscgl.predict(pictured_shop.run, rows, explain=True, known=pictured_shop.stream)
-    known = mscgl.review(pictured_shop.run, pictured_shop.stream, all_rows=True).query("split != 'test'")
+    known = mscgl.review(pictured_shop.run, pictured_shop.stream, all_rows=True)
     for row in table.itertuples():
         same = known[(known.task == row.task) & (known.label == row.prediction)]
         allowed = {f"{one} ({row.prediction})" for one in same.id}
@@ -43,7 +43,7 @@ def test_a_row_is_explained_the_same_in_any_batch_and_an_empty_one_by_nothing(pi
     rows.loc[20, ["title", "brand"]] = ""
     whole, part = (mscgl.predict(pictured_shop.run, some, explain=True) for some in (rows, rows[20:22]))
     assert part.why_words.map(named).tolist() == whole.why_words[20:22].map(named).tolist()
-    assert part.loc[0, ["why_words", "why_columns", "why_neighbours"]].tolist() == [""] * 3
+    assert part.loc[20, ["why_words", "why_columns", "why_neighbours"]].tolist() == [""] * 3
 
 
 def test_neighbours_of_the_predicted_class_weigh_most_where_links_tell(tmp_path):

@@ -91,8 +91,36 @@ def test_it_answers_a_row_that_lacks_everything(member):
     ).all()
 
 
-def test_it_keeps_no_array_with_an_entry_for_each_row(member):
-    assert not [name for name, array in member.arrays.items() if {120, 80, 124} & set(array.shape)]
+@pytest.mark.parametrize("name", FITTED)
+def test_it_stores_no_more_for_the_same_rows_twice(name):
+    """So no array has an entry for each row. Sparse weights may fill up, to one for each key and class."""
+    once = shop(60)
+    train, val = (
+        part + Labelled(240 + part.nodes, part.labels, part.groups) for part in (once.train, once.val)
+    )
+    graph = once.graph.followed_by(once.graph)
+    links = {kind: np.hstack([edges, 240 + edges]) for kind, edges in graph.links.items()}
+    graph = replace(graph, edges=np.hstack([graph.edges, 240 + graph.edges]), links=links)
+    few, many = (
+        fit(name, task).weights.arrays for task in (once, replace(once, graph=graph, train=train, val=val))
+    )
+    for key in few.keys() & many.keys():
+        if key.endswith((".values", ".classes")):
+            assert many[key].size <= 4 * len(few["keys"])
+        else:
+            assert many[key].shape == few[key].shape, key
+    assert many.keys() - few.keys() <= {"pairs", "axes.text"}
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_its_held_out_logits_know_nothing_of_a_rows_own_group(name):
+    once, random = shop(25), np.random.default_rng(0)
+    labels, nodes = np.tile(random.permutation((once.train + once.val).labels), 3), np.arange(300)
+    rows, graph = Labelled(nodes, labels, nodes % 100), once.graph.of(np.arange(100))
+    twins = undirected(np.array([nodes, (nodes + 100) % 300]), 300)
+    graph = replace(graph.followed_by(graph).followed_by(graph), edges=twins, links={})
+    task = replace(once, graph=graph, train=rows.of(rows.groups < 70), val=rows.of(rows.groups >= 70))
+    assert accuracy(fit(name, task).held_out, labels) < 0.42
 
 
 @pytest.mark.parametrize("name", FITTED)
@@ -268,3 +296,14 @@ def test_a_new_member_is_one_class_and_one_entry(tmp_path, monkeypatch):
     )
     assert run.store.load("task").blend["weights.centres"].min() > 0
     assert run.predict(task)["prediction"].tolist() == ["c0", "c1"] * 40
+
+
+@pytest.mark.parametrize(("width", "size"), [(200, 3), (8, 3), (8, 20)])
+def test_ridge_leaves_each_group_out_exactly(width, size):
+    random = np.random.default_rng(0)
+    x, nodes = random.normal(size=(60, width)).astype(np.float32), np.arange(60)
+    rows = Labelled(nodes, random.integers(3, size=60), random.permutation(nodes // size))
+    out = rows.groups == 1
+    weights = ridge.fit(x.__getitem__, rows.of(~out), rows.of(out), 3, 2.0)[0]
+    held = ridge.fit(x.__getitem__, rows, rows, 3, 2.0)[1]
+    np.testing.assert_allclose(held[out], x[out] @ weights, atol=2e-3)

@@ -30,7 +30,9 @@ def test_it_finds_the_weights_of_scikit_learn(problem):
 def test_from_a_start_the_gradient_of_its_objective_vanishes(problem):
     x, labels, costs = problem
     start = np.random.default_rng(1).normal(size=(FEATURES, CLASSES)).astype(np.float32)
-    weights = svm.fit(x, labels, costs, CLASSES, FEATURES, lambda label: start[:, label].copy()).toarray()
+    weights = svm.fit(
+        x, labels, costs, CLASSES, FEATURES, lambda label: (start[:, label].copy(), 0 * costs)
+    ).toarray()
     signs = np.where(labels[:, None] == np.arange(CLASSES), 1, -1)
     pull = 2 * x.T @ (costs[:, None] * signs * (1 - signs * (x @ weights)).clip(0))
     assert np.abs(weights - start).max() > 1

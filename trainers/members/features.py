@@ -13,8 +13,7 @@ from mscgl.base.hashing import gaussians, hashed
 from mscgl.graphs.columns import Column, fit_columns
 from mscgl.graphs.task import Graph, Labelled, TrainingTask
 from mscgl.trainers import ridge
-from mscgl.trainers.blend import tempered_loss
-from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, dense_modalities, judged, one_hot
+from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, dense_modalities, judged
 from mscgl.trainers.scaling import Scaling, stored_scalings
 from mscgl.trainers.store.weights import Arrays, Weights
 
@@ -106,7 +105,7 @@ class Features(Member):
 
     def _tune(self, graph: Graph, some: Labelled) -> list[float]:
         """The penalty and each γ, by the leave-one-out loss of some rows under the exact kernel."""
-        distances, targets = [], one_hot(some.labels, some.labels.max() + 1)
+        distances = []
         for x in self._points(graph, some.nodes).values():
             gram = x @ x.T if x.ndim == 2 else ((x[:, None] == x) & (x != 0)).astype(np.float32)
             distances.append((gram.diagonal()[:, None] + gram.diagonal()) / 2 - gram)
@@ -114,7 +113,7 @@ class Features(Member):
 
         def loss(values: list[float]) -> float:
             kernel = np.exp(-np.tensordot(np.array(values[1:], np.float32), stack, 1).clip(max=15))
-            return tempered_loss(ridge.through_gram(kernel, targets, values[0])[1], some.labels)
+            return ridge.held_out_loss(kernel, some, values[0])
 
         start = [5 if len(self._scalings) == 1 else 4] * len(self._scalings)
         start += [1 if column.knots and start else 2 for column in self._columns]

@@ -13,6 +13,7 @@ from mscgl.trainers.store.weights import Weights
 _SHARPNESS = 10
 _MOST_FEATURES = 1000
 _PENALTY = 3.0
+_FOLDS = 8
 
 
 class Labels(Member):
@@ -26,16 +27,31 @@ class Labels(Member):
 
     @classmethod
     def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
-        """Only training labels vote here, so no validation label is among any row's evidence."""
+        """Only training labels vote here, and none of a row's own group."""
         kinds, classes = list(task.graph.links) if len(task.graph.links) > 1 else [], len(task.classes)
-        scene, held = Scene(task.graph, task.train), judged(task)
+        held, both = judged(task), task.train + task.val
         member = cls(Weights({}, {"kinds": kinds, "classes": classes}))
-        votes = member._votes(scene, held.nodes)
+        several = both.of(np.bincount(both.groups)[both.groups] > 1)
+        turns = np.zeros(len(task.graph.ids), np.int8)
+        turns[several.nodes] = 1 + several.folds(_FOLDS)
+        whole = Scene(task.graph)
+        scenes = {
+            turn: whole.knowing(task.train.of(turns[task.train.nodes] != (turn or -1)))
+            for turn in np.unique(turns).tolist()
+        }
+
+        def unaided(nodes: np.ndarray) -> np.ndarray:
+            found = np.empty((2 + len(kinds), len(nodes), classes), np.float32)
+            for turn, scene in scenes.items():
+                found[:, turns[nodes] == turn] = member._votes(scene, nodes[turns[nodes] == turn])
+            return found
+
+        votes = unaided(held.nodes)
         if len(votes) * classes > _MOST_FEATURES:
             return Fit(member.weights, votes)
 
         def read(nodes: np.ndarray) -> np.ndarray:
-            return np.hstack([*member._votes(scene, nodes), np.ones((len(nodes), 1), np.float32)])
+            return np.hstack([*unaided(nodes), np.ones((len(nodes), 1), np.float32)])
 
         weights, found = ridge.fit(read, trained, held, classes, _PENALTY)
         arrays = {"weights": weights[:-1].reshape(len(votes), classes, classes), "bias": weights[-1]}

@@ -14,7 +14,6 @@ import numpy as np
 from mscgl.graphs.arrays import row_slices
 from mscgl.graphs.task import Graph, Labelled, TrainingTask
 from mscgl.trainers import pairs, ridge
-from mscgl.trainers.blend import tempered_loss
 from mscgl.trainers.hops import hop_features, neighbour_mean
 from mscgl.trainers.members.member import (
     Fit,
@@ -25,7 +24,6 @@ from mscgl.trainers.members.member import (
     Scene,
     dense_modalities,
     judged,
-    one_hot,
 )
 from mscgl.trainers.scaling import Scaling, stored_scalings
 from mscgl.trainers.store.weights import Arrays, Weights
@@ -83,7 +81,7 @@ class Linear(Member):
         weights, of_pairs = weights[: len(factors)] * factors[:, None], weights[len(factors) :] * share**0.5
         if lessons:
             earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in lessons])
-            if loan := borrow(held_out, raw(held.nodes) @ earlier, held.labels, lessons, task.classes):
+            if loan := borrow(held_out, raw(held.nodes) @ earlier, held, lessons, task.classes):
                 weights, held_out = loan.keep * weights + earlier @ loan.mixing, loan.held_out
                 weights[-1] += loan.bias
                 of_pairs *= loan.keep
@@ -190,7 +188,7 @@ def _pairing(
 def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) -> tuple[float, np.ndarray]:
     """The penalty, and a factor for each feature, by the leave-one-out loss of some rows."""
     some = ridge.tuning_rows(trained)
-    targets, places = one_hot(some.labels, some.labels.max() + 1), np.searchsorted(nodes, some.nodes)
+    places = np.searchsorted(nodes, some.nodes)
     samples = [block[places].astype(np.float32).transpose(1, 0, 2) for block in blocks]
     grams = np.array([[x @ x.T for x in sample] for sample in samples])
     sizes = np.einsum("mhii->mh", grams) / len(places)
@@ -202,7 +200,7 @@ def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) ->
 
     def loss(values: list[float]) -> float:
         gram = np.tensordot(variances(values[1:]), grams, 2) + 1
-        return tempered_loss(ridge.through_gram(gram, targets, values[0])[1], some.labels)
+        return ridge.held_out_loss(gram, some, values[0])
 
     grids = [_PENALTIES, *[_SHARES] * (hops - 1), *[_SHARES[1:]] * (modalities - 1)]
     penalty, *values = ridge.walk(grids, [4, *[2] * (hops - 1), *[3] * (modalities - 1)], loss)

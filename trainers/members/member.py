@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
 
@@ -34,6 +34,7 @@ class Scene:
     known: Labelled = NO_LABELS
     memory: float | None = None
     """The bytes that may be used, if not the machine's."""
+    _links: dict[str | None, sparse.csr_array] = field(default_factory=dict, repr=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def memoised(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -42,17 +43,19 @@ class Scene:
             self._memo[key] = compute()
         return self._memo[key]
 
+    def knowing(self, known: Labelled) -> "Scene":
+        """With other labels, and the same links."""
+        return replace(self, known=known)
+
     def adjacency(self, kind: str | None = None) -> sparse.csr_array:
         """Ones for the links of one kind, or of all. A node is not its own neighbour."""
-
-        def build() -> sparse.csr_array:
+        if kind not in self._links:
             graph = self.graph
             edges = graph.edges if kind is None else graph.links.get(kind, graph.edges[:, :0])
             ends = edges.astype(np.int32)
             upper = sparse.csr_array((np.ones(ends.shape[1], np.float32), ends), (len(graph.ids),) * 2)
-            return upper + upper.T
-
-        return self.memoised(("adjacency", kind), build)
+            self._links[kind] = upper + upper.T
+        return self._links[kind]
 
     def has(self) -> np.ndarray:
         """[nodes]: the most `Needs` that each node meets."""
@@ -79,7 +82,7 @@ class Fit:
 
     weights: Weights
     held_out: np.ndarray
-    """As `answer` gives them, for the rows of `judged(task)`, each from a fit that had not seen its label."""
+    """As `answer` gives them, for the rows of `judged(task)`, each from a fit that had not seen its group."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,8 @@ class News:
     """The name of each output: the old ones, then any new."""
     names: Graph | None
     """As `TrainingTask.names`."""
+    sample: Labelled = NO_LABELS
+    """Those of the added rows that are a fair sample of new rows."""
 
 
 class Member(ABC):

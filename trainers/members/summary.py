@@ -20,7 +20,7 @@ from mscgl.trainers.store.weights import Arrays, Weights
 from mscgl.trainers.tallies import Bayes, Tally, cell_keys, text_keys
 
 TEXT, COLUMN = "text", "column "
-_FOLDS, _ROWS = 5, 4096
+_FOLDS, _ROWS, _CELLS = 5, 4096, 2**23
 _ENTRIES, _ENTRIES_A_CLASS = 350_000, 200
 """The most that the text's tally keeps, unless the classes are many. The columns' keep a fifth of that."""
 _SHARPENING = 5.0
@@ -43,26 +43,41 @@ class Summary(Member):
 
     @classmethod
     def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
-        """Each fold of the judged rows is answered by the sums with that fold taken away."""
         graph, classes, held = task.graph, len(task.classes), judged(task)
-        whole, scene = cls._empty(graph)._counting(graph, trained, classes), Scene(graph)
-        shuffled = np.random.default_rng(0).permutation(len(held.nodes))
-        folds = shuffled[held.labels[shuffled].argsort(kind="stable")].argsort() % _FOLDS
-        answers, found = [], []
-        for fold in (held.of(folds == number) for number in np.unique(folds)):
-            rest = whole._counting(graph, fold.of(np.isin(fold.nodes, trained.nodes)), classes, sign=-1)
-            answers.append(rest.answer(scene, fold.nodes))
-            found.append(rest.signs(scene, fold.nodes))
-        signs = {
-            name: sign._replace(values=np.concatenate([one[name].values for one in found]))
-            for name, sign in found[0].items()
-        }
+        whole = cls._empty(graph)._counting(graph, trained, classes)
+        held_out, signs = whole.held_out(graph, held, trained)
         spec = whole.weights.spec | {
             "gauges": [gauge.model_dump(mode="json") for gauge in familiarity.fit_gauges(signs)],
             "sharpness": {name: _sharpness(signs[f"distance {name}"].values) for name in whole.frames},
         }
-        held_out = np.concatenate(answers, axis=1)[:, folds.argsort(kind="stable").argsort()]
         return Fit(Weights(whole.arrays, spec), held_out)
+
+    def held_out(self, graph: Graph, rows: Labelled, counted: Labelled) -> tuple[np.ndarray, dict[str, Sign]]:
+        """Each fold's answers and signs, by the sums without those `counted` rows that are in its groups."""
+        scene, folds, answers, found = Scene(graph), rows.folds(_FOLDS), [], []
+        for fold in (rows.of(folds == number) for number in np.unique(folds)):
+            rest = self._counting(
+                graph, counted.of(np.isin(counted.groups, fold.groups)), len(self.sizes), -1
+            )
+            answers.append(rest.answer(scene, fold.nodes))
+            found.append(rest.signs(scene, fold.nodes))
+        order = folds.argsort(kind="stable").argsort()
+        return np.concatenate(answers, axis=1)[:, order], {
+            name: sign._replace(values=np.concatenate([one[name].values for one in found])[order])
+            for name, sign in found[0].items()
+        }
+
+    def unaided(self, graph: Graph, rows: Labelled) -> np.ndarray:
+        """The likeliest output of each of some rows that are in the sums, as if it were not."""
+        factors = [*(self.weights.spec["sharpness"][name] for name in self.frames), 1]
+        step = max(_FOLDS, _CELLS // len(self.sizes))
+        parts = (
+            rows.of(np.arange(len(rows.nodes))[start : start + step])
+            for start in range(0, len(rows.nodes), step)
+        )
+        return np.concatenate(
+            [np.tensordot(factors, self.held_out(graph, one, one)[0], 1).argmax(1) for one in parts]
+        )
 
     def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
         """An opinion for each modality, and one for the tallies with the classes' sizes."""
@@ -78,7 +93,12 @@ class Summary(Member):
     def take_in(self, news: News) -> Weights:
         classes = len(news.classes)
         rest = self._counting(news.graph, news.removed, classes, sign=-1) if len(news.removed.nodes) else self
-        return rest._counting(news.graph, news.added, classes).weights
+        whole = rest._counting(news.graph, news.added, classes)
+        if len(news.sample.nodes) < familiarity.FEWEST_SAMPLED:
+            return whole.weights
+        signs = whole.held_out(news.graph, news.sample, news.added)[1]
+        gauges = [gauge.following(signs).model_dump(mode="json") for gauge in self.gauges]
+        return Weights(whole.arrays, whole.weights.spec | {"gauges": gauges})
 
     def moments(self, name: str) -> Moments:
         return Moments.of(self.arrays, name)
@@ -91,7 +111,7 @@ class Summary(Member):
     def content(self, scene: Scene, name: str, rows: np.ndarray) -> Hashable:
         """All that `keys` depends on."""
         if column := self.columns.get(name):
-            return bool(column.knots), column.mark, *column.cells(scene.graph, rows)
+            return column, *column.cells(scene.graph, rows)
         return tuple(scene.graph.texts[row] for row in rows) if scene.graph.texts else ()
 
     def keys(self, scene: Scene, name: str, rows: np.ndarray) -> Counts:

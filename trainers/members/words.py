@@ -26,6 +26,8 @@ _MOST_WORK = 200_000_000
 """Past this many n-grams in all the rows times classes, only one style is tried."""
 _STIFFNESS = 0.2
 """How much Σx² over the old rows holds a weight in an update."""
+_SPARE = 4
+"""How many times the weights that it may store an update keeps, until they are cut."""
 _ANCHORING = 0.6
 """The share of a class's rows that its mean counts for."""
 
@@ -55,7 +57,7 @@ class Words(Member):
         common = np.sort(np.argsort(-frequency, kind="stable")[: int(2 * room(len(real)) * KEYS)])
         rarity = 1 + np.log((1 + len(labels)) / (1 + np.append(frequency[common], 1)))
         keep = int(room(len(real)) * WEIGHTS) // classes
-        folds = _folds(held.labels, int(np.ceil(_FOLDS * len(places) / len(rows.nodes))))
+        folds = held.folds(int(np.ceil(_FOLDS * len(places) / len(rows.nodes))))
 
         def tried(
             power: float, words: float, letters: float
@@ -67,7 +69,7 @@ class Words(Member):
             held_out = np.empty((len(places), classes), np.float32)
             for fold in np.unique(folds):
                 others, out = costs.copy(), places[folds == fold]
-                others[out] = 0
+                others[np.flatnonzero(np.isin(rows.groups, rows.groups[out]))] = 0
                 held_out[folds == fold] = svm.margins(x[out], svm.fit(x, labels, others, classes, keep))
             return vocabulary, x, costs, held_out
 
@@ -87,7 +89,7 @@ class Words(Member):
             logits = (
                 wide.vocabulary.vectors(count_grams(task.graph, held.nodes, columns)) @ matrix
             ).toarray()
-            if loan := borrow(held_out, logits, held.labels, lessons, task.classes):
+            if loan := borrow(held_out, logits, held, lessons, task.classes):
                 folded = loan.keep * wide.matrix.toarray() + matrix @ loan.mixing
                 folded[0] += loan.bias / CONSTANT
                 lexicon, held_out = wide.with_matrix(folded), loan.held_out
@@ -116,19 +118,23 @@ class Words(Member):
         x = lexicon.vocabulary.vectors(parts)
         lexicon = lexicon.counting(x, labels, removed, sign=-1)
         costs = np.append(np.ones(len(labels)), _ANCHORING * lexicon.counts) * _COST
-        costs[removed] = 0
         freedom = (1 + _STIFFNESS * lexicon.mass.clip(0)) ** np.float32(-0.5)
         z = sparse.vstack([x, lexicon.means.T], format="csr") @ sparse.diags_array(freedom)
-        before = lexicon.matrix.T.tocsr()
-
-        def start(label: int) -> np.ndarray:
-            weights = before[[label]].toarray()[0]
-            weights[0] -= (label >= old) / CONSTANT  # no old row is of a new class
-            return weights / freedom
-
         every = np.append(labels, np.arange(classes))
+        before, past = lexicon.matrix.T.tocsr(), np.append(removed, len(labels) + np.arange(classes))
+        z_past, z_removed, past_costs, costs[removed] = z[past], z[removed], costs[past], 0
+
+        def start(label: int) -> tuple[np.ndarray, np.ndarray]:
+            """Margins tell how hard old rows pull. The means go on pulling, and the removed rows let go."""
+            weights, duals = before[[label]].toarray()[0] / freedom, np.zeros(len(every), np.float32)
+            weights[0] -= (label >= old) / CONSTANT / freedom[0]  # no old row is of a new class
+            signs = np.where(every[past] == label, np.float32(1), np.float32(-1))
+            duals[past] = 2 * past_costs * (1 - signs * (z_past @ weights)).clip(0)
+            return weights - (duals[removed] * signs[: len(removed)]) @ z_removed, duals
+
+        keep = int(_SPARE * room(lexicon.counts.sum() + len(added)) * WEIGHTS) // classes
         after = sparse.diags_array(freedom) @ svm.fit(
-            z, every, costs.astype(np.float32), classes, len(freedom), start
+            z, every, costs.astype(np.float32), classes, keep, start
         )
         return Weights(lexicon.with_matrix(after).counting(x, labels, added).arrays(), self.weights.spec)
 
@@ -136,9 +142,3 @@ class Words(Member):
     def _dense(self) -> np.ndarray | None:
         matrix = self.lexicon.matrix
         return matrix.toarray() if np.prod(matrix.shape) <= 2**23 else None
-
-
-def _folds(labels: np.ndarray, count: int) -> np.ndarray:
-    """Each class is dealt round the folds."""
-    shuffled = np.random.default_rng(0).permutation(len(labels))
-    return shuffled[labels[shuffled].argsort(kind="stable")].argsort() % count

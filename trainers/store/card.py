@@ -30,9 +30,11 @@ class Intake(Settings):
     added: int
     corrected: int
     judged: int
-    """The new rows of classes that the task had."""
+    """The rows of its sample."""
     right: int
     """How many of those it answered rightly before it took them in."""
+    sample: str | None = None
+    """If they were a fair one, the name of their measurement."""
 
 
 class TaskCard(Settings):
@@ -51,6 +53,10 @@ class TaskCard(Settings):
 
     inputs: dict[str, InputRecord]
     columns: tuple[Column, ...] = ()
+    cells_by_value: bool = False
+    """Whether its rows' cells are hashed as its columns read them, and not as they were spelt."""
+    variants: tuple[int, ...] = ()
+    """As `Keys.variants`."""
     linked: bool = False
     """Whether it reads links."""
     kinds: tuple[str, ...] = ()
@@ -71,6 +77,33 @@ class TaskCard(Settings):
     dense_network: int = 0
     contributions: dict[str, Contribution] = Field(default_factory=dict)
     intakes: tuple[Intake, ...] = ()
+    test_learned: bool = False
+    """Whether it took in its test rows once it was measured."""
+    test_spent: bool = False
+    """Whether it has learned those or their near-duplicates, so that they cannot measure it again."""
+
+    @property
+    def refit(self) -> bool:
+        """Whether validation labels were learned."""
+        return self.steering.get("training", {}).get("refit", True)
+
+    @property
+    def labels_learned(self) -> str:
+        """Those behind its test figure."""
+        return "training and validation" if self.refit else "training"
+
+    @property
+    def all_learned(self) -> str:
+        """The labels that it has now."""
+        return ("all" if self.test_learned else self.labels_learned) + ", and those of updates" * bool(
+            self.intakes
+        )
+
+    @property
+    def positions(self) -> dict[str, int]:
+        """Each class's, by its present name and by earlier ones."""
+        present = {name: place for place, name in enumerate(self.classes)}
+        return {old: present[new] for old, new in self.renamed.items() if new in present} | present
 
     @property
     def sources(self) -> dict[str, Source]:

@@ -34,7 +34,9 @@ def converted(
         )
         task["network_parameters"] = max(0, task["stored_parameters"] - linear)
     blocks = {name: block | {"taught": None} for name, block in store["blocks"].items()}
-    return Manifest.model_validate({"generation": store["generation"], "tasks": tasks, "blocks": blocks})
+    return Manifest.model_validate(
+        {"generation": store["generation"], "version": 1, "tasks": tasks, "blocks": blocks}
+    )
 
 
 def _task(

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from mscgl.base.errors import InputError
@@ -15,7 +18,8 @@ from mscgl.graphs.task import Source
 from mscgl.models.choices import CellChoice
 from mscgl.trainers.store.card import TaskCard
 
-FORMAT = 2
+FORMAT = 3
+KEPT_VERSIONS = 10
 
 
 class StoreError(InputError):
@@ -93,6 +97,31 @@ class Change(Settings):
     tasks: tuple[str, ...] = ()
     """Those that it set out to learn."""
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    details: dict[str, str] = Field(default_factory=dict)
+    """What it did to each task."""
+    time: datetime | None = Field(default_factory=lambda: datetime.now(UTC))
+
+    def without(self, name: str) -> "Change":
+        """With no word of that task's classes."""
+        start, details = f"relabel {name} ", {task: one for task, one in self.details.items() if task != name}
+        what = start.strip() if self.what.startswith(start) else self.what
+        return self.model_copy(update={"what": what, "details": details})
+
+
+class Version(Settings):
+    """A manifest that is not the present one."""
+
+    number: int
+    change: Change | None
+    generation: int
+    file: FileRecord
+
+    @classmethod
+    def of(cls, manifest: "Manifest", hold: Callable[[dict[str, np.ndarray]], FileRecord]) -> "Version":
+        """`hold` takes the arrays of a new file."""
+        content = manifest.changed(history=()).model_dump_json().encode()
+        file = hold({"manifest": np.frombuffer(content, np.uint8)})
+        return cls(number=manifest.version, change=manifest.last, generation=manifest.generation, file=file)
 
 
 class Manifest(Settings):
@@ -105,8 +134,12 @@ class Manifest(Settings):
     tasks: tuple[TaskRecord, ...] = ()
     blocks: dict[str, BlockRecord] = Field(default_factory=dict)
     last: Change | None = None
-    before: "Manifest | None" = None
-    """What `undo` returns to."""
+    """The command that made this version."""
+    version: int = 0
+    parent: int | None = None
+    """The version that `undo` returns to."""
+    history: tuple[Version, ...] = ()
+    """The other versions that are kept, by number."""
 
     @property
     def names(self) -> list[str]:
@@ -126,11 +159,6 @@ class Manifest(Settings):
     @property
     def files(self) -> set[str]:
         return {file.name for file in self.weights} | self.teachers
-
-    @property
-    def kept_files(self) -> set[str]:
-        """With those that `undo` needs."""
-        return self.files | (self.before.files if self.before else set())
 
     @property
     def stored_parameters(self) -> int:

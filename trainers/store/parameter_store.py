@@ -1,30 +1,33 @@
 """Commit, load, change and forget tasks. Each change is one rename of the manifest."""
 
+import functools
 import secrets
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.graphs.splits import TEST, TRAIN
-from mscgl.trainers.store import format_1
+from mscgl.graphs.splits import TRAIN
+from mscgl.trainers.store import format_1, format_2
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.files import Files
 from mscgl.trainers.store.manifest import (
-    FORMAT,
+    KEPT_VERSIONS,
     BlockRecord,
     Change,
     Manifest,
     MemberRecord,
     StoreError,
     TaskRecord,
+    Version,
     read_document,
     write_manifest,
 )
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
-from mscgl.trainers.store.weights import Block, Stored, Trained, Weights
+from mscgl.trainers.store.weights import Block, Delta, Stored, Trained, Weights
 
 
 class ParameterStore:
@@ -34,6 +37,7 @@ class ParameterStore:
         self.folder, self._files = folder, Files(folder)
         self._path = folder / "manifest.json"
         self._parsed: tuple[bytes, Manifest] | None = None
+        self._earlier = functools.lru_cache(2 * KEPT_VERSIONS)(functools.partial(_earlier, self._files))
 
     @property
     def exists(self) -> bool:
@@ -58,15 +62,39 @@ class ParameterStore:
         parsed = self._parsed
         if parsed is None or parsed[0] != content:
             version, store = read_document(self._path, content)
-            manifest = (
-                Manifest.model_validate(store)
-                if version == FORMAT
-                else format_1.converted(
-                    store, self.folder, lambda file: self._files.read(file.name), self._files.hold
+            if version == 1:
+                read = self._files.read
+                manifest = format_1.converted(
+                    store, self.folder, lambda file: read(file.name), self._files.hold
                 )
-            )
+            elif version == 2:
+                manifest = format_2.converted(store, self._files.hold)
+            else:
+                manifest = Manifest.model_validate(store)
             self._parsed = parsed = content, manifest
         return parsed[1]
+
+    def version(self, number: int) -> Manifest:
+        """One of those that are kept."""
+        manifest = self.manifest()
+        if number == manifest.version:
+            return manifest
+        for version in manifest.history:
+            if version.number == number:
+                return self._earlier(version.file.name).changed(salt=manifest.salt)
+        kept = sorted({manifest.version, *(version.number for version in manifest.history)} - {0})
+        raise InputError(f"there is no version {number}; the run keeps {', '.join(map(str, kept)) or 'none'}")
+
+    def versions(self, manifest: Manifest | None = None) -> list[Manifest]:
+        """All that are kept, the present one last."""
+        manifest = manifest or self.manifest()
+        return [*(self._earlier(version.file.name) for version in manifest.history), manifest]
+
+    def kept_files(self, manifest: Manifest | None = None) -> set[str]:
+        """The files of every version."""
+        manifest = manifest or self.manifest()
+        files = {version.file.name for version in manifest.history}
+        return files.union(*(version.files for version in self.versions(manifest)))
 
     def block(self, name: str) -> Block:
         """A block with all that it builds on."""
@@ -78,8 +106,8 @@ class ParameterStore:
 
     def rows(self, task: str, manifest: Manifest | None = None) -> Rows | None:
         """None if they were not recorded."""
-        file = (manifest or self.manifest()).task(task).rows
-        return Rows.stored(self._files.read(file.name)) if file else None
+        record = (manifest or self.manifest()).task(task)
+        return format_2.rows(self._files.read(record.rows.name), record.card) if record.rows else None
 
     def load(self, name: str, manifest: Manifest | None = None) -> Stored:
         """A whole task, as of that manifest. Without one, a writer's newer manifest is followed."""
@@ -88,14 +116,15 @@ class ParameterStore:
             task = current.task(name)
             try:
                 members = {name: self._weights(current, member) for name, member in task.members.items()}
-                return Stored(task.card, members, self._files.read(task.blend.name))
+                return Stored(task.card, members, format_2.blend(self._files.read(task.blend.name)))
             except StoreError:
                 if manifest or self.manifest() is current:
                     raise
 
     def verify(self) -> None:
-        """Check every file against its checksum."""
-        for name in self.manifest().files:
+        """Check the present version's files, and the other versions' manifests, against their checksums."""
+        manifest = self.manifest()
+        for name in manifest.files | {version.file.name for version in manifest.history}:
             self._files.read(name)
 
     def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]:
@@ -107,7 +136,7 @@ class ParameterStore:
         seen = {}
         for file in manifest.teachers:
             theirs = Rows.stored(self._files.read(file))
-            seen[file] = np.flatnonzero(theirs.some(theirs.parts != TEST).by_content(rows) >= 0)
+            seen[file] = np.flatnonzero(theirs.some(theirs.labels >= 0).by_content(rows) >= 0)
 
         def clean(record: TaskRecord | BlockRecord) -> bool:
             return record.taught is not None and all(
@@ -115,8 +144,19 @@ class ParameterStore:
             )
 
         blocks = {key: block for key, block in manifest.blocks.items() if clean(block)}
-        left = manifest.changed(tasks=tuple(filter(clean, manifest.tasks)), blocks=blocks, before=None)
+        left = manifest.changed(tasks=tuple(filter(clean, manifest.tasks)), blocks=blocks, history=())
         return left, np.unique(np.concatenate([np.empty(0, int), *(seen[file] for file in left.teachers)]))
+
+    def assembled(self, trained: Trained) -> Stored:
+        """A task that is not committed yet, as `load` would give it."""
+
+        def whole(delta: Delta) -> Block:
+            return Block.total([self.block(delta.reference), delta.block]) if delta.reference else delta.block
+
+        members = {
+            name: replace(one, blocks=tuple(map(whole, one.deltas))) for name, one in trained.members.items()
+        }
+        return Stored(trained.card, members, trained.blend)
 
     def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None:
         """Add a task, in place of any of the same name, as the store's given generation.
@@ -156,14 +196,24 @@ class ParameterStore:
     def forget(self, name: str, erase: bool = False) -> list[str]:
         """Drop a task. Returns the tasks that still use blocks which it trained.
 
-        Its files stay for `undo`, unless `erase`. A task that was just dropped may be named again, to finish.
+        With `erase` it leaves every earlier version too. One that was dropped may be named again for that.
         """
         manifest, change = self.manifest(), Change(what=f"forget {name}")
-        if name in manifest.names or not manifest.last or manifest.last.what != change.what:
+        dropped = any(
+            name in one.names or (one.last and one.last.what == change.what) for one in self.versions()
+        )
+        if name in manifest.names or not dropped:
             manifest.task(name)
-            self._change(lambda manifest: manifest.without(name), change, undoable=not erase)
-        else:
-            self._publish(manifest.changed(before=None) if erase else manifest)
+            manifest = self._changed(lambda manifest: manifest.without(name), change)
+        if erase:
+            *earlier, manifest = (
+                one.without(name).changed(last=one.last and one.last.without(name))
+                for one in self.versions(manifest)
+            )
+            history = tuple(Version.of(one, self._files.hold) for one in earlier if one.tasks)
+            undoable = not manifest.last or manifest.last.what != change.what
+            manifest = manifest.changed(history=history, parent=manifest.parent if undoable else None)
+        self._publish(manifest)
         rest = self.manifest()
         return [
             task.card.name
@@ -171,29 +221,48 @@ class ParameterStore:
             if any(rest.blocks[block].task == name for used in task.blocks for block in rest.lineage(used))
         ]
 
-    def undo(self) -> str:
-        """Return to what the store held before the last command that changed it, and say which that was."""
-        manifest = self.manifest()
-        if not (manifest.before and manifest.last):
-            raise InputError(f"{self.folder.parent}: there is nothing to undo; only the last change can be")
-        self._publish(
-            manifest.before.changed(generation=manifest.generation + 1, salt=manifest.salt, last=None)
-        )
-        return manifest.last.what
+    def undo(self, to: int | None = None) -> str:
+        """Return to that version, or to the one before the last command. Says what that leaves behind.
 
-    def _change(self, apply: Callable[[Manifest], Manifest], change: Change, undoable: bool = True) -> None:
-        """The commits of one command are undone together."""
+        The version that is left stays in the history, so this can be taken back.
+        """
+        manifest = self.manifest()
+        kept = {version.number for version in manifest.history}
+        latest = manifest.version > max(kept, default=0)
+        if to is None and (manifest.parent not in kept or not (manifest.parent or latest)):
+            raise InputError(
+                f"{self.folder.parent}: there is nothing to undo; `mscgl history` lists the versions"
+            )
+        target = self.version(manifest.parent or 0 if to is None else to)
+        if target is manifest:
+            raise InputError(f"the run is at version {to} already")
+        history = self._history(manifest, target.version)
+        self._publish(target.changed(generation=manifest.generation + 1, history=history))
+        return (
+            manifest.last.what if manifest.last and target.version == manifest.parent else f"to version {to}"
+        )
+
+    def _history(self, left: Manifest, present: int) -> tuple[Version, ...]:
+        versions = {one.number: one for one in (*left.history, Version.of(left, self._files.hold))}
+        others = sorted(versions.keys() - {present, left.version})[-(KEPT_VERSIONS - 1) :]
+        return tuple(versions[number] for number in sorted([*others, left.version]))
+
+    def _change(self, apply: Callable[[Manifest], Manifest], change: Change) -> None:
+        self._publish(self._changed(apply, change))
+
+    def _changed(self, apply: Callable[[Manifest], Manifest], change: Change) -> Manifest:
+        """The commits of one command make one version."""
         self.prepare()
         old = self.manifest()
-        before = old.before if old.last == change else old.changed(before=None, last=None)
-        new = apply(old).changed(
-            generation=old.generation + 1, last=change, before=before if undoable else None
-        )
-        self._publish(new)
+        new = apply(old).changed(generation=old.generation + 1, last=change)
+        if old.last == change:
+            return new
+        number = 1 + max([old.version, *(version.number for version in old.history)])
+        return new.changed(version=number, parent=old.version, history=self._history(old, number))
 
     def _publish(self, manifest: Manifest) -> None:
         try:
-            self._files.write(manifest.kept_files)
+            self._files.write(self.kept_files(manifest))
             write_manifest(self._path, manifest)
             self._files.release()
         except OSError as error:
@@ -204,7 +273,7 @@ class ParameterStore:
 
     def _tidy(self) -> None:
         if self.exists and (manifest := self.manifest()).salt:
-            self._files.keep_only(manifest.kept_files)
+            self._files.keep_only(self.kept_files(manifest))
 
     def _merged(self, manifest: Manifest, trained: Trained, retention: Retention) -> Manifest:
         generation, card, blocks = manifest.generation + 1, trained.card, dict(manifest.blocks)
@@ -254,6 +323,10 @@ class ParameterStore:
     def _assemble(self, manifest: Manifest, name: str) -> Block:
         steps = manifest.lineage(name)
         return Block.total([Block(**self._files.read(manifest.blocks[step].file.name)) for step in steps])
+
+
+def _earlier(files: Files, name: str) -> Manifest:
+    return Manifest.model_validate_json(files.read(name)["manifest"].tobytes())
 
 
 def _taught(own: str, teachers: list[TaskRecord] | list[BlockRecord]) -> tuple[str, ...]:

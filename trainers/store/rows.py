@@ -1,65 +1,89 @@
 """What the store keeps of a labelled row: salted hashes of its id and content, its label and its split."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from mscgl.base.hashing import hashed, mixed
-from mscgl.graphs.arrays import row_slices
+from mscgl.graphs.columns import Column, fit_columns
+from mscgl.graphs.duplicates import ROOT, feature_keys
 from mscgl.graphs.splits import TEST, TRAIN, VAL
-from mscgl.graphs.task import Graph, Labelled, Modality, TrainingTask
+from mscgl.graphs.task import Graph, Labelled, TrainingTask
 
 _COLUMNS = ""
 """Stands for all the columns together, and is no modality's name."""
+_LATER = {"keys": np.uint64, "counted": bool, "former": np.uint64, "intake": np.int32}
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Every array has an entry for each row."""
+    """Every array has an entry for each row. Those from `keys` on are zeros unless they are given."""
 
     ids: np.ndarray
     """uint64, and 0 where the user gave none."""
     contents: Mapping[str, np.ndarray]
     """uint64 by input, and 0 where the row lacks it."""
     parts: np.ndarray
+    """None for a row that an update added, so that a relearn may put it in any."""
     labels: np.ndarray
-    """Positions in the task's outputs, and -1 for a test row."""
+    """Positions in the task's outputs, and -1 for a row that is kept for testing."""
+    keys: np.ndarray = None  # type: ignore[assignment]
+    """As `Keys.hashes`."""
+    counted: np.ndarray = None  # type: ignore[assignment]
+    """Whether it is in the members' sums."""
+    former: np.ndarray = None  # type: ignore[assignment]
+    """Not 0 for an earlier form of a row, which has its id here instead."""
+    intake: np.ndarray = None  # type: ignore[assignment]
+    """The number of the update that gave it its label, or 0."""
+
+    def __post_init__(self) -> None:
+        for name, kind in _LATER.items():
+            if getattr(self, name) is None:
+                shape = (len(self.ids), ROOT + 1) if name == "keys" else len(self.ids)
+                object.__setattr__(self, name, np.zeros(shape, kind))
 
     @classmethod
-    def of(cls, graph: Graph, nodes: np.ndarray, own_ids: bool, salt: str) -> "Rows":
-        """Those nodes, as training rows with no label yet."""
+    def of(
+        cls, graph: Graph, nodes: np.ndarray, own_ids: bool, salt: str, columns: Sequence[Column] | None
+    ) -> "Rows":
+        """Those nodes, as training rows with no label yet. With no `columns`, cells go by their spelling."""
         ids = (
             hashed((graph.ids[node] for node in nodes), salt) if own_ids else np.zeros(len(nodes), np.uint64)
         )
-        keys = {name: _keys(modality, nodes) for name, modality in graph.modalities.items()}
-        if graph.columns:
-            cells = (hashed((cells[node] for node in nodes), name) for name, cells in graph.columns.items())
+        keys = {
+            name: (feature_keys(one.features) if one.keys is None else one.keys)[nodes]
+            for name, one in graph.modalities.items()
+        }
+        if columns is None:
+            cells = [hashed((cells[node] for node in nodes), name) for name, cells in graph.columns.items()]
+        else:
+            cells = [column.hashes(column.cells(graph, nodes)) for column in columns]
+        if cells:
             keys[_COLUMNS] = functools.reduce(np.add, cells)
-        one, two = hashed(["one", "two"], salt)
-        contents = {name: (mixed(key ^ one) + mixed(key ^ two)) * (key != 0) for name, key in keys.items()}
+        contents = {name: salted(key, salt) for name, key in keys.items()}
         return cls(ids, contents, np.full(len(nodes), TRAIN, np.int8), np.full(len(nodes), -1, np.int32))
 
     @classmethod
-    def of_task(cls, task: TrainingTask, own_ids: bool, salt: str) -> "Rows":
+    def of_task(cls, task: TrainingTask, own_ids: bool, salt: str, refit: bool) -> "Rows":
         """Its training, validation and test rows, in the graph's order."""
         known = task.train + task.val + Labelled(task.tested, np.full(len(task.tested), -1))
-        rows = cls.of(task.graph, known.nodes, own_ids, salt)
+        rows = cls.of(task.graph, known.nodes, own_ids, salt, fit_columns(task.graph.columns))
         rows.labels[:] = known.labels
         rows.parts[np.isin(known.nodes, task.val.nodes)], rows.parts[known.labels < 0] = VAL, TEST
-        return rows
+        return replace(rows, counted=np.isin(rows.parts, (TRAIN, VAL) if refit else TRAIN))
 
     @classmethod
     def stored(cls, arrays: Mapping[str, np.ndarray]) -> "Rows":
         """The inverse of `arrays`."""
         contents = {key[8:]: value for key, value in arrays.items() if key.startswith("content.")}
-        return cls(arrays["ids"], contents, arrays["parts"], arrays["labels"])
+        return cls(contents=contents, **{key: one for key, one in arrays.items() if "." not in key})
 
     def arrays(self) -> dict[str, np.ndarray]:
         contents = {f"content.{name}": keys for name, keys in self.contents.items()}
-        return {"ids": self.ids, "parts": self.parts, "labels": self.labels} | contents
+        return {name: one for name, one in vars(self).items() if name != "contents"} | contents
 
     def some(self, places: np.ndarray) -> "Rows":
         return Rows.stored({name: array[places] for name, array in self.arrays().items()})
@@ -71,14 +95,26 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         theirs = other.like(self).arrays()
-        return Rows.stored({name: np.append(own, theirs[name]) for name, own in self.arrays().items()})
+        return Rows.stored({name: np.concatenate([own, theirs[name]]) for name, own in self.arrays().items()})
 
     def content(self, inputs: set[str] | None = None) -> np.ndarray:
         """One hash for those inputs, or for all."""
         total = np.zeros(len(self.ids), np.uint64)
         for name in self.contents if inputs is None else inputs:
-            total += self.contents[name] * (hashed([f".{name}"]) | np.uint64(1))
+            total += self.contents.get(name, np.uint64(0)) * (hashed([f".{name}"]) | np.uint64(1))
         return total
+
+    @property
+    def modalities(self) -> set[str]:
+        """The inputs that say which thing a row is. A price may change, so columns do only by themselves."""
+        return self.contents.keys() - {_COLUMNS} or set(self.contents)
+
+    def shares_key(self, others: "Rows") -> np.ndarray:
+        """Whether each of the others is of one group with a row here. Without keys, equal rows are."""
+        if not self.keys.any():
+            return self.by_content(others) >= 0
+        theirs = others.keys[:, :ROOT]
+        return ((theirs != 0) & np.isin(theirs, self.keys[:, :ROOT])).any(axis=1)
 
     def by_id(self, others: "Rows") -> np.ndarray:
         """The place here of each of the others, or -1."""
@@ -103,14 +139,7 @@ def _places(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(wanted != 0, np.append(first, -1)[pd.Index(distinct).get_indexer(wanted)], -1)
 
 
-def _keys(modality: Modality, nodes: np.ndarray) -> np.ndarray:
-    """Ready features go by their values, whatever type holds them."""
-    if modality.keys is not None:
-        return modality.keys[nodes]
-    features = modality.features
-    factors = mixed(np.arange(1, features.shape[1] + 1, dtype=np.uint64)) | np.uint64(1)
-    keys = np.ones(len(features), np.uint64)
-    for part in row_slices(features):
-        bits = (features[part].astype(np.float64) + 0.0).view(np.uint64)
-        keys[part] += (bits ^ bits >> np.uint64(32)) @ factors
-    return keys[nodes]
+def salted(keys: np.ndarray, salt: str) -> np.ndarray:
+    """0 stays 0."""
+    one, two = hashed(["one", "two"], salt)
+    return (mixed(keys ^ one) + mixed(keys ^ two)) * (keys != 0)

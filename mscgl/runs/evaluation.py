@@ -1,0 +1,185 @@
+"""A run's figures on labelled rows that it has not learned."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mscgl.base.errors import InputError
+from mscgl.base.problems import count
+from mscgl.base.settings import Settings
+from mscgl.graphs.labels import plain_label
+from mscgl.graphs.raw import picked
+from mscgl.graphs.splits import TEST
+from mscgl.runs.answering import Wishes, answer
+from mscgl.runs.inputs import Offer, Offers
+from mscgl.runs.matching import labelled
+from mscgl.runs.snapshot import Encoding, Snapshot
+from mscgl.trainers.metrics import copies, interval
+
+_NEW, _NEAR, _LEARNED = range(3)
+
+
+class Figures(Settings):
+    """Of some rows. Rates are in percent."""
+
+    rows: int
+    accuracy: float
+    interval: tuple[float, float]
+    """At 95%. A group of rows counts as one draw."""
+    unseen: float
+    """The share of rows in classes that the run does not have, which count as errors."""
+    accepted: float
+    precision: float | None
+    """Among the accepted rows."""
+
+
+class TaskFigures(Figures):
+    """A task's, with each true class's."""
+
+    labels_learned: str | None
+    classes: dict[str, Figures]
+
+
+class Evaluation(Figures):
+    """One version's figures over all the tasks, as `evaluate --out` writes them."""
+
+    version: int
+    tasks: dict[str, TaskFigures]
+    learned: list[str] = []  # noqa: RUF012
+    """The ids of the rows that are left out because a compared version has learned them."""
+    near_duplicates: list[str] = []  # noqa: RUF012
+    """Those that are left out because it has learned another of their group."""
+    accuracy_with_near_duplicates: float
+    earlier: "Evaluation | None" = None
+    """Another version's, on the same rows."""
+
+
+def evaluate(snapshots: Sequence[Snapshot], read: Offers, accept: float, encoding: Encoding) -> Evaluation:
+    """The first snapshot's, with any second as `earlier`."""
+    parts = [_rows(snapshots, offer) for offer in read.offers]
+    rows = pd.concat(parts)
+    learned, near = (
+        [read.ids[place] for place in rows.index[rows["seen"] == kind]] for kind in (_LEARNED, _NEAR)
+    )
+    if not (rows["seen"] == _NEW).any():
+        known = (
+            f": the run has learned {count(len(learned), 'row')}, and near-duplicates of {len(near):,} more"
+        )
+        raise InputError(f"there is no labelled row to measure on{known * bool(len(rows))}")
+    offers = [
+        _unlabelled(offer, part[part["seen"] != _LEARNED])
+        for offer, part in zip(read.offers, parts, strict=True)
+    ]
+    asked = replace(read, offers=[offer for offer in offers if len(offer.rows)])
+    first, *others = (
+        _figures(one, snapshots[0], asked, rows[rows["seen"] != _LEARNED], accept, encoding)
+        for one in snapshots
+    )
+    return first.model_copy(
+        update={"learned": learned, "near_duplicates": near, "earlier": next(iter(others), None)}
+    )
+
+
+def _rows(snapshots: Sequence[Snapshot], offer: Offer) -> pd.DataFrame:
+    """The labelled ones, by their places. A row that a task keeps for testing is as new as its user says."""
+    name, raw = next(iter(offer.graphs.items()))
+    nodes = labelled(raw, offer.rows)
+    places, seen = offer.places[np.searchsorted(offer.rows, nodes)], np.full(len(nodes), _NEW)
+    groups = places[snapshots[0].recorded(name).keys(raw, nodes).groups()] if len(nodes) else places
+    for snapshot in snapshots if len(nodes) else ():
+        for task in offer.graphs.keys() & snapshot.cards.keys():
+            recorded, own = snapshot.recorded(task), offer.graphs[task]
+            rows = replace(recorded.hashed(own, nodes), keys=recorded.keys(own, nodes).hashes)
+            found, old = recorded.at(recorded.places(rows)), recorded.rows
+            same = (found.ids == rows.ids) | (rows.ids == 0) | (found.ids == 0)
+            kept, taught = same & (found.parts == TEST) & (found.labels < 0), old.some(old.labels >= 0)
+            near = np.where(kept, taught.some(taught.intake > 0).shares_key(rows), taught.shares_key(rows))
+            seen = np.maximum(seen, np.where(same & (found.labels >= 0), _LEARNED, near * _NEAR))
+    columns = {"node": nodes, "label": picked(raw.labels, nodes), "seen": seen, "group": groups}
+    return pd.DataFrame(columns | {"task": name if offer.named else ""}, index=places)
+
+
+def _unlabelled(offer: Offer, rows: pd.DataFrame) -> Offer:
+    """Those rows, none of whose labels a neighbour may see."""
+    graphs = {}
+    for name, raw in offer.graphs.items():
+        labels = np.array(raw.labels or [""] * len(raw.ids), object)
+        labels[rows["node"]] = ""
+        graphs[name] = replace(raw, labels=labels.tolist())
+    return Offer(graphs, rows["node"].to_numpy(), rows.index.to_numpy(), offer.named)
+
+
+def _figures(
+    snapshot: Snapshot, latest: Snapshot, read: Offers, rows: pd.DataFrame, accept: float, encoding: Encoding
+) -> Evaluation:
+    """Classes go by their latest names. A task that this version lacks has every row wrong."""
+    offers = [
+        replace(one, graphs={name: one.graphs[name] for name in one.graphs if name in snapshot.cards})
+        for one in read.offers
+    ]
+    if not (offers := [offer for offer in offers if offer.graphs]):
+        raise InputError(f"version {snapshot.manifest.version} has none of the rows' tasks")
+    answers = answer(snapshot, replace(read, offers=offers), Wishes(accept=accept), encoding)
+    names = {
+        (task, plain_label(old)): card.classes[at]
+        for task, card in latest.cards.items()
+        for old, at in card.positions.items()
+    }
+    owners = pd.Series([task for task, _ in names], [label for _, label in names])
+    owner = owners[~owners.index.duplicated(keep=False)].to_dict()
+    chosen, said = (
+        np.array(column, object)[rows.index] for column in (answers.tasks, answers.table["prediction"])
+    )
+    tasks = [
+        task or owner.get(plain_label(label), other)
+        for task, label, other in zip(rows["task"], rows["label"], chosen, strict=True)
+    ]
+
+    def present(tasks: Sequence[str], labels: Sequence[str]) -> list[str]:
+        return [
+            names.get((task, plain_label(label)), label) for task, label in zip(tasks, labels, strict=True)
+        ]
+
+    rows = rows.assign(
+        task=tasks,
+        label=present(tasks, rows["label"]),
+        accepted=answers.table["accepted"].to_numpy()[rows.index],
+    )
+    had = {
+        one
+        for task, card in snapshot.cards.items()
+        for one in present([task] * len(card.classes), card.classes)
+    }
+    rows = rows.assign(
+        right=rows["label"] == present(chosen.tolist(), said.tolist()), unseen=~rows["label"].isin(had)
+    )
+    new = rows[rows["seen"] == _NEW]
+    by_task = {
+        str(task): TaskFigures(
+            **_rates(own),
+            labels_learned=snapshot.cards[str(task)].all_learned if task in snapshot.cards else None,
+            classes={str(label): Figures(**_rates(some)) for label, some in own.groupby("label")},
+        )
+        for task, own in new.groupby("task")
+    }
+    with_near = 100 * rows["right"].mean()
+    return Evaluation(
+        **_rates(new),
+        version=snapshot.manifest.version,
+        tasks=by_task,
+        accuracy_with_near_duplicates=with_near,
+    )
+
+
+def _rates(rows: pd.DataFrame) -> dict:
+    right, accepted = rows["right"].to_numpy(), rows["accepted"].to_numpy()
+    return {
+        "rows": len(rows),
+        "accuracy": 100 * right.mean(),
+        "interval": interval(right, copies(rows["group"].to_numpy())),
+        "unseen": 100 * rows["unseen"].mean(),
+        "accepted": 100 * accepted.mean(),
+        "precision": 100 * right[accepted].mean() if accepted.any() else None,
+    }

@@ -1,0 +1,70 @@
+"""The last step before a task is stored: once it is measured, it learns the rows that measured it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from mscgl.graphs.raw import RawTask
+from mscgl.graphs.splits import TEST
+from mscgl.graphs.task import Graph, Labelled, Task
+from mscgl.trainers.intake import Sample, take_in
+from mscgl.trainers.members.member import NO_LABELS, News
+from mscgl.trainers.members.table import member_named
+from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.store.rows import salted
+from mscgl.trainers.store.weights import Trained
+
+
+@dataclass(frozen=True)
+class NewTask:
+    """A task that is being learned, with what only the code that measures may hold."""
+
+    raw: RawTask
+    task: Task
+    names: Graph | None
+    """A node for each of `all_classes`, if the task has text."""
+
+    def learns_test_rows(self, trained: Trained) -> bool:
+        """Not the user's, nor with no refit, nor where later tasks may make it forget."""
+        exact = trained.card.steering["store"]["retention"] == "exact"
+        grows = any(member_named(name).grows() for name in trained.members)
+        return (
+            not self.raw.split.given
+            and bool(self.task.test_labels)
+            and trained.card.refit
+            and exact
+            and grows
+        )
+
+
+def all_classes(raw: RawTask) -> tuple[str, ...]:
+    """Those that only test rows have come last."""
+    return (*raw.split.classes, *sorted(set(raw.split.test_labels) - set(raw.split.classes)))
+
+
+def with_keys(trained: Trained, raw: RawTask, salt: str) -> Trained:
+    """So that later rows can be told to be near-duplicates."""
+    card = trained.card.model_copy(update={"variants": raw.split_keys.variants})
+    return replace(trained, card=card, rows=replace(trained.rows, keys=salted(raw.split_keys.hashes, salt)))
+
+
+def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory: float) -> Trained:
+    """They are a fair sample too."""
+    task, classes, training = new.task, all_classes(new.raw), new.task.training
+    rows = Labelled(task.test_nodes, pd.Index(classes).get_indexer(task.test_labels), task.test_groups)
+    scene = predictor.scene(training.graph, training.train + training.val, memory)
+    blend = Sample.of(predictor, scene, rows).blend(predictor, scene, 0).with_outputs(len(classes))
+    members, sizes = take_in(
+        predictor, News(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names)
+    )
+    changes = {"classes": classes, "outputs": tuple(range(len(classes))), "sizes": sizes}
+    labels = trained.rows.labels.copy()
+    labels[trained.rows.parts == TEST] = rows.labels
+    return replace(
+        trained,
+        card=trained.card.model_copy(update=changes | {"test_learned": True, "test_spent": True}),
+        members=trained.members | members,
+        blend=blend.arrays(),
+        rows=replace(trained.rows, labels=labels, counted=np.ones(len(labels), bool)),
+    )
