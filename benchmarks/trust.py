@@ -1,8 +1,8 @@
-"""Whether `predict --accept` keeps its promise, and whether `review` finds wrong labels, each beside TF-IDF.
+"""Whether `review` finds wrong labels, beside cleanlab on TF-IDF.
 
-python benchmarks/trust.py RUN STREAM [accept] [review] [--seeds 3]
+python benchmarks/trust.py RUN STREAM [--seeds 3]
 
-RUN has learned STREAM, whose tasks have text. `review` needs `pip install cleanlab`.
+RUN has learned STREAM, whose tasks have text. It needs `pip install cleanlab`.
 """
 
 import argparse
@@ -21,9 +21,9 @@ from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.task import Task
-from mscgl.trainers.baselines.tfidf import Vectoriser, Wording, yardstick
+from mscgl.trainers.baselines.tfidf import Vectoriser, Wording
 
-_PRECISION, _NOISE = 0.95, 0.05
+_NOISE = 0.05
 
 
 def words_of(folder: Path) -> Task:
@@ -31,30 +31,6 @@ def words_of(folder: Path) -> Task:
     return encode_task(
         read_task(folder, DataSettings(), 0), EncoderSettings(text=NO_ENCODER, image=NO_ENCODER)
     )
-
-
-def accept(run: mscgl.Run, stream: Path) -> None:
-    """TF-IDF ranks rows by the gap between its two best margins, and picks its threshold on the test rows."""
-    ours, theirs = [], []
-    for name in run.tasks:
-        task = words_of(stream / name)
-        answers = run.predict(stream / name, accept=_PRECISION).iloc[task.test_nodes]
-        ours.append((answers.prediction == list(task.test_labels))[answers.accepted])
-        scores = yardstick(task.training).scores(task.training.graph, task.test_nodes)
-        right = np.array(task.training.classes)[scores.argmax(axis=1)] == task.test_labels
-        theirs.append(np.stack([np.diff(np.sort(scores)[:, -2:])[:, 0], right]))
-    accepted, pooled = np.concatenate(ours), np.hstack(theirs)
-    rows, precision = pooled.shape[1], accepted.mean()
-    print(f"Of {rows:,} test rows, {len(accepted) / rows:.1%} accepted, {precision:.1%} right")
-    print(f"TF-IDF at {_PRECISION:.1%} in each: {sum(reach(*one, _PRECISION) for one in theirs) / rows:.1%}")
-    for wanted in (_PRECISION, precision):
-        print(f"TF-IDF at {wanted:.1%} over all tasks: {reach(*pooled, wanted) / rows:.1%}")
-
-
-def reach(gaps: np.ndarray, right: np.ndarray, precision: float) -> int:
-    """The most rows, in order of their gaps, that are right that often."""
-    precisions = right[np.argsort(-gaps)].cumsum() / np.arange(1, len(right) + 1)
-    return 1 + np.flatnonzero(precisions >= precision).max(initial=-1)
 
 
 def spoil(folder: Path, random: np.random.Generator) -> set[str]:
@@ -130,12 +106,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=mscgl.load)
     parser.add_argument("stream", type=Path)
-    parser.add_argument("cases", nargs="*", default=["accept", "review"])
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
-    if "accept" in given.cases:
-        accept(given.run, given.stream)
-    for seed in range(given.seeds * ("review" in given.cases)):
+    for seed in range(given.seeds):
         review(given.run, given.stream, seed)
 
 
