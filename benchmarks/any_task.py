@@ -16,7 +16,7 @@ import pandas as pd
 
 import mscgl
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 from mscgl.runs.comparison import Spread, shown
 from mscgl.trainers.baselines.tfidf import yardstick
 

@@ -15,7 +15,6 @@ import os
 import time
 import warnings
 from collections.abc import Callable
-from functools import partial
 from itertools import accumulate, product
 from pathlib import Path
 from statistics import geometric_mean
@@ -30,11 +29,11 @@ from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import to_torch_csr_tensor
 
-from mscgl.graphs.edges import undirected
+from mscgl.graphs.data.relations import undirected
 from mscgl.graphs.encoders.precision import has_bf16
-from mscgl.models.cell import Cell, Constant
-from mscgl.models.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice, Correlation
-from mscgl.models.products import linear
+from mscgl.models.gnn.cell import Cell
+from mscgl.models.gnn.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice
+from mscgl.models.gnn.constant import Constant
 from mscgl.models.sparse import Adjacency
 
 WIDTH, DEPTH = 256, 10
@@ -203,7 +202,7 @@ def compare(name: str, ours: Result, stock: Result, floor: float, tolerance: flo
     return ratio
 
 
-def products_alone(problem: Problem, multiply: Callable[[Tensor, Tensor], Tensor], seconds: float) -> float:
+def products_alone(problem: Problem, seconds: float) -> float:
     """The time of the large matrix products that a step cannot do without."""
     x = problem.features
     h = x.new_ones(len(x), problem.deep or WIDTH, requires_grad=True)
@@ -213,7 +212,9 @@ def products_alone(problem: Problem, multiply: Callable[[Tensor, Tensor], Tensor
 
     def work() -> None:
         for pair in zip(inputs, weights, strict=True):
-            torch.autograd.grad(multiply(*pair), [each for each in pair if each.requires_grad], grad)
+            torch.autograd.grad(
+                nn.functional.linear(*pair), [each for each in pair if each.requires_grad], grad
+            )
 
     work()
     return timed(work, x.device, seconds)
@@ -230,7 +231,7 @@ def against_csr(problem: Problem, floor: float, seconds: float) -> None:
         compare("the same, ours bf16", ours, csr, floor, tolerance=0.1)
 
 
-def plain(correlation: Correlation, aggregation: Aggregation) -> CellChoice:
+def plain(correlation: str, aggregation: Aggregation) -> CellChoice:
     return CellChoice(correlation=correlation, aggregation=aggregation, activation="relu", self_path=False)
 
 
@@ -243,7 +244,9 @@ def main() -> None:
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--threads", type=int, default=1, help="for both sides (default: 1)")
     parser.add_argument("--seconds", type=float, default=1.5, help="time each side this long (default: 1.5)")
-    parser.add_argument("--correlations", nargs="+", choices=CORRELATIONS, default=CORRELATIONS)
+    parser.add_argument(
+        "--correlations", nargs="+", choices=list(CORRELATIONS.own), default=list(CORRELATIONS.own)
+    )
     parser.add_argument("--aggregations", nargs="+", choices=AGGREGATIONS, default=AGGREGATIONS)
     parser.add_argument("--alone", action="store_true", help="only time our step, against the floor")
     parser.add_argument("--profile", action="store_true", help="only say where our step's time goes")
@@ -258,11 +261,8 @@ def main() -> None:
     print(f"device: {device}, threads: {options.threads}")
     if not torch.cuda.is_available():
         print("GPU: skipped, as there is no CUDA device")
-    libraries = partial(linear, recurs=True), nn.functional.linear
-    floor, by_torch = (products_alone(problem, each, seconds) for each in libraries)
-    print(
-        f"matrix products alone, the floor: {floor * 1e3:.1f} ms; by torch's linear: {by_torch * 1e3:.1f} ms"
-    )
+    floor = products_alone(problem, seconds)
+    print(f"matrix products alone, the floor: {floor * 1e3:.1f} ms")
     choices = [plain(*pair) for pair in product(options.correlations, options.aggregations)]
     if options.alone:
         for choice in choices:

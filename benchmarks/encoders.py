@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 import torch
 
+from mscgl.graphs.data.raw import Items, picture_items, text_items
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.features import EncoderSettings, encode_items, source_for
 from mscgl.graphs.encoders.files import encoder_folder
-from mscgl.graphs.raw import Items, picture_items, text_items
-from mscgl.graphs.task import Source
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.importers.recipe import stream_recipes
+from mscgl.graphs.folders.recipe import stream_recipes
 from mscgl.graphs.importers.rows import read_rows
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.importing import import_table

@@ -19,15 +19,15 @@ from statistics import fmean, median
 import torch
 from measuring import generate_task
 
+from mscgl.graphs.data.task import TrainingTask
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.folders.reading import read_task
-from mscgl.graphs.task import TrainingTask
+from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.stream import Observer, StreamSearch
 from mscgl.runs.settings import run_settings
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import run_inline
-from mscgl.search.stream import Observer, StreamSearch
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 
 

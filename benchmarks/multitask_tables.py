@@ -25,7 +25,7 @@ from mscgl.graphs.collections.reading import read_dataset
 from mscgl.multitask.settings import settings_for
 from mscgl.runs.comparison import Spread, shown
 from mscgl.trainers.metrics import measure
-from mscgl.trainers.multitask.model import Model, train
+from mscgl.trainers.multitask.model import MultitaskModel, train
 
 FOLDS = 10
 PUBLISHED = {"ENZYMES": (95.41, 68.14), "PROTEINS": (70.01, 78.24), "PROTEINS_full": (92.43, 76.39)}
@@ -77,7 +77,7 @@ def extra_trees(data: Path, path: Path) -> dict[str, list[float]]:
     return json.loads(path.read_text())
 
 
-def trained(graphs: Collection, classes: dict[str, int]) -> Model:
+def trained(graphs: Collection, classes: dict[str, int]) -> MultitaskModel:
     epochs = train(graphs, classes, settings_for(), torch.device("cpu"))
     try:
         while True:
@@ -129,7 +129,7 @@ def main() -> None:
         return spread(results["node_accuracy"]), spread(results["graph_accuracy"])
 
     def accuracy() -> None:
-        row("Data", "Model", "Nodes", "Graphs", "CPU seconds a fold")
+        row("Data", "MultitaskModel", "Nodes", "Graphs", "CPU seconds a fold")
         row(*["---"] * 5)
         for name, published in PUBLISHED.items():
             default = run(name, "default", {})

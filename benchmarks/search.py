@@ -19,23 +19,23 @@ import numpy as np
 import torch
 from stock import StockCell
 
+from mscgl.graphs.data.task import Task, TrainingTask
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.folders.reading import read_task
-from mscgl.graphs.task import Task, TrainingTask
-from mscgl.models.architecture import Architecture
+from mscgl.models.gnn.architecture import Architecture
+from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.stream import Observer, StreamSearch
 from mscgl.runs.settings import run_settings
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
 from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import RandomSearch
-from mscgl.search.stream import Observer, StreamSearch
-from mscgl.trainers.batches import whole_graph
-from mscgl.trainers.footprint import machine_memory
-from mscgl.trainers.growth import GrowingNetwork
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.loop import Training
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.gnn.batches import whole_graph
+from mscgl.trainers.gnn.footprint import machine_memory
+from mscgl.trainers.gnn.growth import GrowingNetwork
+from mscgl.trainers.gnn.inputs import Inputs
+from mscgl.trainers.gnn.loop import Training
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 
 PAPER = run_settings("paper")

@@ -17,25 +17,25 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from mscgl.graphs.data.task import TrainingTask
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.folders.reading import read_task
-from mscgl.graphs.task import TrainingTask
-from mscgl.models.architecture import Architecture
+from mscgl.models.gnn.architecture import Architecture
 from mscgl.runs.settings import run_settings
-from mscgl.search.nas.controller import Lesson
-from mscgl.search.nas.ranking import rewards
+from mscgl.search.controller import PriorStudy
 from mscgl.search.nas.space import ArchitectureSpace
+from mscgl.search.ranking import rewards
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import searcher_for
-from mscgl.search.settings import Method, SearcherSettings
+from mscgl.search.settings import SearcherSettings
 from mscgl.search.study import Study
 from mscgl.search.trial import Point, Report, Trial
-from mscgl.trainers.batches import batches_for
-from mscgl.trainers.growth import GrowingNetwork
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.judging import Judge
-from mscgl.trainers.loop import Training
-from mscgl.trainers.regions import subgraph
+from mscgl.trainers.gnn.batches import batches_for
+from mscgl.trainers.gnn.growth import GrowingNetwork
+from mscgl.trainers.gnn.inputs import Inputs
+from mscgl.trainers.gnn.judging import Judge
+from mscgl.trainers.gnn.loop import Training
+from mscgl.trainers.gnn.regions import subgraph
 
 SPACE = {"depth": [1, 2, 4, 8], "fusion": "early", "width": 16, "norm": ["none", "batch"], "degree": False}
 SPACE |= {
@@ -95,7 +95,7 @@ class Unkept:
 
 
 def best_so_far(
-    space: ArchitectureSpace, scores: dict[str, float], method: Method, seed: int, prior: Sequence[Lesson]
+    space: ArchitectureSpace, scores: dict[str, float], method: str, seed: int, prior: Sequence[PriorStudy]
 ) -> np.ndarray:
     class Lookups(Study):
         def admit(self, point: Point) -> Point:
@@ -126,10 +126,10 @@ def main() -> None:
         Trial(number=0, status="finished", point=json.loads(point), standings=(score,))
         for point, score in table["earlier"].items()
     ]
-    rows: dict[str, tuple[Method, list[Lesson]]] = {
+    rows: dict[str, tuple[str, list[PriorStudy]]] = {
         name: (name, []) for name in ("random", "tpe", "controller")
     }
-    rows["controller with a prior"] = "controller", [Lesson(1, rewards(earlier))]
+    rows["controller with a prior"] = "controller", [PriorStudy(1, rewards(earlier))]
     print(f"{len(table['task'])} architectures, the best {max(table['task'].values()):.2f}")
     needed, goal = {}, None
     for name, (method, prior) in rows.items():

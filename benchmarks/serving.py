@@ -26,7 +26,7 @@ import psutil
 
 import mscgl
 from mscgl.graphs.encoders import features
-from mscgl.graphs.importers.recipe import Recipe
+from mscgl.graphs.folders.recipe import Recipe
 
 _CLIENTS = 8
 

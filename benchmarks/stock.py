@@ -10,10 +10,10 @@ from torch.nn.functional import leaky_relu, linear
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, softmax
 
-from mscgl.models.cell import ACTIVATE, Cell
-from mscgl.models.choices import CellChoice
-from mscgl.models.constant import Constant, features_of
-from mscgl.models.correlations import RANK, SLOPE
+from mscgl.models.gnn.cell import Cell
+from mscgl.models.gnn.choices import ACTIVATIONS, CellChoice
+from mscgl.models.gnn.constant import Constant, features_of
+from mscgl.models.gnn.correlations import RANK, SLOPE
 from mscgl.models.sparse import Adjacency
 
 
@@ -54,7 +54,7 @@ class StockCell(MessagePassing):
             out = self.mlp(z, weight)
         if choice.self_path and self_weight is not None:
             out = out + linear(x, self_weight)
-        return ACTIVATE[choice.activation](out if bias is None else out + bias)
+        return ACTIVATIONS[choice.activation](out if bias is None else out + bias)
 
     def message(self, x_j: Tensor, factors: Tensor) -> Tensor:
         return factors[:, None] * x_j

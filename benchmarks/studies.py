@@ -12,7 +12,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,14 +23,14 @@ from mscgl.base.files import replacing, write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.commands.compare import run_variants
 from mscgl.commands.tune import write_config
-from mscgl.graphs.edges import within
+from mscgl.graphs.data.relations import within
 from mscgl.graphs.tables import write_table
+from mscgl.pipeline.method_runs import MSCGL, MethodRun
 from mscgl.runs.comparison import Comparison, Spread, markdown_table, shown
 from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings
-from mscgl.search.nas.settings import PAPER_FRAME
-from mscgl.search.objectives.method_runs import MSCGL, MethodRun
-from mscgl.search.settings import Method
+from mscgl.search.options import PAPER_FRAME
+from mscgl.search.settings import SEARCHERS
 
 
 class Row(NamedTuple):
@@ -72,7 +72,7 @@ STUDIES: dict[str, dict[str, Row]] = {
         for method, grid in GRIDS.items()
         for point in grid
     },
-    "controller": {name: Row({"search": {"method": name, "trials": 24}}) for name in get_args(Method)},
+    "controller": {name: Row({"search": {"method": name, "trials": 24}}) for name in SEARCHERS.own},
     "penalties": {
         name: Row(NETWORK_ALONE | GAT | OVERWRITE | {"store": {"lambda_b": sparsity, "lambda_o": overlap}})
         for name, (sparsity, overlap) in PENALTIES.items()

@@ -16,11 +16,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 import mscgl
+from mscgl.graphs.data.task import Task
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.task import Task
 from mscgl.trainers.baselines.tfidf import Vectoriser, Wording
 
 _NOISE = 0.05

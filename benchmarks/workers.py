@@ -31,16 +31,16 @@ from mscgl.cluster.sharing import share
 from mscgl.cluster.store_actor import store_actor
 from mscgl.cluster.trials import run_on_tune
 from mscgl.graphs.encoders.features import encode_task
+from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.stream import StreamSearch
 from mscgl.runs.monitor import Monitor
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import read_tasks
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Queue, Schedule
-from mscgl.search.stream import StreamSearch
 from mscgl.search.trial import TrialJob
-from mscgl.trainers.footprint import machine_memory
+from mscgl.trainers.gnn.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
 
 

@@ -18,18 +18,17 @@ from typing import Any
 
 import torch
 
+from mscgl.graphs.data.task import NO_LABELS, Task
 from mscgl.graphs.encoders.features import encode_task
 from mscgl.graphs.folders.reading import read_task
-from mscgl.graphs.task import Task
+from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.stream import Observer, StreamSearch
 from mscgl.runs.comparison import Spread, shown
 from mscgl.runs.settings import RunSettings, run_settings
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.search.nas.study import PROBES
 from mscgl.search.schedule import run_inline
-from mscgl.search.stream import Observer, StreamSearch
-from mscgl.trainers.members.member import NO_LABELS
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 
 PLAIN, DEEP = ({"search.space": probe | {"self_path": True}} for probe in PROBES)

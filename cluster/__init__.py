@@ -1,1 +1,1 @@
-"""All that imports Ray: start-up, Tune adapters, the store actor and resources."""
+"""Where jobs run. Nothing else imports Ray."""

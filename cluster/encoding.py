@@ -12,9 +12,9 @@ import ray
 from mscgl.base.files import replacing
 from mscgl.cluster.runtime import is_local
 from mscgl.cluster.tasks import spread
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.features import Encoded, EncoderSettings, Mapper, Parcel
 from mscgl.graphs.encoders.files import COPIES, encoder_folder, in_folder, needed_files
-from mscgl.graphs.task import Source
 from mscgl.search.resources import ResourceSettings
 
 

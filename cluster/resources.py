@@ -19,7 +19,7 @@ _ASKING_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Request:
+class ResourceRequest:
     """One trial's share of a machine."""
 
     cpus: int
@@ -40,12 +40,12 @@ class Request:
         return int(min(by_cpu, gpus * int(1 / self.gpus) if self.gpus < 1 else gpus // self.gpus))
 
 
-def request_for(settings: ResourceSettings) -> Request:
+def request_for(settings: ResourceSettings) -> ResourceRequest:
     """The request that the settings make of this cluster. One that a private Ray cannot meet is refused."""
     gpus = settings.gpus_per_trial
     if gpus is None:
         gpus = _GPU_SHARES[0] if any(machine.get("GPU") for machine in [*_machines(), *_launchable()]) else 0
-    request = Request(settings.cpus_per_trial, gpus)
+    request = ResourceRequest(settings.cpus_per_trial, gpus)
     if is_local() and not request.capacity():
         raise InputError(_unmet(request))
     return request
@@ -72,7 +72,7 @@ def _ask_a_worker() -> list[int] | None:
         return None
 
 
-def concurrency(settings: ResourceSettings, request: Request) -> int:
+def concurrency(settings: ResourceSettings, request: ResourceRequest) -> int:
     """How many trials to have under way. On a cluster one more waits, which tells an autoscaler to grow."""
     capacity = request.capacity()
     if is_local():
@@ -88,14 +88,14 @@ def describe(settings: ResourceSettings) -> str:
     return f"{where}: {count(workers, 'worker')}, with {request} each"
 
 
-def waited_in_vain(settings: ResourceSettings, request: Request) -> MscglError:
+def waited_in_vain(settings: ResourceSettings, request: ResourceRequest) -> MscglError:
     """The error for work that has not started within the time allowed."""
     busy = f"no worker with {request} has come free; is another job using the cluster?"
     cause = busy if request.capacity() else _unmet(request)
     return MscglError(f"after {settings.wait_seconds:g} s (resources.wait_seconds), {cause}")
 
 
-def _unmet(request: Request) -> str:
+def _unmet(request: ResourceRequest) -> str:
     total = ray.cluster_resources()
     return (
         f"no machine has room for a trial that needs {request}; Ray has {total.get('CPU', 0):g} CPU and "

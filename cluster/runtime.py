@@ -17,6 +17,7 @@ from ray._private.authentication.authentication_token_setup import ensure_token_
 
 from mscgl.base.devices import gpu_memory
 from mscgl.base.errors import InputError, MscglError
+from mscgl.cluster.addresses import launcher_file
 
 # Even with usage statistics off, a new Ray head asks three cloud metadata addresses which cloud it is on.
 # A proxy with no host makes those requests fail before a socket opens, provided that `no_proxy` exempts none.
@@ -77,11 +78,6 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         finally:
             _own_ray = False
             ray.shutdown(wait_for_processes=True)
-
-
-def launcher_file() -> Path:
-    """Where `ray up` leaves the cluster's configuration on a head."""
-    return Path.home() / "ray_bootstrap_config.yaml"
 
 
 def is_local() -> bool:

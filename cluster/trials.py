@@ -1,5 +1,6 @@
 """Run a schedule on Ray Tune: its jobs come from a Tune searcher, and a Tune scheduler stops them."""
 
+import inspect
 import tempfile
 import textwrap
 import warnings
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from ray import tune
+from ray import cloudpickle, tune
 from ray.air.execution._internal.actor_manager import RayActorManager
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 from ray.tune.execution.tune_controller import TuneController
@@ -17,12 +18,13 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from mscgl.base.registry import REGISTERED
 from mscgl.cluster.pool import Pool
 from mscgl.cluster.runtime import environment
-from mscgl.cluster.worker import Worker
+from mscgl.cluster.worker import Envelope, Worker
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Schedule
-from mscgl.trainers.threads import threads
+from mscgl.trainers.threads import all_threads
 
 TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # or Ctrl-C makes `fit` return as if the search were complete
@@ -43,7 +45,10 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
     if schedule.finished:
         return
     pool = Pool(schedule, settings)
-    with threads(1):  # the cores are the workers'
+    for entry in REGISTERED.values():  # the workers cannot import a user's script
+        if (module := inspect.getmodule(entry)) and not module.__name__.startswith(("mscgl.", "torch")):
+            cloudpickle.register_pickle_by_value(module)
+    with all_threads(1):  # the cores are the workers'
         pool.take_jobs()  # a schedule may finish without any
         if not pool.over:
             _tune(pool)
@@ -84,7 +89,7 @@ class ScheduleSearcher(Searcher):
     def suggest(self, trial_id: str) -> Any:
         pool = self._pool
         if not pool.over and (envelope := pool.new_trial(trial_id)):
-            return {"job": envelope, "threads": pool.request.cpus}
+            return {"job": envelope, "threads": pool.request.cpus, "plug-ins": Envelope(REGISTERED)}
         return Searcher.FINISHED if pool.over else None
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:

@@ -9,6 +9,7 @@ import torch
 from ray import tune
 
 from mscgl.base.devices import usable_device
+from mscgl.base.registry import REGISTERED
 from mscgl.search.schedule import Failure, advance
 from mscgl.trainers.threads import pin_threads
 
@@ -41,6 +42,7 @@ class Worker(tune.Trainable):
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         pin_threads(new_config["threads"])
+        REGISTERED.update(new_config["plug-ins"].content)
         self._device = torch.device(usable_device(bool(ray.get_gpu_ids())))
         # Called lazily, so that an error in starting the job is a report like any other.
         self._reports = itertools.chain.from_iterable(map(new_config["job"].take(), [self._device]))

@@ -1,1 +1,1 @@
-"""Readers, importers, splits, and the text and picture encoders."""
+"""From users' files to graphs in memory."""

@@ -1,1 +1,1 @@
-"""Operators, sparse kernels, AdaMGNN and the multi-task network."""
+"""The mathematics, with no knowledge of the store."""

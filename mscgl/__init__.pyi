@@ -1,4 +1,5 @@
 from . import multitask as multitask
+from . import plugins as plugins
 from .base.errors import InputError as InputError
 from .base.errors import MscglError as MscglError
 from .commands.changing import forget as forget
@@ -19,5 +20,6 @@ from .commands.update import update as update
 from .importing import import_amazon as import_amazon
 from .importing import import_npz as import_npz
 from .importing import import_table as import_table
+from .plugins import check_member as check_member
 from .reporting import report as report
 from .serving.server import serve as serve

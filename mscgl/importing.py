@@ -12,10 +12,10 @@ from mscgl.base.configuration import Overrides, resolve
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
 from mscgl.graphs.encoders.features import Progress, silent
+from mscgl.graphs.folders.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
 from mscgl.graphs.importers.drafts import Imported
 from mscgl.graphs.importers.npz import import_benchmarks
-from mscgl.graphs.importers.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.importers.table import TableImport
 from mscgl.graphs.tables.frames import as_frame

@@ -16,8 +16,8 @@ import pandas as pd
 from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.pictures import decode
+from mscgl.graphs.data.pictures import decode
+from mscgl.graphs.data.relations import undirected
 
 VERSION = "3.48.0"
 TASKS = {

@@ -1,1 +1,1 @@
-"""The controller, random search, the trial budget and the Optuna spaces."""
+"""What to try next."""

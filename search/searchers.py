@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 import optuna
 
-from mscgl.search.nas.controller import Controller, Lesson
-from mscgl.search.nas.ranking import Reward
-from mscgl.search.settings import Method, SearcherSettings
+from mscgl.search.controller import Controller, PriorStudy
+from mscgl.search.ranking import Reward
+from mscgl.search.settings import SEARCHERS, SearcherSettings
 from mscgl.search.space import Space, inside, value_at
 from mscgl.search.trial import Point
 
@@ -19,7 +19,7 @@ optuna.logging.set_verbosity(optuna.logging.WARNING)
 
 
 class Searcher(Protocol):
-    """Its state follows from what it was told alone, so replaying a journal restores it."""
+    """Made from a space. Its state follows from what it was told, so replaying a journal restores it."""
 
     space: Space
 
@@ -67,9 +67,8 @@ def as_optuna_trial(space: Space, point: Point, **rest: object) -> optuna.trial.
 
 
 def searcher_for(
-    space: Space, settings: SearcherSettings, usual: Method, seed: int, prior: Sequence[Lesson] = ()
+    space: Space, settings: SearcherSettings, usual: str, seed: int, prior: Sequence[PriorStudy] = ()
 ) -> Searcher:
     """The one that the settings name, or else the usual one for this kind of study."""
-    if (method := settings.method or usual) == "controller":
-        return Controller(space, settings.controller, seed, prior)
-    return Tpe(space) if method == "tpe" else RandomSearch(space)
+    kind = SEARCHERS[settings.method or usual]
+    return Controller(space, settings.controller, seed, prior) if kind is Controller else kind(space)

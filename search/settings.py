@@ -1,18 +1,31 @@
 """The settings of a search, and of all that learning a stream depends on. Importing this needs no torch."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field, PositiveInt, model_validator
 
 from mscgl.base.configuration import flatten, nest
+from mscgl.base.registry import Registry
 from mscgl.base.settings import Settings
-from mscgl.models.architecture import ModelSettings
-from mscgl.search.nas.settings import PAPER_FRAME, SpaceSettings
+from mscgl.models.gnn.architecture import ModelSettings
+from mscgl.models.gnn.choices import ACTIVATIONS, CORRELATIONS
+from mscgl.search.options import PAPER_FRAME, SpaceSettings, parse_cell
+from mscgl.trainers.members.registry import MEMBERS, NETWORK, member_named
 from mscgl.trainers.settings import Metric, ScaleSettings, TrainingSettings
 from mscgl.trainers.store import StoreSettings
 
-Method = Literal["controller", "random", "tpe"]
+if TYPE_CHECKING:
+    from mscgl.trainers.members.member import Member
+
+SEARCHERS: Registry[Callable[..., Any]] = Registry(
+    "searcher",
+    {
+        "controller": "mscgl.search.controller:Controller",
+        "random": "mscgl.search.searchers:RandomSearch",
+        "tpe": "mscgl.search.searchers:Tpe",
+    },
+)
 
 
 class ControllerSettings(Settings):
@@ -33,8 +46,8 @@ class ControllerSettings(Settings):
 class SearcherSettings(Settings):
     """What proposes a study's trials."""
 
-    method: Method | None = None
-    """The LSTM controller, random search, or TPE. Empty: the controller for architectures, else TPE."""
+    method: str | None = None
+    """`controller`, `random`, `tpe` or a plug-in. Empty: the controller for architectures, else TPE."""
     controller: ControllerSettings = ControllerSettings()
 
 
@@ -74,12 +87,29 @@ class LearnerSettings(Settings):
     seed: int = Field(0, ge=0)
     """Seeds the split, the search and the weights."""
     members: tuple[str, ...] = ()
-    """Of words, names, features, linear, links, labels, summary, neighbours and network. Empty: all."""
+    """Plug-ins, or words, names, features, linear, links, labels, summary, neighbours, network (all)."""
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     store: StoreSettings = StoreSettings()
     search: SearchSettings = SearchSettings()
     scale: ScaleSettings = ScaleSettings()
+
+    def wanted_members(self) -> dict[str, type["Member"]]:
+        names = self.members or (MEMBERS.own if self.model.linear_path else [NETWORK])
+        return {name: member_named(name) for name in names}
+
+    def check_plug_ins(self) -> None:
+        """Not part of validation, since a run's settings must open where its plug-ins are absent."""
+        space, method = self.search.space, self.search.method
+        cells = [parse_cell(text) for both in space.cells.values() for text in both]
+        for registry, names in (
+            (MEMBERS, self.members),
+            (SEARCHERS, [method] if method else []),
+            (CORRELATIONS, [*space.correlation, *(cell.correlation for cell in cells)]),
+            (ACTIVATIONS, [*space.activation, *(cell.activation for cell in cells)]),
+        ):
+            for name in names:
+                registry.checked(name)
 
     @model_validator(mode="wrap")
     @classmethod

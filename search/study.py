@@ -7,7 +7,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from mscgl.search.nas.ranking import goes_on, rewards
+from mscgl.search.ranking import goes_on, rewards
 from mscgl.search.schedule import Failure
 from mscgl.search.searchers import RandomSearch, Searcher
 from mscgl.search.trial import Point, Report, Status, Trial, TrialJob, Work

@@ -4,14 +4,14 @@ import math
 
 import torch
 
+from mscgl.graphs.data.task import NO_LABELS
+from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.stream import Observer, StreamSearch
 from mscgl.runs.settings import run_settings
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal
 from mscgl.search.schedule import run_inline
-from mscgl.search.stream import Observer, StreamSearch
-from mscgl.trainers.footprint import GIB
-from mscgl.trainers.members.member import NO_LABELS
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.gnn.footprint import GIB
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.threads import threads
 
@@ -64,7 +64,7 @@ def learn_inline(
 
 def probabilities(store, task, memory=8 * GIB, known=NO_LABELS):
     predictor = Predictor(store.load(task.training.name))
-    return predictor(predictor.scene(task.training.graph, known, memory), whole=True).probabilities
+    return predictor(predictor.context(task.training.graph, known, memory), whole=True).probabilities
 
 
 def measured(store, task):

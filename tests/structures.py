@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mscgl.graphs.task import Graph, Labelled, Modality, Source, Task, TrainingTask
+from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, Task, TrainingTask
 
 
 def rings(name="rings", nodes=600, seed=0):

@@ -1,1 +1,1 @@
-"""Training loops, regularisers, the parameter store, baselines and metrics."""
+"""From models to stored weights that answer."""

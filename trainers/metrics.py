@@ -5,7 +5,6 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from pydantic import model_validator
 from scipy import sparse
 
 from mscgl.base.settings import Settings
@@ -57,14 +56,6 @@ class Measurement(Settings):
         right = sum(rows for true, predicted, rows in self.accepted if true == predicted)
         return 100 * taken / self.rows, 100 * right / taken if taken else None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _with_cells(cls, values: Any) -> Any:
-        """Release 0.1 kept the whole matrix alone."""
-        if isinstance(values, dict) and "confusions" not in values and "confusion" in values:
-            return values | {"confusions": _cells(sparse.coo_array(np.array(values["confusion"])))}
-        return values
-
 
 def measure(
     classes: Sequence[str],
@@ -82,10 +73,8 @@ def measure(
     right, counts = true == predicted, _counts(true, predicted, len(names))
     bins = np.minimum(confidence * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(int)
     order = np.argsort(-confidence, kind="stable")
-    taken, hits = (
-        np.unique(np.linspace(1, len(true), _COVERAGE_POINTS + 1)[1:].astype(int)),
-        right[order].cumsum(),
-    )
+    taken = np.unique(np.linspace(1, len(true), _COVERAGE_POINTS + 1)[1:].astype(int))
+    hits = right[order].cumsum()
     curve = np.array([confidence[order][taken - 1], 100 * taken / len(true), 100 * hits[taken - 1] / taken])
     return Measurement(
         accuracy=100 * right.mean(),

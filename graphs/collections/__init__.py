@@ -1,1 +1,1 @@
-"""Collections of small graphs, with labels on their nodes and on the graphs themselves."""
+"""Collections of small labelled graphs."""

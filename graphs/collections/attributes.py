@@ -8,9 +8,9 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
-from mscgl.graphs.labels import NOTHING
-from mscgl.graphs.numbers import Mark, decimal_mark, read_numbers
 from mscgl.graphs.tables.headers import header_key
+from mscgl.graphs.values.labels import NOTHING
+from mscgl.graphs.values.numbers import Mark, decimal_mark, read_numbers
 
 MAX_CATEGORIES = 128
 """Distinct values in a text column. One with more holds names, not categories."""

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from mscgl.base.problems import listed, quoted
-from mscgl.graphs.labels import NOTHING
+from mscgl.graphs.values.labels import NOTHING
 
 UNLABELLED = -1
 HEADS = ("node", "graph")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
+from mscgl.graphs.data.task import stratified_folds
 
 
 def deal(graphs: Collection, parts: int, seed: int) -> np.ndarray:
@@ -12,10 +13,7 @@ def deal(graphs: Collection, parts: int, seed: int) -> np.ndarray:
     """
     has_node_labels = np.maximum.reduceat(graphs.node_labels, graphs.node_offsets[:-1]) != UNLABELLED
     shuffled = np.random.default_rng(seed).permutation(len(graphs))
-    order = np.lexsort((shuffled, ~has_node_labels, -graphs.graph_labels))
-    part = np.empty(len(graphs), dtype=np.int64)
-    part[order] = np.arange(len(graphs)) % parts
-    return part
+    return stratified_folds(~has_node_labels - 2 * graphs.graph_labels, shuffled, parts)
 
 
 def split(graphs: Collection, parts: int, held_out: int, seed: int) -> tuple[Collection, Collection]:

@@ -8,8 +8,8 @@ from mscgl.base.problems import count, quoted
 from mscgl.graphs.collections.collection import Dataset
 from mscgl.graphs.collections.tables import read_tables
 from mscgl.graphs.collections.tu import numbered_attributes, read_tu, tu_files
-from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import find_table
+from mscgl.graphs.values.numbers import Mark
 
 
 def read_dataset(

@@ -10,11 +10,11 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
-from mscgl.graphs.edges import find_ids
-from mscgl.graphs.labels import similar_labels
-from mscgl.graphs.numbers import Mark
+from mscgl.graphs.data.relations import find_ids
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
+from mscgl.graphs.values.labels import similar_labels
+from mscgl.graphs.values.numbers import Mark
 
 _GRAPH_ID = {"graph": "graph id"}
 """The other name that the `graph` column may have."""

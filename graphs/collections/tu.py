@@ -20,7 +20,7 @@ from mscgl.base.problems import Problems
 from mscgl.graphs.collections.attributes import LARGEST, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.collections.numbering import renumbered, restarts
-from mscgl.graphs.numbers import Mark, read_numbers
+from mscgl.graphs.values.numbers import Mark, read_numbers
 
 MAX_UNPACKED = 2048 * MIB
 """Bytes in an archive, once unpacked."""

@@ -1,1 +1,1 @@
-"""From texts and pictures to features."""
+"""From raw inputs to features."""

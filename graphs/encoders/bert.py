@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch.nn import functional
 
-from mscgl.graphs.encoders.precision import ROWS, Product
+from mscgl.graphs.encoders.precision import ROWS, PackedLinear
 
 _PLAIN = {
     "model_type": "bert",
@@ -64,11 +64,11 @@ class Bert:
         self.first_norm = pair("embeddings.LayerNorm")
         self.layers = [
             (
-                Product(*pair(*(f"{at}.attention.self.{part}" for part in ("query", "key", "value")))),
-                Product(*pair(f"{at}.attention.output.dense")),
+                PackedLinear(*pair(*(f"{at}.attention.self.{part}" for part in ("query", "key", "value")))),
+                PackedLinear(*pair(f"{at}.attention.output.dense")),
                 pair(f"{at}.attention.output.LayerNorm"),
-                Product(*pair(f"{at}.intermediate.dense"), gelu=True),
-                Product(*pair(f"{at}.output.dense")),
+                PackedLinear(*pair(f"{at}.intermediate.dense"), gelu=True),
+                PackedLinear(*pair(f"{at}.output.dense")),
                 pair(f"{at}.output.LayerNorm"),
             )
             for at in (f"encoder.layer.{number}" for number in range(config["num_hidden_layers"]))

@@ -15,8 +15,8 @@ import numpy as np
 from mscgl.base.errors import MscglError
 from mscgl.base.files import MIB, content_key, is_writable, make_private, naming
 from mscgl.base.terminal import Terminal
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.settings import EncoderSettings
-from mscgl.graphs.task import Source
 
 FORMAT = 2
 """Raise it when the features of an item change, as with another resizing."""

@@ -16,13 +16,13 @@ from PIL import Image
 from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, content_key
-from mscgl.graphs.arrays import as_floats, zeros
+from mscgl.graphs.data.arrays import as_floats, zeros
+from mscgl.graphs.data.pictures import PictureError, read_picture
+from mscgl.graphs.data.raw import KINDS, Items, Kind, RawGraph, RawTask, text_items
+from mscgl.graphs.data.task import Graph, Modality, Source, Task
 from mscgl.graphs.encoders.cache import FeatureCache, feature_space
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.encoders.sources import source_for
-from mscgl.graphs.pictures import PictureError, read_picture
-from mscgl.graphs.raw import KINDS, Items, Kind, RawGraph, RawTask, text_items
-from mscgl.graphs.task import Graph, Modality, Source, Task
 
 __all__ = [
     "Encoded",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.task import Source
+from mscgl.graphs.data.task import Source
 
 NORMALIZE = "normalize"
 """Among `Source.layers`, scaling to length 1. The others are the folders of dense layers."""

@@ -11,10 +11,10 @@ import torch
 
 from mscgl.base.devices import allow_no_temporary_folder
 from mscgl.base.errors import InputError, MscglError
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.files import encoder_folder, gist
 from mscgl.graphs.encoders.text import TextEncoder
 from mscgl.graphs.encoders.vision import PictureEncoder
-from mscgl.graphs.task import Source
 
 _one_at_a_time = threading.Lock()
 

@@ -27,7 +27,7 @@ def best_precision(device: str) -> str:
     return "bfloat16" if steady else "float32"
 
 
-class Product:
+class PackedLinear:
     """`x @ weight.T + bias`, and perhaps a GELU. On a CPU, by oneDNN with the weight laid out once."""
 
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor, gelu: bool = False) -> None:
@@ -49,7 +49,10 @@ def _is_steady(threads: int) -> bool:
     random = torch.Generator().manual_seed(0)
     x, weight = (torch.rand(rows, 1536, generator=random).sub(0.5).bfloat16() for rows in (ROWS[-1], 384))
     bias = weight[:, 0].contiguous()
-    for product in (Product(weight, bias), functools.partial(functional.linear, weight=weight, bias=bias)):
+    for product in (
+        PackedLinear(weight, bias),
+        functools.partial(functional.linear, weight=weight, bias=bias),
+    ):
         whole = product(x)
         if not all(torch.equal(product(x[-rows:]), whole[-rows:]) for rows in ROWS[:-1]):
             return False

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mscgl.base.errors import InputError
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.files import NORMALIZE, encoder_file, in_folder, pin
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
-from mscgl.graphs.task import Source
 
 OWN_POOLING = "model"
 """The `Source.pooling` of CLIP and SigLIP, which sum up a text themselves."""

@@ -9,10 +9,10 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional
 
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.bert import Bert, is_plain_bert
 from mscgl.graphs.encoders.files import NORMALIZE
 from mscgl.graphs.encoders.sources import OWN_POOLING
-from mscgl.graphs.task import Source
 
 Step = Callable[[torch.Tensor], torch.Tensor]
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from mscgl.graphs.pictures import decode
+from mscgl.graphs.data.pictures import decode
 
 _AT_ONCE = {"cpu": 1, "cuda": 64}
 """One picture keeps a CPU busy, and alone it cannot be rounded differently for its company."""

@@ -1,1 +1,1 @@
-"""Task folders, and the streams that hold them."""
+"""Reading task folders."""

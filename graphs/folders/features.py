@@ -7,11 +7,11 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.arrays import first_fault, scan
+from mscgl.graphs.data.arrays import first_fault, scan
+from mscgl.graphs.data.npy import SMALL, FeatureFile, Ready
+from mscgl.graphs.data.raw import KINDS
 from mscgl.graphs.folders.nodes import Nodes
 from mscgl.graphs.folders.streams import visible
-from mscgl.graphs.npy import SMALL, FeatureFile, Ready
-from mscgl.graphs.raw import KINDS
 
 
 def feature_files(folder: Path) -> dict[str, Path]:

@@ -9,14 +9,14 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
-from mscgl.graphs.edges import by_kind, find_ids, undirected
+from mscgl.graphs.data.raw import LooseLink
+from mscgl.graphs.data.relations import by_kind, find_ids, undirected
 from mscgl.graphs.folders.streams import visible
-from mscgl.graphs.raw import LooseLink
 from mscgl.graphs.tables import find_table
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 
 
-class Links(NamedTuple):
+class ReadEdges(NamedTuple):
     """As the fields of `RawGraph`."""
 
     edges: np.ndarray
@@ -27,9 +27,9 @@ class Links(NamedTuple):
 
 def read_links(
     folder: Path, ids: pd.Series, rename: Mapping[str, str], problems: Problems, loose: bool, most_kinds: int
-) -> Links:
+) -> ReadEdges:
     """An edge's end that is not among `ids` is a problem, unless `loose`."""
-    links = Links(np.empty((2, 0), np.int64), {}, [], [])
+    links = ReadEdges(np.empty((2, 0), np.int64), {}, [], [])
     with problems.collecting():
         if path := _edges_table(folder):
             table, pairs = _read(path, ids, rename)
@@ -43,7 +43,7 @@ def read_links(
             del table  # the text of ten million edges is larger than all that follows
             pairs = pairs if inside.all() else pairs[:, inside]
             named = {} if kinds is None else by_kind(pairs, kinds, len(ids), most_kinds)
-            links = Links(undirected(pairs, len(ids)), named, links.loose, links.notes)
+            links = ReadEdges(undirected(pairs, len(ids)), named, links.loose, links.notes)
     with problems.collecting():
         if path := find_table(folder, "outside"):
             table, pairs = _read(path, ids, rename)

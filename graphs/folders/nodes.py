@@ -8,13 +8,14 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import SHOWN, Problems, count, listed, quoted
+from mscgl.graphs.data.raw import KINDS, Items, cell_list, picture_items, text_items
+from mscgl.graphs.data.splits import NONE, SPELLINGS, TEST
+from mscgl.graphs.folders.labels import tidy_labels
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import nodes_table
-from mscgl.graphs.labels import families_of, tidy_labels
-from mscgl.graphs.raw import KINDS, Items, cell_list, picture_items, text_items
-from mscgl.graphs.splits import NONE, SPELLINGS, TEST
 from mscgl.graphs.tables import read_table, restore_ids
 from mscgl.graphs.tables.headers import MissingColumnError
+from mscgl.graphs.values.labels import group_names_of
 
 COLUMN, LINK = "column:", "link:"
 """How the headers start of the columns that are inputs, and of those whose equal cells link nodes."""
@@ -81,8 +82,8 @@ class Nodes:
             return None
         return tidy_labels(self.table["label"], self.settings, self.notes if self.learning else [])
 
-    def families(self) -> list[str] | None:
-        return families_of(self.table["group"].tolist()) if "group" in self.table else None
+    def group_names(self) -> list[str] | None:
+        return group_names_of(self.table["group"].tolist()) if "group" in self.table else None
 
     def parts(self) -> np.ndarray | None:
         """A word that is not understood holds its row out, so that the label cannot leak."""

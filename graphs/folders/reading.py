@@ -6,17 +6,17 @@ from pathlib import Path
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
-from mscgl.graphs.edges import KINDS_LEARNED, KINDS_READ
+from mscgl.graphs.data.raw import KINDS, RawGraph, RawTask, cell_list
+from mscgl.graphs.data.relations import KINDS_LEARNED, KINDS_READ
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.folders.features import feature_files, read_features
 from mscgl.graphs.folders.links import read_links
 from mscgl.graphs.folders.nodes import COLUMN, LINK, Nodes
+from mscgl.graphs.folders.recipe import task_recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import candidate_folders, task_name
-from mscgl.graphs.importers.recipe import task_recipe
-from mscgl.graphs.labels import refuse_lists
-from mscgl.graphs.measurements import refuse_measurements
-from mscgl.graphs.raw import KINDS, RawGraph, RawTask, cell_list
-from mscgl.graphs.task import Source
+from mscgl.graphs.values.labels import refuse_lists
+from mscgl.graphs.values.measurements import refuse_measurements
 
 
 def read_stream(
@@ -64,7 +64,7 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
     for name in settings.columns.inputs:
         if name not in graph.columns:
             problems.add(f"{path}: no column {quoted(name)}, which data.columns.inputs names")
-    if graph.families is None and settings.columns.group not in ("", "group"):
+    if graph.group_names is None and settings.columns.group not in ("", "group"):
         problems.add(f"{path}: no column {quoted(settings.columns.group)}, which data.columns.group names")
     graph.notes.extend(
         f"the column {quoted(name)} is empty, so not used"
@@ -143,7 +143,7 @@ def _read(
         parts=nodes.parts(),
         own_ids=recipe is None or recipe.id is not None,
         groups=nodes.marked(LINK),
-        families=nodes.families(),
+        group_names=nodes.group_names(),
         loose=links.loose,
     )
     return graph, ready.digests

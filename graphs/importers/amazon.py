@@ -10,7 +10,10 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
-from mscgl.graphs.edges import undirected, within
+from mscgl.graphs.data.pictures import is_url
+from mscgl.graphs.data.raw import picture_items
+from mscgl.graphs.data.relations import undirected, within
+from mscgl.graphs.data.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon_catalogue import Catalogue
 from mscgl.graphs.importers.downloads import download
@@ -19,9 +22,6 @@ from mscgl.graphs.importers.links import shuffled
 from mscgl.graphs.importers.names import folder_name, numbered
 from mscgl.graphs.importers.output import check_free, write_tasks
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.pictures import is_url
-from mscgl.graphs.raw import picture_items
-from mscgl.graphs.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.tables import TEXT
 
 RELATIONS = ("also-viewed", "also-bought", "co-review")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed
-from mscgl.graphs.edges import undirected
+from mscgl.graphs.data.relations import undirected
 from mscgl.graphs.encoders.features import Progress
 from mscgl.graphs.importers.amazon_records import product_id, read_records, reviewer, to_product
 from mscgl.graphs.importers.links import link_groups

@@ -8,19 +8,20 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import quoted
-from mscgl.graphs.edges import KINDS_READ, by_kind, undirected
+from mscgl.graphs.data.raw import RawGraph, text_items
+from mscgl.graphs.data.relations import KINDS_READ, by_kind, undirected
+from mscgl.graphs.data.splits import SPELLINGS, TEST
 from mscgl.graphs.encoders.features import Progress, encode_items, silent
+from mscgl.graphs.folders.labels import tidy_labels
 from mscgl.graphs.folders.nodes import COLUMN, LINK
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.exports import Export, each_distinct
 from mscgl.graphs.importers.links import link_groups, link_nearest
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.picture_cells import PictureFinder
-from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.labels import families_of, tidy_labels
-from mscgl.graphs.raw import RawGraph, text_items
-from mscgl.graphs.splits import SPELLINGS, TEST
 from mscgl.graphs.tables import TEXT
+from mscgl.graphs.values.labels import group_names_of
 
 NEAREST = "nearest"
 """The kind of the links that `--nearest` makes."""
@@ -40,7 +41,7 @@ class GraphBuilder:
     def nodes(self, export: Export, recipe: Recipe) -> RawGraph:
         """The rows with their inputs and labels, and no edges yet."""
         notes: list[str] = []
-        inputs, labels, settings = {}, None, recipe.under(self.settings)
+        inputs, labels, settings = {}, None, self.settings.with_defaults(recipe.data)
         if "image" in export.cells:
             finder = PictureFinder(recipe, settings, self.pictures, self.open_paths, self.progress)
             inputs["image"] = finder.items(export, notes)
@@ -66,7 +67,7 @@ class GraphBuilder:
             notes,
             columns=export.marked(COLUMN),
             groups=export.marked(LINK),
-            families=families_of(export.cells["group"].tolist()) if "group" in export.cells else None,
+            group_names=group_names_of(export.cells["group"].tolist()) if "group" in export.cells else None,
             labels=labels,
             parts=self._parts(export) if "split" in export.cells else None,
         )
@@ -81,7 +82,7 @@ class GraphBuilder:
         kinds = [
             kind for kind in recipe.sources if kind in graph.to_encode and any(graph.to_encode[kind].keys)
         ]
-        if recipe.nearest and kinds and len(ids) > 1 and (self.learning or recipe.format == 1):
+        if recipe.nearest and kinds and len(ids) > 1 and (self.learning or recipe.raw):
             encoded = [
                 encode_items(
                     graph.to_encode[k], recipe.sources[k], self.settings.encoders, map, self.progress

@@ -23,10 +23,10 @@ from urllib3.util import Retry
 from mscgl.base.errors import MscglError
 from mscgl.base.files import MIB, content_key, is_writable, make_private, replacing
 from mscgl.base.problems import count, quoted
+from mscgl.graphs.data.pictures import PictureError, decode, is_url
 from mscgl.graphs.encoders.cache import DOWNLOADS
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.settings import DownloadSettings
-from mscgl.graphs.pictures import PictureError, decode, is_url
 
 _SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif")
 _QUEUED = 2000

@@ -13,8 +13,8 @@ import pandas as pd
 from PIL import Image
 
 from mscgl.base.files import replacing
-from mscgl.graphs.importers.recipe import MARK, Recipe
-from mscgl.graphs.raw import Items, LooseLink
+from mscgl.graphs.data.raw import Items, LooseLink
+from mscgl.graphs.folders.recipe import MARK, Recipe
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.writing import write_delimited
 

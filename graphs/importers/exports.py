@@ -14,15 +14,15 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.problems import SHOWN, count, quoted
 from mscgl.graphs.folders.nodes import COLUMN, LINK
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.markup import without_entities, without_markup
-from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.labels import NOTHING, group_name
 from mscgl.graphs.tables.cells import Cells, row_numbers
 from mscgl.graphs.tables.headers import Columns
 from mscgl.graphs.tables.ids import restored
 from mscgl.graphs.tables.reading import Table, name_of, read_cells, unused_columns, values_of, with_comma
 from mscgl.graphs.tables.stray_rows import drop_second_header
-from mscgl.graphs.values import items_of, unlisted
+from mscgl.graphs.values.labels import NOTHING, group_name
+from mscgl.graphs.values.literals import items_of, unlisted
 
 ROLES = ("id", "task", "label", "split", "group", "image")
 FALSE = frozenset(["False", "FALSE", "false"])
@@ -128,7 +128,7 @@ def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
         if name not in cells.columns:
             return np.full(len(cells.rows), "", object)
         values = values_of(cells, name, spell)
-        if recipe.format > 2 and name not in recipe.truths and not FALSE.isdisjoint(values):
+        if recipe.by_value and name not in recipe.truths and not FALSE.isdisjoint(values):
             unset = np.array([value in FALSE for value in values])
             rows = count(unset.sum(), "row")
             cells.notes.append(f"{path.name}: False in {quoted(name)} is read as an empty cell, in {rows}")
@@ -143,13 +143,13 @@ def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
         roles["id"] = restored(cells.columns[found["id"]]).to_numpy(zero_copy_only=False)
     if recipe.image and "image" not in roles:
         roles["image"] = column(recipe.image)
-    current = recipe.format > 1
+    current = not recipe.raw
     if "task" in roles and current:
         roles["task"] = each_distinct(lambda cell: without_entities(_filled(cell)), roles["task"])
     if "label" in roles and current:
         roles["label"] = each_distinct(without_entities, roles["label"])
     if recipe.text:
-        spell = _words if recipe.format > 2 else None
+        spell = _words if recipe.by_value else None
         pieces = [map(_text if current else str, column(name, spell)) for name in recipe.text]
         joined = ("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
         roles["text"] = _array(joined if len(pieces) > 1 else pieces[0])

@@ -8,8 +8,8 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import count, quoted
 from mscgl.graphs.importers.exports import Export, each_distinct
 from mscgl.graphs.importers.names import task_key
-from mscgl.graphs.labels import NOTHING, plain_label
 from mscgl.graphs.tables.ids import ROUNDED, ROUNDED_ADVICE
+from mscgl.graphs.values.labels import NOTHING, plain_label
 
 
 def heads_to_learn(export: Export, needs_ids: bool) -> np.ndarray:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.task import Modality
+from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.task import Modality
 
 EXACT_UP_TO = 20_000
 """Above this many nodes, neighbours are approximate, which takes n log n time rather than n²."""

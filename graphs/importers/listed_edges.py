@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.edges import find_ids
+from mscgl.graphs.data.raw import LooseLink
+from mscgl.graphs.data.relations import find_ids
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.raw import LooseLink
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 from mscgl.graphs.tables.reading import Table, name_of
@@ -22,11 +22,9 @@ class ListedEdges:
         listing = read_edge_table(table, settings.data.columns.standard)
         self.notes: list[str] = listing.attrs["notes"]
         codes, names = pd.factorize(pd.concat([listing[end] for end in ENDS]))
-        self._rows, self._ends, self._names = (
-            listing.index,
-            codes.reshape(2, -1),
-            pd.Series(names, dtype=TEXT),
-        )
+        self._rows = listing.index
+        self._ends = codes.reshape(2, -1)
+        self._names = pd.Series(names, dtype=TEXT)
         self._kinds = listing["kind"] if "kind" in listing else pd.Series("", listing.index, TEXT)
         self._known = np.zeros(len(names), bool)
         self._used = np.zeros(len(listing), bool)

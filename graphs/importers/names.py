@@ -8,9 +8,9 @@ from pathlib import Path
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import quoted
-from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.labels import plain_label
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.tables.headers import header_key
+from mscgl.graphs.values.labels import plain_label
 
 MAX_BYTES = 120
 _RESERVED = re.compile(
@@ -50,8 +50,8 @@ class TaskFinder:
         for name in (_distinct_name(value).casefold(), folder_name(value).casefold()):
             if name in names:
                 return [names[name]]
-        name = names.get(_format_1_name(value).casefold(), "")
-        return [name] if name and self._recipes[name].format == 1 else []
+        name = names.get(_raw_name(value).casefold(), "")
+        return [name] if name and self._recipes[name].raw else []
 
 
 def folder_names(values: Collection[str], existing: Mapping[str, Recipe], notes: list[str]) -> dict[str, str]:
@@ -95,5 +95,5 @@ def _distinct_name(value: str) -> str:
     return f"{folder_name(value)}-{content_key(task_key(value).encode()).hex()[:6]}"
 
 
-def _format_1_name(value: str) -> str:
+def _raw_name(value: str) -> str:
     return re.sub(r"[^\w.+]+", "-", value).encode()[:MAX_BYTES].decode(errors="ignore").strip("-.") or "task"

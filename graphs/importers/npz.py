@@ -15,12 +15,12 @@ from scipy import sparse
 from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, check_unpacked_size
 from mscgl.base.problems import count, listed, quoted
-from mscgl.graphs.arrays import check_shape, row_slices
-from mscgl.graphs.edges import undirected, within
+from mscgl.graphs.data.arrays import check_shape, row_slices
+from mscgl.graphs.data.relations import undirected, within
+from mscgl.graphs.data.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.importers.drafts import Draft, Imported
 from mscgl.graphs.importers.names import folder_name, numbered
 from mscgl.graphs.importers.output import check_free, write_tasks
-from mscgl.graphs.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.tables import TEXT
 
 MAX_UNPACKED = 8192 * MIB

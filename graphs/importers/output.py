@@ -15,9 +15,9 @@ from filelock import FileLock
 from mscgl.base.errors import InputError
 from mscgl.base.files import refuse_uri, replacing, sync_folder
 from mscgl.base.problems import count
+from mscgl.graphs.folders.recipe import FILE_NAME, MARK, Recipe, folder_recipes
 from mscgl.graphs.folders.streams import ARRIVING
 from mscgl.graphs.importers.drafts import FEATURES, WRITTEN, Draft, ImportedTask, link_or_copy
-from mscgl.graphs.importers.recipe import FILE_NAME, MARK, Recipe, folder_recipes
 from mscgl.graphs.tables import read_table
 
 _STAGING, _LOCK = ".importing", ".lock"

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from mscgl.base.errors import InputError
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.exports import columns_of, read_columns
 from mscgl.graphs.importers.names import TaskFinder
-from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.tables.cells import Cells
 from mscgl.graphs.tables.headers import Layout, header_key
 from mscgl.graphs.tables.reading import Table

@@ -13,15 +13,15 @@ from urllib.request import url2pathname
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, quoted
+from mscgl.graphs.data.pictures import is_url, locate
+from mscgl.graphs.data.raw import Items, picture_items
 from mscgl.graphs.encoders.features import Progress, silent
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.downloads import download
 from mscgl.graphs.importers.exports import Export
-from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.labels import NOTHING
-from mscgl.graphs.pictures import is_url, locate
-from mscgl.graphs.raw import Items, picture_items
 from mscgl.graphs.tables.cells import picture_text
+from mscgl.graphs.values.labels import NOTHING
 
 _NONE = re.compile(r"(?i)no_selection|none|n/a|-|\[\s*\]|\{\}|")
 _START = r"(?:https?:)?//(?:localhost|[\w-]+(?:\.[\w-]+)+)"

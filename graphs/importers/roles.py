@@ -11,17 +11,17 @@ import pyarrow.compute as pc
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
-from mscgl.graphs.columns import Column
+from mscgl.graphs.data.columns import Column
+from mscgl.graphs.data.pictures import is_url
+from mscgl.graphs.data.splits import SPELLINGS
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.exports import FALSE, ROLES, Export, by_role, columns_of, read_columns
 from mscgl.graphs.importers.picture_cells import PictureFinder
-from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.pictures import is_url
-from mscgl.graphs.splits import SPELLINGS
 from mscgl.graphs.tables.cells import Cells
 from mscgl.graphs.tables.headers import MissingColumnError, header_key
 from mscgl.graphs.tables.reading import Table, name_of, values_of
-from mscgl.graphs.values import TRUTHS
+from mscgl.graphs.values.literals import TRUTHS
 
 
 def read_first_export(

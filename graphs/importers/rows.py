@@ -8,22 +8,22 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
+from mscgl.graphs.data.raw import RawGraph
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.building import GraphBuilder
 from mscgl.graphs.importers.exports import Export, by_role, columns_of
 from mscgl.graphs.importers.folding import fold, heads_to_answer, heads_to_learn
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import TaskFinder
 from mscgl.graphs.importers.own_headers import as_headed, read_either
-from mscgl.graphs.importers.recipe import Recipe
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.raw import RawGraph
 from mscgl.graphs.tables.cells import Cells
 from mscgl.graphs.tables.headers import header_key
 from mscgl.graphs.tables.reading import Table, name_of
 
 
 @dataclass(frozen=True)
-class Rows:
+class TableRows:
     """A table as each task reads it."""
 
     ids: list[str]
@@ -51,7 +51,7 @@ def read_rows(
     pictures: Path | None = None,
     open_paths: bool = True,
     learning: bool = False,
-) -> Rows:
+) -> TableRows:
     """Offer each row to the task that it names, or else to every task whose inputs the table has.
 
     `task` takes all rows, and `any_task` passes over the task column. Tasks that read the same rows in the
@@ -116,7 +116,7 @@ def read_rows(
     if not claims and (unfit := [name for name in reading_of if name not in usable]):
         notes.append(f"the table has none of the inputs of {listed(unfit)}")
 
-    listing = None if edges is None else ListedEdges(edges, readings[leader].under(settings))
+    listing = None if edges is None else ListedEdges(edges, settings.with_defaults(readings[leader].data))
     notes += listing.notes if listing else []
     builder = GraphBuilder(settings, False, listing, pictures, open_paths)
     built: dict[tuple[str, bytes], RawGraph] = {}
@@ -133,7 +133,7 @@ def read_rows(
         list(map(header_key, cells.header)).index(header_key(readings[leader].id or "")) if whole else None
     )
     notes = list(dict.fromkeys(notes))
-    return Rows(ids.tolist(), graphs, bool(task or claims), notes, exports[leader].rows, place)
+    return TableRows(ids.tolist(), graphs, bool(task or claims), notes, exports[leader].rows, place)
 
 
 def _main_inputs(recipe: Recipe) -> list[str]:

@@ -1,5 +1,7 @@
 """The settings that importers read."""
 
+from typing import Any, Self
+
 from pydantic import Field
 
 from mscgl.base.settings import Settings
@@ -26,3 +28,8 @@ class ImportSettings(Settings):
     data: DataSettings = DataSettings()
     encoders: EncoderSettings = EncoderSettings()
     downloads: DownloadSettings = DownloadSettings()
+
+    def with_defaults(self, data: dict[str, Any]) -> Self:
+        """With an earlier import's `data.*`, wherever these have only a default."""
+        merged = DataSettings.model_validate(data | self.data.model_dump(exclude_defaults=True))
+        return self.model_copy(update={"data": merged})

@@ -11,8 +11,11 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count, quoted
-from mscgl.graphs.columns import column_notes
+from mscgl.graphs.data.columns import column_notes
+from mscgl.graphs.data.raw import RawGraph
+from mscgl.graphs.data.splits import split_labels
 from mscgl.graphs.encoders.features import Progress, silent, source_for
+from mscgl.graphs.folders.recipe import Recipe, folder_recipes
 from mscgl.graphs.importers.building import GraphBuilder
 from mscgl.graphs.importers.drafts import Draft, Imported
 from mscgl.graphs.importers.exports import Export, by_role, columns_of, each_distinct, read_columns
@@ -20,18 +23,15 @@ from mscgl.graphs.importers.folding import fold, heads_to_learn
 from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import folder_names
 from mscgl.graphs.importers.output import check_free, check_not_shrunk, write_tasks
-from mscgl.graphs.importers.recipe import Recipe, folder_recipes
 from mscgl.graphs.importers.roles import read_first_export
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.labels import refuse_lists
-from mscgl.graphs.measurements import refuse_measurements
-from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.splits import split_labels
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.formats import table_name
 from mscgl.graphs.tables.headers import MissingColumnError
 from mscgl.graphs.tables.ids import ROUNDED, ROUNDED_ADVICE
 from mscgl.graphs.tables.reading import Table, name_of
+from mscgl.graphs.values.labels import refuse_lists
+from mscgl.graphs.values.measurements import refuse_measurements
 
 
 class _Task(NamedTuple):
@@ -93,7 +93,9 @@ class TableImport:
         return self._write(out, tasks, graphs, builder)
 
     def _builder(self, recipe: Recipe, learning: bool) -> GraphBuilder:
-        edges = None if self.edges is None else ListedEdges(self.edges, recipe.under(self.settings))
+        edges = (
+            None if self.edges is None else ListedEdges(self.edges, self.settings.with_defaults(recipe.data))
+        )
         self.notes.extend(edges.notes if edges else ())
         return GraphBuilder(self.settings, learning, edges, progress=self.progress)
 

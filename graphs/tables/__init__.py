@@ -1,4 +1,4 @@
-"""Tables as people save them, and files that are safe to open in a spreadsheet."""
+"""Table files, as people save them."""
 
 from mscgl.graphs.tables.cells import TEXT
 from mscgl.graphs.tables.ids import restore_ids, without_point_zero

@@ -1,4 +1,4 @@
-"""The network that labels nodes and whole graphs at once (Holtz et al. 2019)."""
+"""The multi-task network (Holtz et al. 2019)."""
 
 import warnings
 

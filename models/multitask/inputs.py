@@ -74,7 +74,7 @@ def _reach(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Scaling:
+class InputScaling:
     """Maps columns to inputs. A missing value counts as the column's median, and a wild one is drawn in."""
 
     knots: np.ndarray
@@ -83,7 +83,7 @@ class Scaling:
     reach: np.ndarray = field(default_factory=lambda: np.array([np.inf]))
 
     @classmethod
-    def fit(cls, values: np.ndarray, settings: InputSettings) -> "Scaling":
+    def fit(cls, values: np.ndarray, settings: InputSettings) -> "InputScaling":
         median, reach = knots_of(values)[_KNOTS // 2], _reach(values)
         unscaled = cls(knots_of(values.clip(median - reach, median + reach)), np.zeros(1), np.ones(1), reach)
         expanded = unscaled._expanded(values, settings)

@@ -1,21 +1,25 @@
-"""A second opinion on each graph: kernel ridge regression on the distribution of its nodes' columns.
+"""A second read-out of each graph: kernel ridge regression on the distribution of its nodes' columns.
 
 A few hundred labels are too few for a network to learn a good read-out from, and this one is not trained.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
+from mscgl.models.linear import ridge
+from mscgl.models.linear.scaling import normalize
+from mscgl.models.linear.sums import one_hot
 from mscgl.models.multitask.inputs import knots_of, ranks
 
 MAX_REFERENCES = 3000
 """Labelled graphs to compare with. The fit is cubic in them, so beyond this many a sample is drawn."""
 _QUANTILES = np.linspace(0, 1, 9)
 _MAX_AXES = 64
-_WAVES = 1024
+_WAVES, _SHORTEST = 1024, 1e-2
 _FREQUENCY = 2.5
 """The random waves stand for a Gaussian kernel this many times narrower than the nodes' spread."""
 _SHARPNESSES = (1.0, 2.0)
@@ -65,10 +69,10 @@ class KernelReadOut:
 
         quantiles, means = _summarise(graphs, axes, frequencies, phases)
         knots, centre = knots_of(quantiles), means.mean(axis=0)
-        quantiles, means = ranks(quantiles, knots), _unit(means - centre)
+        quantiles, means = ranks(quantiles, knots), normalize(means - centre, _SHORTEST)
         distances = _distances(quantiles, means, quantiles, means)
         scales = np.array([2 / 3, 1 / 3]) / distances.mean(axis=(1, 2)).clip(min=1e-3)
-        targets = (graphs.graph_labels[:, None] == np.arange(classes)).astype(np.float64)
+        targets = one_hot(graphs.graph_labels, classes).astype(np.float64)
         prior = targets.mean(axis=0)
         sharpness, coefficients, errors = _solve(np.tensordot(scales, distances, 1), targets - prior)
         left_out[references] = _as_probabilities(targets - errors)
@@ -78,7 +82,7 @@ class KernelReadOut:
     def probabilities(self, graphs: Collection) -> np.ndarray:
         """[graphs, classes]."""
         quantiles, means = _summarise(graphs, self.axes, self.frequencies, self.phases)
-        own = ranks(quantiles, self.knots), _unit(means - self.centre)
+        own = ranks(quantiles, self.knots), normalize(means - self.centre, _SHORTEST)
         similarity = np.exp(-np.tensordot(self.gammas, _distances(*own, self.quantiles, self.means), 1))
         return _as_probabilities(self.prior + similarity @ self.coefficients)
 
@@ -103,11 +107,6 @@ def _summarise(
     return np.stack(quantiles), np.stack(means)
 
 
-def _unit(rows: np.ndarray) -> np.ndarray:
-    """A row that is only rounding error stays short."""
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(min=1e-2)
-
-
 def _distances(q: np.ndarray, m: np.ndarray, other_q: np.ndarray, other_m: np.ndarray) -> np.ndarray:
     m, other_m = m.astype(np.float64), other_m.astype(np.float64)
     squares = np.square(m).sum(axis=1)[:, None] + np.square(other_m).sum(axis=1) - 2 * m @ other_m.T
@@ -115,13 +114,10 @@ def _distances(q: np.ndarray, m: np.ndarray, other_q: np.ndarray, other_m: np.nd
 
 
 def _solve(distances: np.ndarray, targets: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-    """The sharpness, coefficients and leave-one-out errors, a_j / (K + λI)⁻¹_jj, where those are least."""
+    """The sharpness, coefficients and leave-one-out errors, where those are least."""
     fits = []
-    for sharpness in _SHARPNESSES:
-        eigenvalues, vectors = np.linalg.eigh(np.exp(-sharpness * distances))
-        for ridge in _RIDGES:
-            scaled = vectors / (eigenvalues + ridge)
-            coefficients = scaled @ (vectors.T @ targets)
-            left_out = coefficients / (scaled * vectors).sum(axis=1, keepdims=True)
-            fits.append((np.square(left_out).sum(), sharpness, coefficients, left_out))
-    return min(fits, key=lambda fit: fit[0])[1:]
+    for sharpness, penalty in itertools.product(_SHARPNESSES, _RIDGES):
+        kernel, alone = np.exp(-sharpness * distances), np.arange(len(targets))
+        coefficients, left_out = ridge.through_gram(kernel, targets, penalty, alone)
+        fits.append((sharpness, coefficients, targets - left_out))
+    return min(fits, key=lambda fit: np.square(fit[2]).sum())

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
-from mscgl.models.multitask.layers import Block, Context, Dropout, Norm, Stack
-from mscgl.models.multitask.links import Links
+from mscgl.models.multitask.layers import GraphMean, Norm, ResidualLayer, Stack, Topology
 from mscgl.models.multitask.pooling import POOLINGS, Pooled
 from mscgl.models.multitask.settings import NetworkSettings
 
@@ -18,7 +17,7 @@ class Head(nn.Sequential):
         layers: list[nn.Module] = []
         for before, after in itertools.pairwise([width_in, *settings.head_widths]):
             layers += [nn.Linear(before, after), nn.ReLU(inplace=True)]
-        layers.insert(2, Dropout(settings.dropout))
+        layers.insert(2, nn.Dropout(settings.dropout))
         super().__init__(*layers, nn.Linear(settings.head_widths[-1], classes))
 
 
@@ -27,10 +26,10 @@ class NodeBranch(nn.Module):
 
     def __init__(self, classes: int, settings: NetworkSettings) -> None:
         super().__init__()
-        self.blocks = Stack(Block(settings.width, settings) for _ in range(settings.node_layers))
+        self.blocks = Stack(ResidualLayer(settings.width, settings) for _ in range(settings.node_layers))
         self.head = Head(settings.width, classes, settings)
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         return self.head(self.blocks(x, links)), 0.0
 
 
@@ -44,27 +43,29 @@ class GraphBranch(nn.Module):
         self.dense = nn.Linear(self.pooling.width, settings.graph_width)
         self.head = Head(settings.graph_width, classes, settings)
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         pooled, loss = self.pooling(x, links)
         return self.head(self.dense(self.norm(pooled)).relu_()), loss
 
 
-class Network(nn.Module):
+class MultitaskNetwork(nn.Module):
     """Convolutions and one dense layer, shared by a branch for each head in `classes`."""
 
     def __init__(self, inputs: int, classes: Mapping[str, int], settings: NetworkSettings) -> None:
         super().__init__()
         width = settings.width
-        layers: list[nn.Module] = [Block(inputs, settings, dense=True)] if settings.embed_inputs else []
+        layers: list[nn.Module] = (
+            [ResidualLayer(inputs, settings, dense=True)] if settings.embed_inputs else []
+        )
         for depth in range(settings.layers):
-            layers.append(Block(width if layers else inputs, settings))
+            layers.append(ResidualLayer(width if layers else inputs, settings))
             if settings.context and depth == (settings.layers - 1) // 2:
-                layers.append(Context(width, width))
-        self.encoder = Stack([*layers, Block(width, settings, dense=True)])
+                layers.append(GraphMean(width, width))
+        self.encoder = Stack([*layers, ResidualLayer(width, settings, dense=True)])
         kinds = {"node": NodeBranch, "graph": GraphBranch}
         self.branches = nn.ModuleDict({head: kinds[head](count, settings) for head, count in classes.items()})
 
-    def forward(self, x: Tensor, links: Links) -> dict[str, Tensor]:
+    def forward(self, x: Tensor, links: Topology) -> dict[str, Tensor]:
         """The logits of each head."""
         shared = self.encoder(x, links)
         return {head: branch(shared, links)[0] for head, branch in self.branches.items()}

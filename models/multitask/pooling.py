@@ -2,47 +2,46 @@
 
 import math
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import DenseSAGEConv, EdgePooling, SAGPooling, dense_diff_pool
+from torch_geometric.nn import (
+    DenseSAGEConv,
+    EdgePooling,
+    GCNConv,
+    SAGPooling,
+    dense_diff_pool,
+    global_max_pool,
+    global_mean_pool,
+)
 from torch_geometric.nn.aggr import AttentionalAggregation, SortAggregation
-from torch_geometric.utils import to_dense_adj, to_dense_batch
+from torch_geometric.utils import remove_self_loops, subgraph, to_dense_adj, to_dense_batch
 
-from mscgl.models.multitask.layers import GCN, Block, Stack
-from mscgl.models.multitask.links import Links, max_and_mean
+from mscgl.models.multitask.layers import ResidualLayer, Stack, Topology
 from mscgl.models.multitask.settings import NetworkSettings
 
 Pooled = tuple[Tensor, Tensor | float]
 
 
-class MaxMean(nn.Module):
-    """Each graph's maximum and mean, side by side."""
-
-    def forward(self, x: Tensor, links: Links) -> Tensor:
-        return max_and_mean(x, links)
+def max_and_mean(x: Tensor, links: Topology) -> Tensor:
+    return torch.cat([global_max_pool(x, links.batch), global_mean_pool(x, links.batch)], dim=1)
 
 
 class SAG(SAGPooling):
     """Keeps each graph's ⌈ratio·n⌉ nodes of highest tanh(GCN(x)), scaled by that score (Lee et al. 2019).
 
-    They are the nodes that PyG keeps, but left in their order, so the edges need no sorting.
+    PyG's sort breaks ties by what else is in the batch, so the nodes are chosen here.
     """
 
     def __init__(self, settings: NetworkSettings) -> None:
-        super().__init__(settings.width, settings.ratio, GNN=GCN)
-        self.select.weight.requires_grad_(
-            False
-        )  # PyG divides this one number by its norm: only a sign is left
+        super().__init__(settings.width, settings.ratio, GNN=GCNConv)
 
-    def forward(self, x: Tensor, links: Links) -> tuple[Tensor, Links]:
-        score = torch.tanh(self.gnn(x, links) * self.select.weight.sign())
-        order = np.lexsort((-score.detach().cpu().numpy()[:, 0], links.owners))
-        ends = links.node_offsets[:-1] + np.ceil(np.float32(self.ratio) * links.sizes.astype(np.float32))
-        kept = np.empty(len(order), dtype=bool)
-        kept[order] = np.arange(len(order)) < ends[links.owners]
-        rows = links.tensor(np.flatnonzero(kept))
-        return x.index_select(0, rows) * score.index_select(0, rows), links.among(kept)
+    def forward(self, x: Tensor, links: Topology) -> tuple[Tensor, Topology]:
+        score = torch.tanh(self.gnn(x, links.edge_index) * self.select.weight.detach().sign())
+        order, sizes = score[:, 0].argsort(descending=True, stable=True), links.batch.bincount()
+        places = order[links.batch[order].argsort(stable=True)].argsort()
+        kept = places < (sizes.cumsum(0) - sizes + (self.ratio * sizes).ceil().long())[links.batch]
+        edge_index, _ = subgraph(kept, links.edge_index, relabel_nodes=True)
+        return (x * score)[kept], Topology(edge_index, links.batch[kept])
 
 
 class Contraction(EdgePooling):
@@ -51,10 +50,9 @@ class Contraction(EdgePooling):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__(settings.width)
 
-    def forward(self, x: Tensor, links: Links) -> tuple[Tensor, Links]:
-        x, edge_index, batch, _ = super().forward(x, links.edge_index, links.batch)
-        batch, order = batch.sort(stable=True)
-        return x[order], Links.from_edge_index(order.argsort()[edge_index], batch)
+    def forward(self, x: Tensor, links: Topology) -> tuple[Tensor, Topology]:
+        x, edge_index, batch, _ = super().forward(x, *links)
+        return x, Topology(remove_self_loops(edge_index)[0], batch)
 
 
 class ReadOut(nn.Module):
@@ -62,11 +60,10 @@ class ReadOut(nn.Module):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.read = MaxMean()
         self.width = 2 * settings.width
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
-        return self.read(x, links), 0.0
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
+        return max_and_mean(x, links), 0.0
 
 
 class Hierarchy(nn.Module):
@@ -75,16 +72,15 @@ class Hierarchy(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
         coarsening = SAG if settings.pooling == "sag" else Contraction
-        self.blocks = nn.ModuleList(Block(settings.width, settings) for _ in range(settings.levels))
+        self.blocks = nn.ModuleList(ResidualLayer(settings.width, settings) for _ in range(settings.levels))
         self.pools = nn.ModuleList(coarsening(settings) for _ in range(settings.levels))
-        self.read = MaxMean()
         self.width = 2 * settings.width * settings.levels
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         read_outs = []
         for block, pool in zip(self.blocks, self.pools, strict=True):
             x, links = pool(block(x, links), links)
-            read_outs.append(self.read(x, links))
+            read_outs.append(max_and_mean(x, links))
         return torch.cat(read_outs, dim=1), 0.0
 
 
@@ -98,12 +94,12 @@ class Diff(nn.Module):
         super().__init__()
         width = settings.width
         clusters = [math.ceil(settings.slots * settings.ratio ** (n + 1)) for n in range(settings.levels)]
-        self.block = Block(width, settings)
+        self.block = ResidualLayer(width, settings)
         self.embed = nn.ModuleList(DenseSAGEConv(width, width) for _ in clusters[1:])
         self.assign = nn.ModuleList(DenseSAGEConv(width, count) for count in clusters)
         self.width = 2 * width * settings.levels
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         x, mask = to_dense_batch(self.block(x, links), links.batch)
         adjacency = to_dense_adj(links.edge_index, links.batch)
         read_outs, loss = [], x.new_zeros(())
@@ -121,15 +117,15 @@ class Sort(nn.Module):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.blocks = Stack(Block(settings.width, settings) for _ in range(settings.levels))
-        self.key = GCN(settings.width, 1)
+        self.blocks = Stack(ResidualLayer(settings.width, settings) for _ in range(settings.levels))
+        self.key = GCNConv(settings.width, 1)
         self.sort = SortAggregation(settings.slots)
         self.cut = nn.Linear(settings.width + 1, 16)
         self.width = 16 * settings.slots
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         x = self.blocks(x, links)
-        slots = self.sort(torch.cat([x, self.key(x, links)], dim=1), links.batch)
+        slots = self.sort(torch.cat([x, self.key(x, links.edge_index)], dim=1), links.batch)
         return self.cut(slots.view(len(slots), self.sort.k, -1)).relu().flatten(1), 0.0
 
 
@@ -138,11 +134,11 @@ class Attention(nn.Module):
 
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.blocks = Stack(Block(settings.width, settings) for _ in range(settings.levels))
+        self.blocks = Stack(ResidualLayer(settings.width, settings) for _ in range(settings.levels))
         self.attend = AttentionalAggregation(nn.Linear(settings.width, 1))
         self.width = settings.width
 
-    def forward(self, x: Tensor, links: Links) -> Pooled:
+    def forward(self, x: Tensor, links: Topology) -> Pooled:
         return self.attend(self.blocks(x, links), links.batch), 0.0
 
 

@@ -45,7 +45,7 @@ class Vector(types.Type):
 
 
 @extending.register_model(Vector)
-class _Model(extending.models.PrimitiveModel):
+class _VectorModel(extending.models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(
             manager, vector, ir.VectorType(manager[vector.scalar].get_value_type(), vector.lanes)

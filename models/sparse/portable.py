@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mscgl.graphs.data.arrays import chunks
 from mscgl.models.sparse.adjacency import Adjacency
 
 RUN_SIZE = 2**22
@@ -14,7 +15,7 @@ RUN_SIZE = 2**22
 
 def _runs(graph: Adjacency, width: int) -> Iterator[slice]:
     step = max(RUN_SIZE // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, max(graph.entries, 1), step))
+    return chunks(max(graph.entries, 1), step)
 
 
 def _sum(graph: Adjacency, weights: Tensor, x: Tensor, read: Tensor, write: Tensor, rows: int) -> Tensor:

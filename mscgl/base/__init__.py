@@ -1,1 +1,1 @@
-"""What every layer needs, and nothing about graphs: errors, settings, atomic files, the terminal."""
+"""What every layer needs."""

@@ -7,7 +7,7 @@ import typer
 
 import mscgl
 from mscgl.base.terminal import printable
-from mscgl.cli.options import Known, RunFolder, Set
+from mscgl.cli.options import Known, RunFolder, Set, given
 
 app = typer.Typer()
 
@@ -49,21 +49,8 @@ def predict(
     settings: Set = None,
 ) -> None:
     """Write each row's prediction and confidence."""
-    table = mscgl.load(run, known=known, settings=settings or ()).predict(
-        rows,
-        task,
-        out=out,
-        any_task=any_task,
-        edges=edges,
-        top=top,
-        accept=accept,
-        audit=audit,
-        explain=explain,
-        probabilities=probabilities,
-        embeddings=embeddings,
-        address=address,
-        quiet=False,
-    )
+    options = given(locals())
+    table = mscgl.predict(graph=options.pop("rows"), **options, quiet=False)
     accepted = f"; {table['accepted'].sum():,} are accepted" if accept else ""
     accepted += f", and {table['audit'].sum():,} more held back for the audit" if audit else ""
     print(printable(f"Wrote {len(table):,} predictions to {out}{accepted}"))

@@ -7,7 +7,7 @@ import typer
 
 import mscgl
 from mscgl.cli.continual import Stream
-from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers
+from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers, given
 
 app = typer.Typer()
 
@@ -36,19 +36,7 @@ def compare(
     address: Address = None,
 ) -> None:
     """Measure MSCGL against the baselines on your own stream."""
-    mscgl.compare(
-        stream,
-        out,
-        methods=methods,
-        seeds=seeds,
-        any_task=any_task,
-        preset=preset,
-        config=config,
-        settings=settings or (),
-        seed=seed,
-        workers=workers,
-        address=address,
-    )
+    mscgl.compare(**given(locals()))
 
 
 @app.command()
@@ -68,16 +56,4 @@ def tune(
     address: Address = None,
 ) -> None:
     """Search for better settings on validation nodes, and write best.yaml, a file for --config."""
-    mscgl.tune(
-        stream,
-        out,
-        method=method,
-        trials=trials,
-        size_cost=size_cost,
-        preset=preset,
-        config=config,
-        settings=settings or (),
-        seed=seed,
-        workers=workers,
-        address=address,
-    )
+    mscgl.tune(**given(locals()))

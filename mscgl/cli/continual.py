@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import mscgl
-from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers
+from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers, given, show
 
 app = typer.Typer()
 
@@ -24,7 +24,7 @@ def demo(
     address: Address = None,
 ) -> None:
     """Learn three small tasks of icons, from their names and pictures."""
-    mscgl.demo(out, preset=preset, settings=settings or (), workers=workers, address=address)
+    mscgl.demo(**given(locals()))
 
 
 @app.command()
@@ -32,7 +32,7 @@ def check(
     stream: Stream, preset: Preset = "default", config: Config = None, settings: Set = None, seed: Seed = None
 ) -> None:
     """Say what a stream holds and what is wrong with it. Trains nothing."""
-    mscgl.check(stream, preset=preset, config=config, settings=settings or (), seed=seed)
+    mscgl.check(**given(locals()))
 
 
 @app.command()
@@ -56,19 +56,7 @@ def learn(
     ] = None,
 ) -> None:
     """Learn the tasks that the run does not have yet. The same command resumes after a crash."""
-    mscgl.learn(
-        stream,
-        out,
-        preset=preset,
-        config=config,
-        settings=settings or (),
-        seed=seed,
-        workers=workers,
-        address=address,
-        relearn=relearn or (),
-        shrink=shrink,
-        time_limit=time_limit,
-    )
+    mscgl.learn(**given(locals()))
 
 
 @app.command()
@@ -84,8 +72,6 @@ def report(
 @app.command("settings")
 def list_settings(preset: Preset = "default") -> None:
     """List every setting of `learn`, with its value and meaning."""
-    from mscgl.base.configuration import describe
     from mscgl.runs.settings import run_settings
 
-    for key, value, meaning in describe(run_settings(preset)):
-        print(f"{key}={value}\n    {meaning}")
+    show(run_settings(preset))

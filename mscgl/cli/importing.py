@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mscgl.cli.options import Config, Set
+import mscgl
+from mscgl.base.terminal import Terminal
+from mscgl.cli.options import Config, Set, given
 
 if TYPE_CHECKING:
     from mscgl.graphs.importers.drafts import Imported
@@ -85,36 +87,12 @@ def table(
     settings: Set = None,
 ) -> None:
     """A shop's export: one table, with no edges and no task folders."""
-    from mscgl.base.terminal import Terminal
-    from mscgl.importing import import_table, only
+    options = given(locals())
+    from mscgl.importing import only
 
     with Terminal() as terminal:
-        imported = import_table(
-            files,
-            out,
-            id=id,
-            task=task,
-            label=label,
-            split=split,
-            group=group,
-            text=text or (),
-            image=image,
-            column=column or (),
-            sheet=sheet,
-            encoding=encoding,
-            header_rows=header_rows,
-            pictures=pictures,
-            download=download,
-            edges=only("--edges", edges or ()),
-            link_by=link_by or (),
-            nearest=nearest,
-            neighbours=neighbours,
-            recipe=recipe,
-            overwrite=overwrite,
-            config=config,
-            settings=settings or (),
-            progress=terminal.progress,
-        )
+        options["edges"] = only("--edges", edges or ())
+        imported = mscgl.import_table(**options, progress=terminal.progress)
     if recipe:
         _show(imported, ["predict", "RUN", str(out), "--out", "predictions.csv"])
     else:
@@ -149,26 +127,9 @@ def amazon(
     settings: Set = None,
 ) -> None:
     """McAuley's Amazon product metadata of 2014, 2018 or 2023, gzipped or not: one task a file."""
-    from mscgl.base.terminal import Terminal
-    from mscgl.importing import import_amazon
-
+    options = given(locals())
     with Terminal() as terminal:
-        imported = import_amazon(
-            files,
-            out,
-            edges=edges,
-            reviews=reviews or (),
-            level=level,
-            min_class=min_class,
-            classes=classes,
-            max_products=max_products,
-            description=description,
-            download=download,
-            overwrite=overwrite,
-            config=config,
-            settings=settings or (),
-            progress=terminal.progress,
-        )
+        imported = mscgl.import_amazon(**options, progress=terminal.progress)
     _show(imported, ["learn", str(out), "--out", "RUN"])
 
 
@@ -184,17 +145,11 @@ def npz(
     overwrite: Overwrite = False,
 ) -> None:
     """A benchmark graph in gnn-benchmark's layout, split into tasks by class."""
-    from mscgl.importing import import_npz
-
-    imported = import_npz(
-        files, out, classes_per_task=classes_per_task, between_tasks=between_tasks, overwrite=overwrite
-    )
-    _show(imported, ["learn", str(out), "--out", "RUN"])
+    _show(mscgl.import_npz(**given(locals())), ["learn", str(out), "--out", "RUN"])
 
 
 def _show(imported: "Imported", next_command: list[str]) -> None:
     from mscgl.base.problems import count
-    from mscgl.base.terminal import Terminal
 
     say = Terminal().say
     for task in imported.tasks:

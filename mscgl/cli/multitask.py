@@ -5,7 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+import mscgl
+from mscgl.base.terminal import Terminal
 from mscgl.cli import options
+from mscgl.cli.options import given
 
 app = typer.Typer(help="Learn node labels and graph labels together.", no_args_is_help=True)
 
@@ -27,28 +30,14 @@ def cv(
     trials: Trials = None,
     preset: options.Preset = "default",
     config: options.Config = None,
-    overrides: options.Set = None,
+    settings: options.Set = None,
     seed: options.Seed = None,
     workers: options.Workers = None,
     address: options.Address = None,
     decimal: Decimal = None,
 ) -> None:
     """Measure node and graph accuracy by cross-validation."""
-    from mscgl import multitask
-
-    multitask.cv(
-        data,
-        out,
-        folds=folds,
-        trials=trials,
-        preset=preset,
-        config=config,
-        settings=overrides or (),
-        seed=seed,
-        workers=workers,
-        address=address,
-        decimal=decimal,
-    )
+    mscgl.multitask.cv(**given(locals()))
 
 
 @app.command()
@@ -58,27 +47,14 @@ def fit(
     trials: Trials = None,
     preset: options.Preset = "default",
     config: options.Config = None,
-    overrides: options.Set = None,
+    settings: options.Set = None,
     seed: options.Seed = None,
     workers: options.Workers = None,
     address: options.Address = None,
     decimal: Decimal = None,
 ) -> None:
     """Train a model on all of the data, and save it."""
-    from mscgl import multitask
-
-    multitask.fit(
-        data,
-        out,
-        trials=trials,
-        preset=preset,
-        config=config,
-        settings=overrides or (),
-        seed=seed,
-        workers=workers,
-        address=address,
-        decimal=decimal,
-    )
+    mscgl.multitask.fit(**given(locals()))
 
 
 @app.command()
@@ -89,10 +65,7 @@ def predict(
     decimal: Decimal = None,
 ) -> None:
     """Label the nodes and graphs of new data."""
-    from mscgl import multitask
-    from mscgl.base.terminal import Terminal
-
-    predictions = multitask.predict(model, data, out, decimal=decimal)
+    predictions = mscgl.multitask.predict(model, data, out, decimal=decimal)
     terminal = Terminal(False)
     for note in predictions.notes:
         terminal.say(note)
@@ -104,8 +77,6 @@ def predict(
 @app.command("settings")
 def list_settings(preset: options.Preset = "default") -> None:
     """List every setting of `cv` and `fit`, with its value and meaning."""
-    from mscgl.base.configuration import describe
     from mscgl.multitask.settings import settings_for
 
-    for key, value, meaning in describe(settings_for(preset)):
-        print(f"{key}={value}\n    {meaning}")
+    options.show(settings_for(preset))

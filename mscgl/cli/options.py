@@ -1,7 +1,7 @@
 """The options that the commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -20,3 +20,15 @@ Address = Annotated[
 ]
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Known = Annotated[Path | None, typer.Option(metavar="STREAM", help="Old rows, for their links and labels.")]
+
+
+def given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A command's `locals()` on entry, for the function of its name, whose own defaults fill in for None."""
+    return {name: value for name, value in arguments.items() if value is not None}
+
+
+def show(settings: Any) -> None:
+    from mscgl.base.configuration import describe
+
+    for key, value, meaning in describe(settings):
+        print(f"{key}={value}\n    {meaning}")

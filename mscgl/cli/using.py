@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import mscgl
-from mscgl.cli.options import RunFolder, Set
+from mscgl.cli.options import RunFolder, Set, given
 
 app = typer.Typer()
 
@@ -27,7 +27,7 @@ def review(
     settings: Set = None,
 ) -> None:
     """List the labels that are probably wrong, the likeliest first."""
-    mscgl.review(run, stream, out, task=task, all_rows=all_rows, settings=settings or (), quiet=False)
+    mscgl.review(**given(locals()), quiet=False)
 
 
 @app.command()
@@ -43,4 +43,4 @@ def serve(
     settings: Set = None,
 ) -> None:
     """Answer POST /predict over HTTP, always from the run's latest state."""
-    mscgl.serve(run, known=known, host=host, port=port, settings=settings or ())
+    mscgl.serve(**given(locals()))

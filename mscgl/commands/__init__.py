@@ -1,1 +1,1 @@
-"""The verbs, one to a file. `mscgl` exports them, and `mscgl.cli` gives each its command."""
+"""The verbs of the Python API, one to a file."""

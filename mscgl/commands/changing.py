@@ -8,7 +8,7 @@ from pathlib import Path
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
 from mscgl.graphs.encoders.cache import erase_cached
-from mscgl.graphs.labels import plain_label
+from mscgl.graphs.values.labels import plain_label
 from mscgl.reporting import report
 from mscgl.runs import audits
 from mscgl.runs.folder import locked, open_store

@@ -5,8 +5,8 @@ from pathlib import Path
 from mscgl.base.configuration import Overrides
 from mscgl.base.problems import count, listed
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.columns import column_notes
-from mscgl.graphs.raw import RawTask
+from mscgl.graphs.data.columns import column_notes
+from mscgl.graphs.data.raw import RawTask
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import run_settings
 from mscgl.runs.sources import StreamSource, read_tasks

@@ -11,11 +11,11 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
+from mscgl.pipeline.method_runs import METHODS, MSCGL, MethodRun, method_named
 from mscgl.runs.comparison import Comparison
 from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings, typed_keys
 from mscgl.runs.sources import StreamSource
-from mscgl.search.objectives.method_runs import METHODS, MSCGL, MethodRun, method_named
 from mscgl.trainers.baselines.settings import ENCODER_FINETUNE
 
 
@@ -54,9 +54,7 @@ def compare(
     lacks = {name: lack for name in wanted if (lack := experiment.lack(name))}
     if any_task:
         experiment.require_same_inputs()
-        if MSCGL in wanted and not (
-            "summary" in resolved.members if resolved.members else resolved.model.linear_path
-        ):
+        if MSCGL in wanted and not any(one.routes for one in resolved.wanted_members().values()):
             lacks[MSCGL] = "these settings give a task no summary, by which to choose it"
     refusals = [f"{name} cannot run: {lack}" for name, lack in lacks.items()]
     if lacks and not (every and len(lacks) < len(wanted)):
@@ -133,7 +131,7 @@ def run_variants(
             f"{count(len(experiment.tasks), 'task')}: {count(len(paths) - len(done), 'run')} to do."
         )
         if len(done) < len(paths):
-            from mscgl.search.objectives.methods import MethodJob  # bad input is answered before torch loads
+            from mscgl.pipeline.methods import MethodJob
             from mscgl.search.schedule import Queue, once
 
             with experiment.workers(address, terminal, test) as (data, execute):

@@ -13,7 +13,7 @@ from mscgl.runs.evaluation import Evaluation, Figures
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.inputs import Input, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.acceptance import USUAL_PRECISION
+from mscgl.trainers.stacking.acceptance import USUAL_PRECISION
 
 _SHOWN_CLASSES, _SHOWN_IDS = 10, 3
 

@@ -11,20 +11,21 @@ from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.base.terminal import Terminal
+from mscgl.graphs.data.raw import RawTask, picked
+from mscgl.graphs.data.splits import PART_NAMES
+from mscgl.graphs.data.task import Labelled
 from mscgl.graphs.encoders.features import encode_graph, encode_names
 from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.folders.recipe import FILE_NAME
 from mscgl.graphs.folders.streams import task_folders, task_name
-from mscgl.graphs.importers.recipe import FILE_NAME
-from mscgl.graphs.raw import RawTask, picked
-from mscgl.graphs.splits import PART_NAMES
 from mscgl.graphs.tables import write_table
 from mscgl.graphs.tables.writing import check_table_name
-from mscgl.graphs.task import Labelled
 from mscgl.reporting.review_page import write_review
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.recorded import Recorded
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import StreamSource, read_tasks, reading_of
+from mscgl.trainers.members.registry import MEMBERS, member_named
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
 
 _FOR_ALL_ROWS = ["split", "prediction", "probability"]
@@ -113,19 +114,15 @@ def _as_now(raw: RawTask, recorded: Recorded, seed: int) -> RawTask:
 def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: Terminal) -> pd.DataFrame:
     """Every labelled row of a task, indexed by its row number."""
     # These are slow to import, so bad input is answered first.
-    from mscgl.trainers.members.table import MEMBERS
-    from mscgl.trainers.reviewing import judge
+    from mscgl.trainers.inference.reviewing import judge
 
     sources = record.card.sources
     graph = encode_graph(raw, sources, settings.encoders, progress=terminal.progress)
     task = raw.split.task(raw.name, graph).training
     if graph.texts is not None:
         task = replace(task, names=encode_names(task.classes, sources["text"], settings.encoders))
-    # The summary tells best how far a row is from a class. A task of a network alone gets every member.
-    kinds = [name for name in MEMBERS if name in (*record.members, "summary") and not MEMBERS[name].searched]
-    if "words" not in kinds and "features" not in kinds:
-        kinds = [name for name in MEMBERS if not MEMBERS[name].searched]
-    if not (members := {name: MEMBERS[name] for name in kinds if MEMBERS[name].reads(graph)}):
+    every = {name: member_named(name) for name in (*MEMBERS.own, *record.members)}
+    if not (members := {name: one for name, one in every.items() if not one.searched and one.reads(graph)}):
         raise InputError(f"{raw.folder}: has none of the inputs that {raw.name} was learned with")
 
     labels, classes = np.array(raw.labels, object), np.array(task.classes, object)

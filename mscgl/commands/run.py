@@ -13,11 +13,12 @@ from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
+from mscgl.cluster.workers import NO_RAY, workers
 from mscgl.commands.changing import forget, relabel, undo
 from mscgl.commands.evaluate import evaluate
 from mscgl.commands.history import history
 from mscgl.commands.update import update
-from mscgl.graphs.encoders.features import Mapper, silent
+from mscgl.graphs.encoders.features import silent
 from mscgl.graphs.tables import write_table
 from mscgl.graphs.tables.writing import check_table_name
 from mscgl.runs.answering import Answerer
@@ -87,10 +88,10 @@ class Run:
             )
         answerer = self._answerer_for(known, settings)
         with contextlib.ExitStack() as stack:
-            mapper, terminal = (
-                self._mapper(answerer, address, stack),
-                None if quiet else stack.enter_context(Terminal()),
-            )
+            mapper = stack.enter_context(
+                workers(address or NO_RAY, answerer.snapshot().settings.resources)
+            ).mapper
+            terminal = None if quiet else stack.enter_context(Terminal())
             answers = answerer.answer(
                 graph,
                 task,
@@ -153,16 +154,6 @@ class Run:
         return Answerer(
             self.folder, known=known or self._known, settings=self._settings | as_mapping(settings)
         )
-
-    @staticmethod
-    def _mapper(answerer: Answerer, address: str | None, stack: contextlib.ExitStack) -> Mapper:
-        if address in (None, "none"):
-            return map
-        from mscgl.cluster.encoding import encoding_mapper
-        from mscgl.cluster.runtime import ray_session
-
-        stack.enter_context(ray_session(address))
-        return encoding_mapper(answerer.snapshot().settings.resources)
 
 
 def load(run: str | Path, *, known: str | Path | None = None, settings: Overrides = ()) -> Run:

@@ -13,10 +13,10 @@ from mscgl.base.files import write_atomically
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.tables import write_table
+from mscgl.pipeline.method_runs import MSCGL, method_named
 from mscgl.runs.experiments import Experiment, Splits, Variant
 from mscgl.runs.settings import RunSettings, run_settings, typed_keys
 from mscgl.runs.sources import StreamSource
-from mscgl.search.objectives.method_runs import MSCGL, method_named
 from mscgl.search.trial import Trial
 
 
@@ -49,9 +49,9 @@ def tune(
     sampled = experiment.sampled(resolved)
 
     # Imported here so that bad input is answered before torch and Ray load.
-    from mscgl.search.objectives.coefficients import SPANS, StreamObjective, coefficient_space
-    from mscgl.search.objectives.methods import MethodJob
-    from mscgl.search.tuning import STUDY_FILE, Tuning, outcome, values_of
+    from mscgl.pipeline.coefficients import SPANS, StreamObjective, coefficient_space
+    from mscgl.pipeline.methods import MethodJob
+    from mscgl.search.tuning.study import STUDY_FILE, Tuning, outcome, values_of
 
     if not (space := coefficient_space(method, resolved, as_mapping(settings))):
         cause = (

@@ -74,10 +74,8 @@ def _with_inputs(snapshot: Snapshot, offer: Offer) -> Offer:
     """A table cannot hold ready features, and a list of corrections may hold no input. The old rows do."""
     graphs = dict(offer.graphs)
     for name, raw in graphs.items():
-        known, ready = (
-            snapshot.known(name),
-            [key for key, one in snapshot.cards[name].sources.items() if not one.encoder],
-        )
+        known = snapshot.known(name)
+        ready = [key for key, one in snapshot.cards[name].sources.items() if not one.encoder]
         given = any(any(items.keys) for items in raw.to_encode.values()) or any(
             map(any, raw.columns.values())
         )

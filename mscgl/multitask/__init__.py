@@ -1,4 +1,4 @@
-"""Learn node labels and graph labels together.
+"""The verbs of the multi-task model.
 
 from mscgl import multitask
 

@@ -11,13 +11,13 @@ from mscgl.base.files import write_atomically, write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.numbers import Mark
+from mscgl.graphs.values.numbers import Mark
 from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
-from mscgl.multitask.run import Run
+from mscgl.multitask.run import MultitaskRun
 from mscgl.multitask.settings import settings_for
 from mscgl.reporting import report
 from mscgl.runs.comparison import Spread, shown
-from mscgl.search.objectives.multitask_jobs import Part, Trained
+from mscgl.search.tuning.multitask_jobs import TrainedModel, TrainingGraphs
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,9 @@ def cv(
     def is_done(name: str, parameters: dict[str, Any]) -> bool:
         return read_record(paths[name]).get("parameters") == parameters
 
-    def on_trained(name: str, part: Part, parameters: dict[str, Any], trained: Trained) -> None:
+    def on_trained(
+        name: str, part: TrainingGraphs, parameters: dict[str, Any], trained: TrainedModel
+    ) -> None:
         record = {"fold": part.fold} | measure(part.test(), trained.predictions, part.classes)
         without = measure(part.test(), trained.without_kernel, part.classes)
         record["graph_accuracy_without_kernel"] = without["graph_accuracy"]
@@ -100,7 +102,9 @@ def fit(
     def is_done(name: str, parameters: dict[str, Any]) -> bool:
         return model.exists() and read_record(results).get("parameters") == parameters
 
-    def on_trained(name: str, part: Part, parameters: dict[str, Any], trained: Trained) -> None:
+    def on_trained(
+        name: str, part: TrainingGraphs, parameters: dict[str, Any], trained: TrainedModel
+    ) -> None:
         results.unlink(missing_ok=True)  # it vouches for the model file
         write_atomically(model, trained.file)
         write_json(results, {"classes": run.classes} | _history(parameters, trained))
@@ -111,7 +115,7 @@ def fit(
     return run.out
 
 
-def _history(parameters: dict[str, Any], trained: Trained) -> dict[str, Any]:
+def _history(parameters: dict[str, Any], trained: TrainedModel) -> dict[str, Any]:
     curves = [
         {name: value for name, value in epoch.items() if name != "progress"} for epoch in trained.curves
     ]
@@ -128,9 +132,11 @@ def _prepare(
     address: str | None,
     decimal: Mark | None,
     quiet: bool,
-) -> Run:
+) -> MultitaskRun:
     given = {key: value for key, value in options.items() if value is not None}
     fixed = as_mapping(overrides)
     settings = settings_for(preset, config, fixed | given)
     data, out = Path(data).expanduser(), Path(out).expanduser()
-    return Run(data, read_dataset(data, None, decimal), settings, fixed, out, address, Terminal(quiet))
+    return MultitaskRun(
+        data, read_dataset(data, None, decimal), settings, fixed, out, address, Terminal(quiet)
+    )

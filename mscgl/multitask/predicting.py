@@ -8,8 +8,8 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.collections.reading import read_dataset
-from mscgl.graphs.numbers import Mark
 from mscgl.graphs.tables import write_table
+from mscgl.graphs.values.numbers import Mark
 from mscgl.multitask.records import MODEL_FILE
 from mscgl.trainers.multitask.saving import load
 

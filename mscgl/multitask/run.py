@@ -1,30 +1,28 @@
 """What `cv` and `fit` share: check the data, hold the folder, tune, and train the models that are missing."""
 
 import contextlib
-import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
+from mscgl.cluster.addresses import has_cluster
+from mscgl.cluster.workers import NO_RAY, workers
 from mscgl.graphs.collections.collection import HEADS, Dataset
-from mscgl.graphs.measurements import refuse_measurements
+from mscgl.graphs.values.measurements import refuse_measurements
 from mscgl.multitask.records import STUDIES_FOLDER, Board, read_record
 from mscgl.multitask.settings import MultitaskSettings
 from mscgl.multitask.tuning import tune
 from mscgl.runs.folder import locked, pin_settings
-from mscgl.search.objectives.multitask_jobs import Part, Trained, Training, with_parameters
-from mscgl.search.schedule import Queue, Schedule, run_inline
+from mscgl.search.schedule import Queue
+from mscgl.search.tuning.multitask_jobs import TrainedModel, TrainingGraphs, TrainingJob, with_parameters
 from mscgl.trainers.multitask.saving import Description
-from mscgl.trainers.threads import all_threads
 
 MAX_CLASSES = 1000
 _DATA_FILE = "data.json"
@@ -32,7 +30,7 @@ _FREE_SETTINGS = ("resources", "trials", "search", "first_folds")
 
 
 @dataclass(frozen=True)
-class Run:
+class MultitaskRun:
     """One command's data, settings and folder."""
 
     data: Path
@@ -95,15 +93,19 @@ class Run:
         self,
         folds: Mapping[str, int | None],
         is_done: Callable[[str, dict[str, Any]], bool],
-        on_trained: Callable[[str, Part, dict[str, Any], Trained], None],
+        on_trained: Callable[[str, TrainingGraphs, dict[str, Any], TrainedModel], None],
     ) -> None:
         """Train a model for each name, unless it is done already with the parameters that tuning gives it."""
         settings = self.settings
         waiting = sum(not is_done(name, {}) for name in folds)
-        with self._workers(waiting) as (fetch, execute):
+        parallel = settings.trials or (waiting > 1 and settings.resources.workers != 1)
+        needs_ray = parallel or (waiting and (self.address or has_cluster()))
+        with workers(self.address if needs_ray else NO_RAY, settings.resources) as on:
+            fetch, execute = on.share(self.dataset.graphs), on.run
             sizes = {head: len(names) for head, names in self.classes.items()}
             parts = {
-                name: Part(fetch, sizes, settings.seed, settings.folds, fold) for name, fold in folds.items()
+                name: TrainingGraphs(fetch, sizes, settings.seed, settings.folds, fold)
+                for name, fold in folds.items()
             }
             studies = self.out / STUDIES_FOLDER
             tuned = (
@@ -111,43 +113,24 @@ class Run:
             )
             chosen = {name: tuned.get(name, {}) for name in folds}
             jobs = {
-                name: Training(parts[name], self._description(parameters))
+                name: TrainingJob(parts[name], self._description(parameters))
                 for name, parameters in chosen.items()
                 if not is_done(name, parameters)
             }
             boards = {name: Board(self.out / "tensorboard" / name) for name in jobs}
 
-            def heard(name: str, report: list | Trained) -> bool:
-                if isinstance(report, Trained):
+            def heard(name: str, report: list | TrainedModel) -> bool:
+                if isinstance(report, TrainedModel):
                     self.terminal.progress(name, 100, 100)
                     on_trained(name, parts[name], chosen[name], report)
                 elif report:
                     boards[name].add(report)
                     self.terminal.progress(name, int(99 * report[-1]["progress"]), 100)
-                return not isinstance(report, Trained)
+                return not isinstance(report, TrainedModel)
 
             queue = Queue(jobs, heard)
             execute(queue)
         queue.raise_failures()
-
-    @contextlib.contextmanager
-    def _workers(self, waiting: int) -> Iterator[tuple[Callable, Callable[[Schedule], None]]]:
-        """How a job fetches the graphs, and how a schedule is run: on Ray, or else in this process."""
-        graphs, resources = self.dataset.graphs, self.settings.resources
-        if self.address != "none":
-            # Imported here, since `predict` and `--address none` must work without Ray.
-            from mscgl.cluster.runtime import launcher_file, ray_session
-            from mscgl.cluster.sharing import share
-            from mscgl.cluster.trials import run_on_tune
-
-            on_cluster = self.address or os.environ.get("RAY_ADDRESS") or launcher_file().exists()
-            if self.settings.trials or (waiting > 1 and resources.workers != 1) or (waiting and on_cluster):
-                with ray_session(self.address):
-                    yield share(graphs), lambda schedule: run_on_tune(schedule, resources)
-                return
-        device = torch.device(usable_device(resources.gpus_per_trial != 0))
-        with all_threads(resources.cpus_per_trial):
-            yield lambda: graphs, lambda schedule: run_inline(schedule, device)
 
     def _description(self, parameters: Mapping[str, Any]) -> Description:
         settings = with_parameters(self.settings, parameters)

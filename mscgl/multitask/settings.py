@@ -8,10 +8,10 @@ from pydantic import Field
 from mscgl.base.configuration import Overrides, resolve
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.settings import SearcherSettings
-from mscgl.trainers.multitask.settings import ModelSettings
+from mscgl.trainers.multitask.settings import EnsembleSettings
 
 
-class MultitaskSettings(ModelSettings):
+class MultitaskSettings(EnsembleSettings):
     """A model, and how it is tuned and measured."""
 
     folds: int = Field(10, ge=2)

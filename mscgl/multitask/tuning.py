@@ -12,16 +12,16 @@ from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
-from mscgl.search.objectives import multitask_jobs
-from mscgl.search.objectives.multitask_jobs import TUNING_PARTS, Part, with_parameters
-from mscgl.search.objectives.multitask_space import multitask_space
 from mscgl.search.schedule import Schedule, Together
 from mscgl.search.trial import Trial
-from mscgl.search.tuning import Tuning, outcome, values_of
+from mscgl.search.tuning import multitask_jobs
+from mscgl.search.tuning.multitask_jobs import TUNING_PARTS, TrainingGraphs, with_parameters
+from mscgl.search.tuning.multitask_space import multitask_space
+from mscgl.search.tuning.study import Tuning, outcome, values_of
 
 
 def tune(
-    parts: Mapping[str, Part],
+    parts: Mapping[str, TrainingGraphs],
     settings: MultitaskSettings,
     fixed: Collection[str],
     folder: Path,
@@ -50,7 +50,7 @@ def tune(
             folder / name,
             space,
             values_of(settings, space) | epochs,
-            multitask_jobs.Trial(part, with_parameters(settings, {})),
+            multitask_jobs.Objective(part, with_parameters(settings, {})),
             settings.trials,
             settings.search,
             settings.seed * 1000 + (part.fold or 0),

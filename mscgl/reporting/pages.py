@@ -11,6 +11,7 @@ import jinja2
 from mscgl.base.files import write_atomically
 from mscgl.base.problems import count
 from mscgl.base.terminal import percent
+from mscgl.trainers.members.registry import READS
 
 
 def write_page(path: Path, template: str, name: str, **values: Any) -> None:
@@ -23,6 +24,7 @@ def write_page(path: Path, template: str, name: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     pages.filters |= {"percent": percent, "thousands": "{:,.0f}".format, "counted": count}
+    pages.globals["reads"] = READS
     script = (files(__package__) / "sorting.js").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     text = pages.get_template(f"{template}.html").render(

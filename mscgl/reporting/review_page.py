@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from mscgl.graphs.pictures import PictureError, decode, read_picture
-from mscgl.graphs.raw import RawTask
+from mscgl.graphs.data.pictures import PictureError, decode, read_picture
+from mscgl.graphs.data.raw import RawTask
 from mscgl.reporting.pages import write_page
 
 MOST_ROWS = 1000

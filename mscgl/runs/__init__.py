@@ -1,1 +1,1 @@
-"""The folders that commands write: their settings, locks, plans and results."""
+"""What the verbs do in a run folder."""

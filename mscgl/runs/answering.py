@@ -11,15 +11,16 @@ import pandas as pd
 from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
+from mscgl.graphs.data.context import GraphContext
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import Input, Offer, Offers, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.members.member import Scene
+from mscgl.trainers.inference.embedding import embed
 from mscgl.trainers.store.manifest import StoreError
 
 if TYPE_CHECKING:
-    from mscgl.trainers.predictor import Outputs, Predictor
+    from mscgl.trainers.inference.predictor import Outputs, Predictor
 
 _DECIMALS = 6
 Columns = dict[str, np.ndarray]
@@ -109,8 +110,8 @@ class Answerer:
         if len(read.offers) > 1 or len(read.offers[0].graphs) > 1:
             raise InputError("embeddings of different tasks cannot be compared; name one with --task")
         ((name, raw),) = read.offers[0].graphs.items()
-        scene = snapshot.scene(name, raw, Encoding(), [])
-        return snapshot.predictor(name).embed(scene, snapshot.settings.model.fusion)[: len(raw.ids)]
+        context = snapshot.context(name, raw, Encoding(), [])
+        return embed(snapshot.predictor(name), context, snapshot.settings.model.fusion)[: len(raw.ids)]
 
 
 def answer(snapshot: Snapshot, read: Offers, wishes: Wishes, encoding: Encoding) -> Answers:
@@ -157,17 +158,15 @@ class _Call:
 
     def _named(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
         ((name, raw),) = offer.graphs.items()
-        scene, predictor = (
-            self.snapshot.scene(name, raw, self.encoding, self.notes),
-            self.snapshot.predictor(name),
-        )
-        outputs = predictor(scene, offer.rows, self.wishes.top, self.wishes.probabilities)
-        self.notes.extend(f"{name}: {note}" for note in predictor.drift(scene, offer.rows))
+        context = self.snapshot.context(name, raw, self.encoding, self.notes)
+        predictor = self.snapshot.predictor(name)
+        outputs = predictor(context, offer.rows, self.wishes.top, self.wishes.probabilities)
+        self.notes.extend(f"{name}: {note}" for note in predictor.drift(context, offer.rows))
         columns = self._columns(predictor, np.array(predictor.card.classes, object), outputs, outputs)
-        yield offer.places, columns | self._reasons(predictor, scene, offer.rows, outputs)
+        yield offer.places, columns | self._reasons(predictor, context, offer.rows, outputs)
 
     def _chosen(self, offer: Offer) -> Iterator[tuple[np.ndarray, Columns]]:
-        from mscgl.trainers.choosing import choose
+        from mscgl.trainers.inference.choosing import choose
 
         snapshot, router = self.snapshot, self.snapshot.router
         unable = [
@@ -178,33 +177,33 @@ class _Call:
         if len(unable) == len(offer.graphs):
             raise InputError("\n".join([*unable, "name the task with --task, or in the table's task column"]))
         self.notes.extend(unable)
-        scenes = {
-            name: snapshot.scene(name, raw, self.encoding, self.notes)
+        contexts = {
+            name: snapshot.context(name, raw, self.encoding, self.notes)
             for name, raw in offer.graphs.items()
             if name not in router.unable
         }
-        for one in choose(router, scenes, offer.rows, self.wishes.top):
-            scene, rows = scenes[one.predictor.card.name], offer.rows[one.places]
+        for one in choose(router, contexts, offer.rows, self.wishes.top):
+            context, rows = contexts[one.predictor.card.name], offer.rows[one.places]
             columns = self._columns(one.predictor, one.classes, one.merged, one.own)
-            yield offer.places[one.places], columns | self._reasons(one.predictor, scene, rows, one.own)
+            yield offer.places[one.places], columns | self._reasons(one.predictor, context, rows, one.own)
 
-    def _reasons(self, predictor: "Predictor", scene: Scene, rows: np.ndarray, own: "Outputs") -> Columns:
+    def _reasons(
+        self, predictor: "Predictor", context: GraphContext, rows: np.ndarray, own: "Outputs"
+    ) -> Columns:
         if not self.wishes.explain:
             return {}
-        from mscgl.trainers.explaining import explain
+        from mscgl.trainers.inference.explaining import explain
 
-        found = explain(predictor, scene, rows, own, self.snapshot.examples(predictor.card.name))
+        found = explain(predictor, context, rows, own, self.snapshot.examples(predictor.card.name))
         return {name: np.array(cells, object) for name, cells in found.items()}
 
     def _columns(
         self, predictor: "Predictor", classes: np.ndarray, outputs: "Outputs", own: "Outputs"
     ) -> Columns:
         """`outputs` count in `classes`, and `own` in the predictor's."""
-        wishes, name, chances = (
-            self.wishes,
-            predictor.card.name,
-            outputs.chances.astype(float).round(_DECIMALS),
-        )
+        wishes = self.wishes
+        name = predictor.card.name
+        chances = outputs.chances.astype(float).round(_DECIMALS)
         columns = {"prediction": classes[outputs.predicted], "confidence": chances[:, 0]}
         columns["task"] = np.full(len(chances), name, object)
         if wishes.accept is not None:

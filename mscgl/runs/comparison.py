@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from mscgl.base.files import write_atomically, write_json
 from mscgl.base.settings import Settings
 from mscgl.base.terminal import Terminal
-from mscgl.search.objectives.method_runs import MethodRun
+from mscgl.pipeline.method_runs import MethodRun
 from mscgl.trainers.metrics import latest
 
 HEADER = ("Method", "AP", "AF", "Validation AP", "Stored parameters", "CPU seconds")
@@ -28,7 +28,7 @@ class Spread(Settings):
         return cls(mean=fmean(known), std=stdev(known) if len(known) > 1 else None) if known else None
 
 
-class Summary(Settings):
+class MethodSummary(Settings):
     """One method's figures, and the runs that they come from."""
 
     ap: Spread | None
@@ -42,7 +42,7 @@ class Summary(Settings):
     runs: list[MethodRun]
 
     @classmethod
-    def of(cls, runs: list[MethodRun]) -> "Summary":
+    def of(cls, runs: list[MethodRun]) -> "MethodSummary":
         figures = [run.figures() for run in runs]
         return cls(runs=runs, **{name: Spread.of(each[name] for each in figures) for name in figures[0]})
 
@@ -52,7 +52,7 @@ class Comparison(Settings):
 
     tasks: list[str]
     seeds: list[int]
-    methods: dict[str, Summary]
+    methods: dict[str, MethodSummary]
     any_task: bool = False
     """Whether no task was named at the tests."""
     refit: bool = True
@@ -68,7 +68,7 @@ class Comparison(Settings):
         refit: bool = True,
     ) -> "Comparison":
         """Of the methods that have any run."""
-        methods = {name: Summary.of(some) for name, some in runs.items() if some}
+        methods = {name: MethodSummary.of(some) for name, some in runs.items() if some}
         return cls(tasks=tasks, seeds=seeds, methods=methods, any_task=any_task, refit=refit)
 
     def rows(self) -> list[list[str]]:

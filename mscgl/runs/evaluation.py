@@ -9,9 +9,9 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
 from mscgl.base.settings import Settings
-from mscgl.graphs.labels import plain_label
-from mscgl.graphs.raw import picked
-from mscgl.graphs.splits import TEST
+from mscgl.graphs.data.raw import picked
+from mscgl.graphs.data.splits import TEST
+from mscgl.graphs.values.labels import plain_label
 from mscgl.runs.answering import Wishes, answer
 from mscgl.runs.inputs import Offer, Offers
 from mscgl.runs.matching import labelled

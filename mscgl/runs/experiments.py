@@ -4,32 +4,31 @@ import contextlib
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from mscgl.base.configuration import flatten, read_yaml
-from mscgl.base.devices import usable_device
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.problems import listed
 from mscgl.base.terminal import Terminal
+from mscgl.cluster.workers import workers
+from mscgl.graphs.data.raw import RawTask
+from mscgl.graphs.data.task import Graph, Task
 from mscgl.graphs.encoders.features import Mapper, encode_names, encode_task, release_encoders
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
+from mscgl.graphs.folders.recipe import task_recipe
 from mscgl.graphs.folders.streams import visible
-from mscgl.graphs.importers.recipe import task_recipe
-from mscgl.graphs.raw import RawTask
-from mscgl.graphs.task import Graph, Task
+from mscgl.pipeline.method_runs import METHODS, MSCGL
 from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
-from mscgl.runs.learning import NO_RAY
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import RunSettings
 from mscgl.runs.sources import StreamSource, imported_encoders, read_tasks
-from mscgl.search.objectives.method_runs import MSCGL
 from mscgl.trainers.baselines.settings import ENCODER_FINETUNE, NETWORKS, TFIDF, BaselineSettings
 from mscgl.trainers.settings import TrainingSettings
+from mscgl.trainers.store import migrations
 
 if TYPE_CHECKING:
     from mscgl.search.schedule import Schedule
@@ -48,7 +47,7 @@ class Variant:
 
     def read_settings(self) -> dict[str, Any]:
         """The settings that this method reads, but for the seed. A change to any other keeps its records."""
-        if self.method == MSCGL:
+        if self.method == MSCGL or self.method not in METHODS:
             return self.settings.model_dump(mode="json", exclude={"seed", "baselines"})
         read: dict[str, Any] = {"encoders": True, "scale": True}
         if self.method == TFIDF:
@@ -102,7 +101,7 @@ class Experiment:
                 return f"{task.name} has no text"
             if method == ENCODER_FINETUNE and "text" not in encoded:
                 return f"{task.name} has no text and encoder"
-            if method not in (MSCGL, TFIDF) and not (encoded or task.ready.keys()):
+            if method in {*METHODS} - {MSCGL, TFIDF} and not (encoded or task.ready.keys()):
                 return f"{task.name} has no features"
         return None
 
@@ -146,12 +145,9 @@ class Experiment:
         folder.mkdir(exist_ok=True)
         if not _holds_work(folder):
             (folder / CONFIG_FILE).unlink(missing_ok=True)
-        free, now = list(_FREE_SETTINGS), flatten(values)
+        now, usual = flatten(values), flatten(Variant(variant.method, RunSettings()).read_settings())
         recorded = flatten(read_yaml(folder / CONFIG_FILE)) if (folder / CONFIG_FILE).exists() else now
-        usual = flatten(Variant(variant.method, RunSettings()).read_settings())
-        if usual.keys() - recorded.keys():  # from an earlier release, which had other settings and defaults
-            free += [*now.keys() ^ recorded.keys(), *(key for key in usual if now.get(key) == usual[key])]
-        pin_settings(folder, values, free)
+        pin_settings(folder, values, [*_FREE_SETTINGS, *migrations.changed_defaults(recorded, now, usual)])
         return folder
 
     def encoded(self, mapper: Mapper, terminal: Terminal, test: bool) -> Splits:
@@ -182,29 +178,12 @@ class Experiment:
     def workers(
         self, address: str | None, terminal: Terminal, test: bool
     ) -> Iterator[tuple[Callable[[], Splits], Callable[["Schedule"], None]]]:
-        """How a job fetches the tasks, and how a schedule is run: on Ray, or else in this process."""
-        resources = self.settings.resources
-        if address == NO_RAY:
-            import torch
-
-            from mscgl.search.schedule import run_inline
-            from mscgl.trainers.threads import all_threads
-
-            splits, device = self.encoded(map, terminal, test), usable_device(resources.gpus_per_trial != 0)
-            with all_threads(resources.cpus_per_trial):
-                yield lambda: splits, partial(run_inline, device=torch.device(device))
-            return
-        from mscgl.cluster.encoding import encoding_mapper
-        from mscgl.cluster.resources import describe
-        from mscgl.cluster.runtime import ray_session
-        from mscgl.cluster.sharing import share
-        from mscgl.cluster.trials import run_on_tune
-
-        with ray_session(address):
-            resources = Plan.of(self.tasks, self.settings).resources()
-            terminal.say(f"Running on {describe(resources)}.")
-            splits = self.encoded(encoding_mapper(resources), terminal, test)
-            yield share(splits), partial(run_on_tune, settings=resources)
+        """How a job fetches the tasks, and how a schedule is run."""
+        with workers(
+            address, self.settings.resources, lambda: Plan.of(self.tasks, self.settings).resources()
+        ) as on:
+            terminal.say(f"Running on {on.description}.")
+            yield on.share(self.encoded(on.mapper, terminal, test)), on.run
 
     def _encoders(self, task: RawTask) -> EncoderSettings:
         return self.settings.encoders.model_copy(update=self._imported[task.name])

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.raw import RawTask
-from mscgl.graphs.splits import TEST
-from mscgl.graphs.task import Graph, Labelled, Task
-from mscgl.trainers.intake import Sample, take_in
-from mscgl.trainers.members.member import NO_LABELS, News
-from mscgl.trainers.members.table import member_named
-from mscgl.trainers.predictor import Predictor
+from mscgl.graphs.data.raw import RawTask
+from mscgl.graphs.data.splits import TEST
+from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, Task, UpdateBatch
+from mscgl.trainers.inference.intake import Sample, partial_fit
+from mscgl.trainers.inference.predictor import Predictor
+from mscgl.trainers.members.registry import member_named
 from mscgl.trainers.store.rows import salted
 from mscgl.trainers.store.weights import Trained
 
@@ -53,10 +52,10 @@ def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory:
     """They are a fair sample too."""
     task, classes, training = new.task, all_classes(new.raw), new.task.training
     rows = Labelled(task.test_nodes, pd.Index(classes).get_indexer(task.test_labels), task.test_groups)
-    scene = predictor.scene(training.graph, training.train + training.val, memory)
-    blend = Sample.of(predictor, scene, rows).blend(predictor, scene, 0).with_outputs(len(classes))
-    members, sizes = take_in(
-        predictor, News(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names)
+    context = predictor.context(training.graph, training.train + training.val, memory)
+    blend = Sample.of(predictor, context, rows).blend(predictor, context, 0).with_outputs(len(classes))
+    members, sizes = partial_fit(
+        predictor, UpdateBatch(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names)
     )
     changes = {"classes": classes, "outputs": tuple(range(len(classes))), "sizes": sizes}
     labels = trained.rows.labels.copy()

@@ -13,20 +13,20 @@ import pandas as pd
 from mscgl.base.configuration import flatten, nest
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
+from mscgl.graphs.data.raw import RawGraph
 from mscgl.graphs.encoders.settings import EncoderSettings
 from mscgl.graphs.folders.reading import read_graph
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders, task_name, visible
-from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.importers.rows import Rows, read_rows
+from mscgl.graphs.importers.pyg import read_data_graph
+from mscgl.graphs.importers.respelling import with_known_ids, with_known_labels
+from mscgl.graphs.importers.rows import TableRows, read_rows
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.pyg import read_data_graph
-from mscgl.graphs.raw import RawGraph
-from mscgl.graphs.respelling import with_known_ids, with_known_labels
 from mscgl.graphs.tables import find_table
 from mscgl.graphs.tables.frames import as_frame, with_named_index
 from mscgl.graphs.tables.reading import Table
-from mscgl.graphs.values import TRUTHS
+from mscgl.graphs.values.literals import TRUTHS
 from mscgl.trainers.store.card import TaskCard
 
 if TYPE_CHECKING:
@@ -257,7 +257,7 @@ class Reader:
         return DataSettings.model_validate(nest(flatten(card.reading) | inputs | dict(self._data)))
 
 
-def _given_ids(frame: pd.DataFrame, rows: Rows) -> pd.Series:
+def _given_ids(frame: pd.DataFrame, rows: TableRows) -> pd.Series:
     """Ids of several types stay text, which any file can hold."""
     ids = pd.Series(rows.ids)
     if rows.id_column is not None:

@@ -4,16 +4,16 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from mscgl.base.devices import usable_device
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
+from mscgl.cluster.workers import Workers, workers
+from mscgl.graphs.data.raw import RawTask
+from mscgl.graphs.data.task import Task
 from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_names, encode_task, release_encoders
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
-from mscgl.graphs.importers.recipe import Recipe, task_recipe
-from mscgl.graphs.raw import RawTask
-from mscgl.graphs.task import Task
+from mscgl.graphs.folders.recipe import Recipe, task_recipe
 from mscgl.runs.folder import CONFIG_FILE, require_empty, require_same, write_settings
 from mscgl.runs.planning import Plan
 from mscgl.runs.recorded import Recorded, is_unchanged
@@ -22,15 +22,13 @@ from mscgl.runs.results import Ledger
 from mscgl.runs.settings import RUN_WIDE, RunSettings, run_settings
 from mscgl.runs.sources import imported_encoders
 from mscgl.search.nas.journal import Journal
-from mscgl.trainers.footprint import machine_memory
+from mscgl.trainers.gnn.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Change, Manifest
 
 if TYPE_CHECKING:
-    from mscgl.search.jobs import Store
-    from mscgl.search.stream import StreamSearch
-
-NO_RAY = "none"
+    from mscgl.pipeline.stream import StreamSearch
+    from mscgl.search.nas.jobs import Store
 
 
 @dataclass(frozen=True)
@@ -52,11 +50,9 @@ class Learning:
 
     def __init__(self, folder: Path, request: Request, terminal: Terminal) -> None:
         self.folder, self.request, self.settings, self.terminal = folder, request, request.settings, terminal
-        self.store, self.journal, self.ledger = (
-            ParameterStore(folder / "store"),
-            Journal(folder),
-            Ledger(folder),
-        )
+        self.store = ParameterStore(folder / "store")
+        self.journal = Journal(folder)
+        self.ledger = Ledger(folder)
         self.store.verify()
         manifest = self.store.manifest()
         records = {record.card.name: record for record in manifest.tasks}
@@ -72,6 +68,8 @@ class Learning:
             [self._prepared(raw) for raw in request.tasks if raw.name in set(names) - done], self.settings
         )
 
+        if self.plan.tasks:
+            self.settings.check_plug_ins()
         if not self.store.exists:
             require_empty(folder)
         if is_started(folder) and (folder / CONFIG_FILE).exists():
@@ -95,10 +93,12 @@ class Learning:
             self.terminal.say(
                 f"Nothing new to learn: {self.folder} has {count(len(manifest.tasks), 'task')}."
             )
-        elif address == NO_RAY:
-            self._learn_here()
-        else:
-            self._learn_on_ray(address)
+            return
+        with (
+            workers(address, self.settings.resources, self.plan.resources) as on,
+            on.hold(self.store) as store,
+        ):
+            on.run(self._search(on, store))
 
     def _prepared(self, raw: RawTask) -> RawTask:
         manifest = self.store.manifest()
@@ -111,48 +111,20 @@ class Learning:
         raw, self._renamed[raw.name] = again(raw, recorded, self.settings.seed)
         return raw
 
-    # The imports below are here so that bad input is answered before torch and Ray load.
-
-    def _learn_here(self) -> None:
-        import torch
-
-        from mscgl.search.schedule import run_inline
-        from mscgl.trainers.threads import all_threads
-
-        resources = self.settings.resources
-        device = torch.device(usable_device(resources.gpus_per_trial != 0))
-        search = self._search("this process", self.store, map)
-        with all_threads(resources.cpus_per_trial):
-            run_inline(search, device)
-
-    def _learn_on_ray(self, address: str | None) -> None:
-        from mscgl.cluster.encoding import encoding_mapper
-        from mscgl.cluster.resources import describe
-        from mscgl.cluster.runtime import ray_session
-        from mscgl.cluster.sharing import share
-        from mscgl.cluster.store_actor import store_actor
-        from mscgl.cluster.trials import run_on_tune
-        from mscgl.trainers.threads import all_threads
-
-        with ray_session(address), store_actor(self.store.folder) as store:
-            resources = self.plan.resources()
-            search = self._search(describe(resources), store, encoding_mapper(resources), share=share)
-            with all_threads(1):
-                run_on_tune(search, resources)
-
-    def _search(self, where: str, store: "Store", mapper: Mapper, **sharing: Any) -> "StreamSearch":
+    def _search(self, on: Workers, store: "Store") -> "StreamSearch":
+        # Imported here, so that bad input is answered before torch loads.
+        from mscgl.pipeline.stream import StreamSearch
         from mscgl.runs.finishing import NewTask, all_classes
         from mscgl.runs.monitor import Monitor
-        from mscgl.search.stream import StreamSearch
 
         settings, plan, terminal, assignments, new = self.settings, self.plan, self.terminal, [], {}
-        terminal.say("\n".join(plan.lines(where)))
+        terminal.say("\n".join(plan.lines(on.description)))
         for raw in plan.tasks:
             recipe = task_recipe(raw.folder) if self.request.from_folders else None
-            task, names = encode_task(raw, self._encoders(recipe), mapper, terminal.progress), None
+            task, names = encode_task(raw, self._encoders(recipe), on.mapper, terminal.progress), None
             if task.training.names and not raw.split.given:
                 source = task.training.names.modalities["text"].source
-                names = encode_names(all_classes(raw), source, settings.encoders, mapper)
+                names = encode_names(all_classes(raw), source, settings.encoders, on.mapper)
             new[raw.name] = NewTask(raw, task, names)
             origin = {
                 "reading": settings.data.model_dump(mode="json"),
@@ -165,24 +137,23 @@ class Learning:
             self.folder, settings.model_dump(mode="json")
         )  # only now, so a mistyped encoder is not kept
         monitor = Monitor(
-            self.folder, self.store, self._earlier(mapper), new, machine_memory(settings.scale), terminal
+            self.folder, self.store, self._earlier(on.mapper), new, machine_memory(settings.scale), terminal
         )
-        deadline = self.request.deadline
+        change, deadline = self.change, self.request.deadline
         return StreamSearch(
             assignments,
             settings,
             store,
             self.journal,
             monitor,
-            change=self.change,
+            share=on.share,
+            change=change,
             deadline=deadline,
-            **sharing,
         )
 
     def _encoders(self, recipe: Recipe | None) -> EncoderSettings:
-        """Words need none."""
         given = imported_encoders(recipe, self.request.typed)
-        if self.settings.members == ("words",):
+        if not any(member.encoded for member in self.settings.wanted_members().values()):
             given |= {"text": NO_ENCODER, "image": NO_ENCODER}
         return self.settings.encoders.model_copy(update=given)
 

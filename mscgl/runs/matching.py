@@ -9,9 +9,9 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.hashing import mixed
 from mscgl.base.problems import count, listed, quoted
-from mscgl.graphs.labels import plain_label, similar_labels
-from mscgl.graphs.raw import RawGraph, picked
-from mscgl.graphs.splits import TEST
+from mscgl.graphs.data.raw import RawGraph, picked
+from mscgl.graphs.data.splits import TEST
+from mscgl.graphs.values.labels import plain_label, similar_labels
 from mscgl.runs.inputs import Offers
 from mscgl.runs.recorded import Recorded
 from mscgl.trainers.store.card import TaskCard

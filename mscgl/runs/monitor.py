@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mscgl.base.terminal import Terminal, percent
-from mscgl.graphs.task import Task
+from mscgl.graphs.data.task import Task
+from mscgl.pipeline.stream import Observer
 from mscgl.runs.events import EventFile
 from mscgl.runs.finishing import NewTask, with_keys, with_test_rows
 from mscgl.runs.results import Ledger
 from mscgl.search.nas.journal import SearchId, TrialRecord
-from mscgl.search.stream import Observer
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.weights import Trained
 

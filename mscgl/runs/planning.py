@@ -6,16 +6,17 @@ from typing import Any
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count
-from mscgl.graphs.arrays import in_half_precision
-from mscgl.graphs.raw import RawTask
-from mscgl.graphs.task import TrainingTask
+from mscgl.graphs.data.arrays import in_half_precision
+from mscgl.graphs.data.raw import RawTask
+from mscgl.graphs.data.task import TrainingTask
+from mscgl.pipeline.assignment import Assignment
 from mscgl.runs.settings import RunSettings
-from mscgl.search.assignment import Assignment
 from mscgl.search.resources import ResourceSettings
-from mscgl.trainers.footprint import Footprint, footprint, machine_memory
+from mscgl.trainers.gnn.footprint import Footprint, footprint, machine_memory
 
 _USUAL_WIDTH = 768
 """Stands in for the width of features that are not encoded yet."""
+_METHODS = {"controller": "the controller", "random": "random search", "tpe": "TPE"}
 _WORKERS_SHARE = 0.85
 
 
@@ -72,7 +73,7 @@ class Plan:
     def lines(self, devices: str) -> list[str]:
         """The plan in words."""
         search, scale = self.settings.search, self.settings.scale
-        method = {"random": "random search", "tpe": "TPE"}.get(search.method or "", "the controller")
+        method = _METHODS.get(search.method or "controller", search.method)
         tried = count(search.trials or search.most_trials, "architecture")
         tried += "" if search.trials else ", as long as they add something"
         lines = [

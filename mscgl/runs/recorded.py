@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from mscgl.base.hashing import mixed
-from mscgl.graphs.duplicates import Keys
-from mscgl.graphs.raw import RawGraph, RawTask, picked
-from mscgl.graphs.splits import NONE, TRAIN, VAL
-from mscgl.graphs.task import Graph, Modality, Source
+from mscgl.graphs.data.duplicates import Keys
+from mscgl.graphs.data.raw import RawGraph, RawTask, picked
+from mscgl.graphs.data.splits import NONE, TRAIN, VAL
+from mscgl.graphs.data.task import Graph, Modality, Source
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
@@ -20,7 +20,7 @@ _NO_ROWS = Rows(np.zeros(0, np.uint64), {}, np.zeros(0, np.int8), np.zeros(0, np
 
 @dataclass(frozen=True)
 class Recorded:
-    """A task's card and rows. One that release 0.1 learned has no rows."""
+    """A task's card and rows. A migrated one may have no rows."""
 
     card: TaskCard
     rows: Rows
@@ -94,10 +94,8 @@ class Recorded:
 
     def outdated(self, raw: RawGraph) -> tuple[np.ndarray, np.ndarray]:
         """The nodes whose label an update has since corrected, and their classes' names now."""
-        nodes, names = (
-            np.flatnonzero(np.array(raw.labels or [], object) != ""),
-            np.array(self.card.classes, object),
-        )
+        nodes = np.flatnonzero(np.array(raw.labels or [], object) != "")
+        names = np.array(self.card.classes, object)
         if not self.rows.former.any():
             return nodes[:0], names[:0]
         rows, position = self.hashed(raw, nodes), self.card.positions
@@ -111,10 +109,8 @@ class Recorded:
 
         With `fill`, a row that has none gets an update's too.
         """
-        labels, shown = (
-            np.array(raw.labels or [""] * len(raw.ids), object),
-            (TRAIN, VAL)[: 1 + self.card.refit],
-        )
+        labels = np.array(raw.labels or [""] * len(raw.ids), object)
+        shown = (TRAIN, VAL)[: 1 + self.card.refit]
         if raw.parts is not None and raw.parts.any():
             labels[~np.isin(raw.parts, shown)] = ""
         nodes = np.flatnonzero((labels != "") | (fill and self.rows.intake.any()))

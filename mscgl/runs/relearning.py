@@ -7,7 +7,7 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
-from mscgl.graphs.raw import RawTask
+from mscgl.graphs.data.raw import RawTask
 from mscgl.runs.recorded import Recorded
 from mscgl.trainers.metrics import Measurement
 

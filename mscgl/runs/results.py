@@ -4,22 +4,22 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.settings import Settings
-from mscgl.graphs.task import Task
+from mscgl.graphs.data.task import Task
 from mscgl.trainers.metrics import Measurement, average_forgetting, latest
-from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store import ParameterStore, migrations
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
 
 if TYPE_CHECKING:
-    from mscgl.trainers.predictor import Predictor
+    from mscgl.trainers.inference.predictor import Predictor
 
 _TFIDF_ROWS, _TFIDF_CELLS, _TFIDF_LETTERS = 20_000, 1_000_000, 3_000_000
 """Past so many labelled rows, rows × classes or letters, TF-IDF would take more than some seconds."""
@@ -55,7 +55,9 @@ class _Measurements(Settings):
     """Tasks go by the generation of their commit, so one that is learned again is a new one."""
 
     accuracy: dict[int, dict[int, float]] = Field(default_factory=dict)
-    latest: dict[int, Measurement] = Field(default_factory=dict)
+    latest: dict[int, Annotated[Measurement, BeforeValidator(migrations.measurement)]] = Field(
+        default_factory=dict
+    )
     weights: dict[int, str] = Field(default_factory=dict)
     """A checksum of the weights that each latest measurement was of."""
     tfidf: dict[int, float | None] = Field(default_factory=dict)
@@ -112,13 +114,11 @@ class Ledger:
         """
         manifest, held, row = store.manifest(), self._held, {}
         for record in (record for record in manifest.tasks if record.card.name in at_hand):
-            name, generation, checksum = (
-                record.card.name,
-                record.generation,
-                manifest.checksum(record.card.name),
-            )
+            name = record.card.name
+            generation = record.generation
+            checksum = manifest.checksum(record.card.name)
             if held.weights.get(generation) != checksum and not record.card.test_spent:
-                from mscgl.trainers.predictor import Predictor  # slow to import
+                from mscgl.trainers.inference.predictor import Predictor
 
                 self.add(generation, Predictor(store.load(name)), at_hand[name](), memory)
                 held.weights[generation] = checksum
@@ -132,10 +132,8 @@ class Ledger:
     def prune(self, versions: Iterable[Manifest]) -> None:
         """Drop the class names and counts of tasks that not even `undo` can bring back."""
         held, tasks = self._held, [task for version in versions for task in version.tasks]
-        generations, names = (
-            {task.generation for task in tasks},
-            {self._sample_of(task.card) for task in tasks},
-        )
+        generations = {task.generation for task in tasks}
+        names = {self._sample_of(task.card) for task in tasks}
         if held.latest.keys() - generations or held.samples.keys() - names:
             kept = {key: one for key, one in held.latest.items() if key in generations}
             samples = {key: one for key, one in held.samples.items() if key in names}
@@ -144,10 +142,8 @@ class Ledger:
 
     def results(self, manifest: Manifest) -> Results:
         """For the tasks that the store holds now."""
-        generations, cards = (
-            [task.generation for task in manifest.tasks],
-            [task.card for task in manifest.tasks],
-        )
+        generations = [task.generation for task in manifest.tasks]
+        cards = [task.card for task in manifest.tasks]
         accuracy = [
             [self._held.accuracy.get(after, {}).get(task) for task in generations[: row + 1]]
             for row, after in enumerate(generations)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from mscgl.graphs.task import Labelled
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Labelled
 from mscgl.runs.audits import Returned
-from mscgl.trainers.acceptance import USUAL_PRECISION, Record
-from mscgl.trainers.intake import Sample
-from mscgl.trainers.members.member import Scene
+from mscgl.trainers.inference.intake import Sample
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.metrics import Measurement, measure
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.stacking.acceptance import USUAL_PRECISION, Record
 from mscgl.trainers.store.card import TaskCard
 
 _FEWEST_ROWS, _ENOUGH_ROWS = 30, 200
@@ -17,13 +17,13 @@ _NEW_CLASS = "(a class not yet seen)"
 
 
 def fair(
-    predictor: Predictor, scene: Scene, rows: Labelled, audit: Returned | None, notes: list[str]
+    predictor: Predictor, context: GraphContext, rows: Labelled, audit: Returned | None, notes: list[str]
 ) -> Sample | None:
     """New rows of an `audit`, or with none of `--sample`, unless they are plainly no fair sample."""
     if not len(rows.nodes):
         notes += ["no row is new, and unlike those learned, so none counts as a sample"] * (audit is None)
         return None
-    sample = Sample.of(predictor, scene, rows, audit is None or audit.whole)
+    sample = Sample.of(predictor, context, rows, audit is None or audit.whole)
     if predictor.blend.record.is_echoed_by(sample.record):
         notes.append(
             "the surest rows are all labelled as the run would, as if by it, so they are no fair sample"
@@ -41,10 +41,8 @@ def figures(card: TaskCard, record: Record) -> Measurement | None:
     latest = record.some(np.isin(record.intake, _latest(card)))
     if len(latest.right) < _FEWEST_ROWS:
         return None
-    labels, predicted = (
-        np.array([*card.classes, _NEW_CLASS])[latest.true.astype(int)],
-        latest.predicted.astype(int),
-    )
+    labels = np.array([*card.classes, _NEW_CLASS])[latest.true.astype(int)]
+    predicted = latest.predicted.astype(int)
     least = np.array([record.thresholds(USUAL_PRECISION, level, len(card.classes)) for level in range(3)])
     accepted = latest.confidence >= least[latest.level.astype(int), predicted]
     return measure(card.classes, predicted, latest.confidence, labels.tolist(), None, latest.copies, accepted)

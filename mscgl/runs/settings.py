@@ -105,9 +105,6 @@ def run_settings(
         }
         presets = {name: kept | flatten(values) for name, values in PRESETS.items()}
     resolved = resolve(RunSettings, presets, preset or "default", config, overrides)
-    if resolved.members and "members" in typed_keys(preset, config, settings):
-        from mscgl.trainers.members.table import member_named  # slow to import
-
-        for name in resolved.members:
-            member_named(name)
+    if any(key.startswith(("members", "search.")) for key in typed_keys(preset, config, settings)):
+        resolved.check_plug_ins()
     return resolved

@@ -10,9 +10,9 @@ from scipy.special import bdtrc
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.labels import plain_label
-from mscgl.graphs.raw import RawGraph, picked
-from mscgl.graphs.task import Labelled
+from mscgl.graphs.data.raw import RawGraph, picked
+from mscgl.graphs.data.task import Labelled
+from mscgl.graphs.values.labels import plain_label
 from mscgl.runs.inputs import Offers
 from mscgl.runs.matching import labelled
 from mscgl.runs.snapshot import Encoding, Snapshot
@@ -33,8 +33,10 @@ def refuse_shifted(snapshot: Snapshot, read: Offers, encoding: Encoding) -> None
             continue
         places, tasks = offer.places[np.searchsorted(offer.rows, rows)], np.zeros(len(rows), int)
         if len(graphs) > 1:
-            scenes = {name: snapshot.scene(name, raw, encoding, [], False) for name, raw in graphs.items()}
-            tasks = snapshot.router.shares(scenes, rows).argmax(axis=1)
+            contexts = {
+                name: snapshot.context(name, raw, encoding, [], False) for name, raw in graphs.items()
+            }
+            tasks = snapshot.router.shares(contexts, rows).argmax(axis=1)
         labels[places] = picked(first.labels, rows)
         for place, (name, raw) in enumerate(graphs.items()):
             if (own := tasks == place).any():
@@ -85,7 +87,7 @@ def _guesses(
 ) -> np.ndarray:
     """Each row's class, by a model that has not seen it, or "". One that keeps its label has that."""
     recorded, predictor = snapshot.recorded(name), snapshot.predictor(name)
-    card, scene = recorded.card, snapshot.scene(name, raw, encoding, [], False)
+    card, context = recorded.card, snapshot.context(name, raw, encoding, [], False)
     before = recorded.at(recorded.rows.by_id(now := recorded.hashed(raw, nodes)))
     learned = before.counted & (before.content(now.modalities) == now.content(now.modalities))
     guesses = recorded.classes(before)
@@ -94,8 +96,8 @@ def _guesses(
     )
     guesses[asked] = -1
     if len(new := np.flatnonzero(asked & ~learned)):
-        guesses[new] = predictor(scene, nodes[new]).predicted
-    if predictor.summary and (seen := asked & learned).any():
+        guesses[new] = predictor(context, nodes[new]).predicted
+    if predictor.statistics and (seen := asked & learned).any():
         rows = Labelled(nodes[seen], before.labels[seen].astype(np.int64))
-        guesses[seen] = np.take(card.outputs, predictor.summary.unaided(scene.graph, rows))
+        guesses[seen] = np.take(card.outputs, predictor.statistics.unaided(context.graph, rows))
     return np.array([*card.classes, ""], object)[guesses]

@@ -1,4 +1,4 @@
-"""A run as one commit left it: its tasks, loaded when first needed, and the scenes that they answer."""
+"""A run as one commit left it: its tasks, loaded when first needed, each with its view of a graph."""
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
@@ -12,24 +12,24 @@ import pandas as pd
 from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.hashing import hashed
 from mscgl.base.problems import count
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.known import Known
+from mscgl.graphs.data.raw import RawGraph, picked
+from mscgl.graphs.data.task import Graph
 from mscgl.graphs.encoders.features import Mapper, Progress, encode_graph, silent
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.streams import task_folders, task_name
-from mscgl.graphs.known import Known
-from mscgl.graphs.raw import RawGraph, picked
-from mscgl.graphs.task import Graph
 from mscgl.runs.inputs import Reader
 from mscgl.runs.recorded import Recorded
 from mscgl.runs.settings import run_settings
-from mscgl.trainers.footprint import machine_memory
-from mscgl.trainers.members.member import Scene
+from mscgl.trainers.gnn.footprint import machine_memory
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.manifest import Manifest
 
 if TYPE_CHECKING:
-    from mscgl.trainers.explaining import Examples
-    from mscgl.trainers.predictor import Predictor
-    from mscgl.trainers.routing import Router
+    from mscgl.trainers.inference.explaining import Examples
+    from mscgl.trainers.inference.predictor import Predictor
+    from mscgl.trainers.inference.routing import Router
 
 Value = TypeVar("Value")
 
@@ -56,11 +56,9 @@ class Snapshot:
         earlier: "Snapshot | None" = None,
         version: int | None = None,
     ) -> None:
-        self.store, self.manifest, self.serving = (
-            store,
-            store.manifest() if version is None else store.version(version),
-            serving,
-        )
+        self.store = store
+        self.manifest = store.manifest() if version is None else store.version(version)
+        self.serving = serving
         self.settings = run_settings(settings=overrides, run=store.folder.parent)
         self.cards = {task.card.name: task.card for task in self.manifest.tasks}
         data = {key[5:]: value for key, value in as_mapping(overrides).items() if key.startswith("data.")}
@@ -77,7 +75,7 @@ class Snapshot:
         }
 
     def predictor(self, task: str) -> "Predictor":
-        from mscgl.trainers.predictor import Predictor  # after the input's checks, as torch is slow to import
+        from mscgl.trainers.inference.predictor import Predictor
 
         return self._once("predictor", task, lambda: Predictor(self.store.load(task, self.manifest)))
 
@@ -95,7 +93,7 @@ class Snapshot:
 
     def examples(self, task: str) -> "Examples | None":
         """The task's old labelled rows, if they were given."""
-        from mscgl.trainers.explaining import Examples
+        from mscgl.trainers.inference.explaining import Examples
 
         def index(known: Known) -> Examples:
             nodes = np.flatnonzero(np.array(known.labels, object) != "")
@@ -108,7 +106,7 @@ class Snapshot:
 
     @functools.cached_property
     def router(self) -> "Router":
-        from mscgl.trainers.routing import Router
+        from mscgl.trainers.inference.routing import Router
 
         return Router({name: self.predictor(name) for name in self.cards})
 
@@ -117,9 +115,9 @@ class Snapshot:
         sources, encoders = self.cards[task].sources, self.settings.encoders
         return encode_graph(raw, sources, encoders, encoding.mapper, encoding.progress, cache)
 
-    def scene(
+    def context(
         self, task: str, raw: RawGraph, encoding: Encoding, notes: list[str], labelled: bool = True
-    ) -> Scene:
+    ) -> GraphContext:
         """The rows, followed by the known ones that they need, with the labels that may be looked at.
 
         Unless `labelled`, those are none of the rows' own.
@@ -130,7 +128,7 @@ class Snapshot:
             encoding.done[key] = raw, self.encode(task, raw, encoding, cache)
         graph, predictor = encoding.done[key][1], self.predictor(task)
         if not card.linked:
-            return predictor.scene(graph, memory=self._memory)
+            return predictor.context(graph, memory=self._memory)
         labels = [""] * len(raw.ids)
         if labelled and raw.labels is not None and (raw.edges.size or task in self.known_folders):
             labels = self.recorded(task).usable_labels(raw)
@@ -146,7 +144,7 @@ class Snapshot:
             notes.append(
                 f"{count(len(raw.loose), 'link')} to other rows, left out; --known STREAM would follow them"
             )
-        return predictor.scene(graph, predictor.labelled(labels), self._memory)
+        return predictor.context(graph, predictor.labelled(labels), self._memory)
 
     def _has_ids(self, task: str, ids: Sequence[str]) -> np.ndarray:
         known = self._once(

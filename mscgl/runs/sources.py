@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from mscgl.graphs.data.raw import RawTask
 from mscgl.graphs.folders.reading import read_stream
+from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.importers.recipe import Recipe
-from mscgl.graphs.pyg import read_data
-from mscgl.graphs.raw import RawTask
+from mscgl.graphs.importers.pyg import read_data
 from mscgl.runs.settings import RunSettings
 from mscgl.trainers.store.card import TaskCard
 

@@ -9,17 +9,17 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.hashing import hashed, mixed
 from mscgl.base.problems import count, quoted
-from mscgl.graphs.duplicates import CONTENT, STEM
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.duplicates import CONTENT, STEM
+from mscgl.graphs.data.raw import RawGraph, picked
+from mscgl.graphs.data.splits import NONE, TEST
+from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, UpdateBatch
 from mscgl.graphs.encoders.features import encode_names
-from mscgl.graphs.raw import RawGraph, picked
-from mscgl.graphs.splits import NONE, TEST
-from mscgl.graphs.task import Graph, Labelled
 from mscgl.runs import audits, sampling
 from mscgl.runs.matching import Matched
 from mscgl.runs.recorded import Recorded
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.intake import as_outputs, skew_after, steadied, take_in
-from mscgl.trainers.members.member import NO_LABELS, News, Scene
+from mscgl.trainers.inference.intake import as_outputs, partial_fit, skew_after, steadied
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store.card import Intake
 from mscgl.trainers.store.rows import Rows
@@ -64,46 +64,44 @@ def update_task(
     """Gives the task's changed parts unless it has all those rows already, and any new figures."""
     recorded, predictor, notes = snapshot.recorded(name), snapshot.predictor(name), list[str]()
     if not recorded.rows.contents:
-        raise InputError(
-            f"{name} was learned by release 0.1, which kept no sums; `learn --relearn` adds them"
-        )
+        raise InputError(f"{name} keeps no record of its rows, and no sums; `learn --relearn` adds them")
     if not any(member.grows() for member in predictor.members.values()):
         raise InputError(
             f"{name} is a network alone, which cannot take in rows; learn it again with --relearn"
         )
-    scene = snapshot.scene(name, raw, options.encoding, notes, labelled=False)
-    recorded = _with_reused_names(snapshot, recorded, scene, raw, nodes, notes)
+    context = snapshot.context(name, raw, options.encoding, notes, labelled=False)
+    recorded = _with_reused_names(snapshot, recorded, context, raw, nodes, notes)
     card, merge = recorded.card, snapshot.reader.settings(name).merge_similar_labels
     fresh = _fresh(Matched.of(recorded, raw, nodes, merge, notes), recorded, options.force, notes)
     if not len(fresh.nodes):
         return Updated(name, unchanged=len(nodes), notes=notes), None, None
 
-    rows = as_outputs(predictor, scene, Labelled(fresh.nodes, fresh.labels, fresh.groups))
+    rows = as_outputs(predictor, context, Labelled(fresh.nodes, fresh.labels, fresh.groups))
     learned = recorded.rows.some(recorded.rows.labels >= 0)
     novel = ~fresh.had & ~learned.shares_key(fresh.rows)
     drawn = np.isin(audits.tickets(fresh.rows), options.audited.tickets) | options.sample
     sample = sampling.fair(
-        predictor, scene, rows.of(novel & drawn), None if options.sample else options.audited, notes
+        predictor, context, rows.of(novel & drawn), None if options.sample else options.audited, notes
     )
     if kept := int((recorded.classes(fresh.before) == fresh.labels).sum()):
         notes.append(f"of the corrected rows, those that keep their label and have other inputs: {kept:,}")
     number = len(card.intakes) + 1
-    blend = sample.blend(predictor, scene, number) if sample else predictor.blend
+    blend = sample.blend(predictor, context, number) if sample else predictor.blend
 
     outputs = (*card.outputs, *range(len(card.classes), len(fresh.classes)))
     names, text = tuple(fresh.classes[place] for place in outputs), card.sources.get("text")
     moved = fresh.before.counted & fresh.same(fresh.rows.modalities)
-    stays, said = moved & (recorded.classes(fresh.before) == fresh.labels), predictor(scene, fresh.nodes)
+    stays, said = moved & (recorded.classes(fresh.before) == fresh.labels), predictor(context, fresh.nodes)
     twins = _twins(recorded, fresh, moved, said.predicted) & (
         hashed(picked(raw.ids, fresh.nodes)) % _TAUGHT_TWINS > 0
     )
     graph, reminders, outdated = _with_known(
-        snapshot, name, scene.graph.unlinked().of(fresh.nodes), fresh, options
+        snapshot, name, context.graph.unlinked().of(fresh.nodes), fresh, options
     )
     own = Labelled(
         np.arange(len(rows.nodes)), rows.labels, np.searchsorted(nodes, rows.groups) + len(graph.ids)
     )
-    news = News(
+    batch = UpdateBatch(
         graph,
         added=own.of(~stays & ~twins),
         removed=Labelled(own.nodes, fresh.before.labels.astype(np.int64)).of(moved & ~stays) + outdated,
@@ -114,7 +112,7 @@ def update_task(
         if sample and sample.whole
         else NO_LABELS,
     )
-    members, sizes = take_in(predictor, news)
+    members, sizes = partial_fit(predictor, batch)
 
     judged, sampled = novel & (fresh.labels < len(card.classes)), drawn & bool(sample)
     if (others := judged & ~twins & ~sampled).any() and not options.force:
@@ -150,13 +148,18 @@ def update_task(
         len(sample.rows.nodes) if sample else 0,
         notes + (sampling.advice(card) if intake.sample else []),
     )
-    blend = steadied(predictor, card, blend.with_outputs(len(outputs)), news, own.of(judged & ~twins))
+    blend = steadied(predictor, card, blend.with_outputs(len(outputs)), batch, own.of(judged & ~twins))
     trained = Trained(card, members, blend.arrays(), _record(recorded, fresh, taken))
     return done, trained, sampling.figures(card, blend.record) if intake.sample else None
 
 
 def _with_reused_names(
-    snapshot: Snapshot, recorded: Recorded, scene: Scene, raw: RawGraph, nodes: np.ndarray, notes: list[str]
+    snapshot: Snapshot,
+    recorded: Recorded,
+    context: GraphContext,
+    raw: RawGraph,
+    nodes: np.ndarray,
+    notes: list[str],
 ) -> Recorded:
     """A class's old name stands for it, until rows show that the name now means something else."""
     card, labels = recorded.card, np.array(picked(raw.labels, nodes), object)
@@ -167,7 +170,7 @@ def _with_reused_names(
             recorded.classes(recorded.at(recorded.places(recorded.hashed(raw, rows)))) == now
         ).any()
         beside_it = renamed[old] in written and card.outputs.count(now) == 1
-        chances = snapshot.predictor(card.name)(scene, rows[:_MOST_REMINDERS], whole=True).probabilities
+        chances = snapshot.predictor(card.name)(context, rows[:_MOST_REMINDERS], whole=True).probabilities
         assert chances is not None
         unlike = len(rows) >= _FEWEST_TELLING and chances[:, now].mean() < np.clip(
             1.5 / len(card.classes), *_LEAST_FIT

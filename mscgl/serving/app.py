@@ -15,7 +15,7 @@ from mscgl.runs.answering import Answerer
 from mscgl.runs.snapshot import Encoding
 from mscgl.serving import limits
 from mscgl.serving.messages import Question, Refusal, Reply, TooLarge
-from mscgl.serving.queueing import Queue
+from mscgl.serving.queueing import RequestQueue
 from mscgl.trainers.store.manifest import StoreError
 
 _LIMITS = f"{limits.BYTES // MIB} MiB, {limits.ROWS:,} rows and {limits.COLUMNS} columns"
@@ -56,7 +56,7 @@ def application(answerer: Answerer, token: str | None) -> FastAPI:
             raise InputError("\n".join(["give each product one whole row", *(said.notes or ())]))
         return said.model_dump_json(exclude_none=True)
 
-    queue = Queue(reply)
+    queue = RequestQueue(reply)
 
     @app.post(
         "/predict",

@@ -7,8 +7,8 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from mscgl.base.errors import InputError
+from mscgl.graphs.data.pictures import decoded_pixels
 from mscgl.graphs.importers.picture_cells import first_picture
-from mscgl.graphs.pictures import decoded_pixels
 from mscgl.graphs.tables.cells import picture_text
 from mscgl.runs.answering import Answers
 from mscgl.serving import limits

@@ -14,7 +14,7 @@ from mscgl.graphs.encoders.features import Progress
 from mscgl.serving import limits
 
 
-class Queue:
+class RequestQueue:
     """`work` turns a body into a reply. The `Progress` that it is given raises once nobody waits for that."""
 
     def __init__(self, work: Callable[[bytearray, Progress], str]) -> None:

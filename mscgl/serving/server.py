@@ -8,8 +8,8 @@ from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.problems import count, listed
 from mscgl.base.terminal import Terminal
+from mscgl.graphs.data.raw import KINDS, Items
 from mscgl.graphs.encoders.features import encode_items
-from mscgl.graphs.raw import KINDS, Items
 from mscgl.runs.answering import Answerer
 
 

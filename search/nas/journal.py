@@ -8,9 +8,9 @@ from pydantic import ValidationError
 
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.settings import Settings
-from mscgl.models.architecture import Architecture
+from mscgl.models.gnn.architecture import Architecture
 from mscgl.search.trial import Trial
-from mscgl.trainers.checks import Check
+from mscgl.trainers.gnn.judging import Check
 
 
 class SearchId(Settings):

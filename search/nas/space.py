@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 from optuna.distributions import CategoricalDistribution
 
-from mscgl.models.architecture import Architecture
-from mscgl.models.choices import CellChoice
-from mscgl.search.nas.settings import CELL, PAPER_FRAME, parse_cell
+from mscgl.models.gnn.architecture import Architecture
+from mscgl.models.gnn.choices import CellChoice
+from mscgl.search.options import CELL, PAPER_FRAME, parse_cell
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.trial import Point
 

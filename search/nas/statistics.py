@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mscgl.graphs.task import TrainingTask
+from mscgl.graphs.data.task import TrainingTask
 
 _SCALES = {
     "log_nodes": 4,
@@ -20,15 +20,14 @@ _SCALES = {
 
 def statistics(task: TrainingTask, accuracy: float) -> dict[str, float]:
     """`accuracy` is what the other members reach. Homophily is adjusted so that chance gives 0."""
-    graph, labels = task.graph, np.full(len(task.graph.ids), -1)
-    labels[task.train.nodes] = task.train.labels
-    ends = labels[graph.edges]
+    graph, labels = task.graph, task.train.by_node(len(task.graph.ids))
+    ends = labels[graph.relation().index]
     ends = ends[:, (ends >= 0).all(axis=0)]
     chance = np.square(np.bincount(ends.ravel()) / max(1, ends.size)).sum()
     agreement = np.sum(ends[0] == ends[1]) / max(1, ends.shape[1])
     return {
         "log_nodes": math.log(len(labels)),
-        "log_degree": math.log1p(graph.edges.size / len(labels)),
+        "log_degree": math.log1p(2 * len(graph.relation()) / len(labels)),
         "log_width": math.log1p(sum(each.features.shape[1] for each in graph.modalities.values())),
         "log_classes": math.log(len(task.classes)),
         "homophily": float((agreement - chance) / max(1 - chance, 1e-9)),

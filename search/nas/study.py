@@ -6,19 +6,19 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from mscgl.graphs.task import Graph
-from mscgl.models.architecture import LAYERS, Architecture
-from mscgl.search.nas.controller import Lesson
+from mscgl.graphs.data.task import Graph, dense_modalities
+from mscgl.models.gnn.architecture import LAYERS, Architecture
+from mscgl.search.controller import PriorStudy
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
-from mscgl.search.nas.ranking import rewards
 from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.nas.statistics import likeness
+from mscgl.search.ranking import rewards
 from mscgl.search.searchers import searcher_for
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.study import Study
 from mscgl.search.trial import Point, Report, Trial, Work
-from mscgl.trainers.footprint import epoch_cost, machine_memory, room, row_budget
-from mscgl.trainers.members.member import dense_modalities
+from mscgl.trainers.constants import TEXT_PROMISE, WORTH_KEEPING, WORTH_SEARCHING
+from mscgl.trainers.gnn.footprint import epoch_cost, machine_memory, room, row_budget
 
 _PLAIN = {"depth": 2, "correlation": "const", "aggregation": "mean", "activation": "elu", "labels": True}
 _DEEP = _PLAIN | {
@@ -47,10 +47,6 @@ _USUAL: list[Point] = [
     _DEEP | {"depth": 12, "width": 64},
 ]
 _EARLIER_TASKS = 8
-WORTH_KEEPING, _WORTH_SEARCHING = 0.002, 0.01
-"""The least `gain` for which a network is stored, and for which more are tried."""
-_TEXT_PROMISE = 0.05
-"""On text, smaller gains have left the accuracy as it was, and with no links none was larger."""
 TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 """Of the effort: for all the trials, for one, and for a finalist before its refit."""
 _USUAL_NODES = 10_000
@@ -119,8 +115,8 @@ class ArchitectureStudy(Study[TrialRecord]):
         self._limits = max(affordable, plain[0], deep[0]), max(room(machine_memory(settings.scale)), plain[1])
 
         self._doubtful = graph.texts is not None and options.promise is None and not required
-        self._promise = _TEXT_PROMISE if self._doubtful else options.promise or _WORTH_SEARCHING
-        prior, linked = [], graph.edges.size > 0
+        self._promise = TEXT_PROMISE if self._doubtful else options.promise or WORTH_SEARCHING
+        prior, linked = [], graph.linked
         probes = (
             [*map(self._space.encode, winners), *PROBES]
             if linked
@@ -128,7 +124,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         )
         if options.carry:
             prior = [
-                Lesson(likeness(statistics, trials[0].statistics), rewards(section.with_points(trials)))
+                PriorStudy(likeness(statistics, trials[0].statistics), rewards(section.with_points(trials)))
                 for trials in journal.before(search, _EARLIER_TASKS)
             ]
         self._probes = len({str(point) for point in map(self.admit, probes) if point})
@@ -151,7 +147,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         inherited = settings.store.spare_rows if self._is_first else settings.store.first_rows
         units = architecture.width or min(settings.model.width, rows + inherited)
         widths = {name: each.features.shape[1] for name, each in graph.modalities.items()}
-        return epoch_cost(architecture, units, widths, len(graph.ids), graph.edges.shape[1])
+        return epoch_cost(architecture, units, widths, len(graph.ids), len(graph.relation()))
 
     def admit(self, point: Point) -> Point | None:
         architecture = self._space.decode(point)
@@ -168,7 +164,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         best, found, spent = 0.0, 0, 0.0
         for count, trial in enumerate(self.ended, start=1):
             spent += self.cost(trial.architecture)[0] * (trial.curve[-1].epoch if trial.curve else 0)
-            if trial.gain > best + _WORTH_SEARCHING:
+            if trial.gain > best + WORTH_SEARCHING:
                 best, found = trial.gain, count
         hopeful = bool(self._promising) and started - max(found, self._probes) < options.patience
         return hopeful and spent < TRIALS_SHARE * self._effort

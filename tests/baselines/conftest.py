@@ -4,7 +4,7 @@ import torch
 
 from mscgl.runs.settings import run_settings
 from mscgl.trainers.baselines.baseline import Setup
-from mscgl.trainers.baselines.registry import BASELINES
+from mscgl.trainers.baselines.settings import BASELINES
 from tests.streams import make_task, write_stream, write_text_encoder
 
 SMALL = {

@@ -18,12 +18,12 @@ from mscgl.base.configuration import flatten
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.terminal import Terminal
 from mscgl.cli import main
+from mscgl.pipeline.coefficients import StreamObjective, coefficient_space
+from mscgl.pipeline.method_runs import MethodRun
+from mscgl.pipeline.methods import MethodJob
 from mscgl.runs.comparison import Comparison, markdown_table
 from mscgl.runs.experiments import Experiment, Variant
 from mscgl.runs.settings import run_settings
-from mscgl.search.objectives.coefficients import StreamObjective, coefficient_space
-from mscgl.search.objectives.method_runs import MethodRun
-from mscgl.search.objectives.methods import MethodJob
 from tests.manual import blocks, commands
 from tests.shops import products
 from tests.streams import write_encoders, write_stream
@@ -204,7 +204,7 @@ def test_a_setting_that_is_off_fixed_or_unread_is_not_tuned():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["compare", "--methods", "ewc,svm"], "unknown method 'svm': choose from mscgl, finetune"),
+        (["compare", "--methods", "ewc,svm"], "there is no baseline 'svm': choose from finetune"),
         (["compare", "--methods", ","], "--methods is empty"),
         (["compare", "--seeds", 0], "--seeds must be 1 or more"),
         (["tune", "--trials", 0], "--trials must be 1 or more"),

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from mscgl.base.terminal import Terminal
+from mscgl.pipeline.method_runs import METHODS
+from mscgl.pipeline.methods import MethodJob
 from mscgl.runs.experiments import Experiment
 from mscgl.runs.settings import run_settings
-from mscgl.search.objectives.method_runs import METHODS
-from mscgl.search.objectives.methods import MethodJob
-from mscgl.trainers.baselines.registry import BASELINES
+from mscgl.trainers.baselines.settings import BASELINES
 from tests.streams import make_task
 
 ON_FEATURES = [method for method in METHODS if method not in ("tfidf", "encoder-finetune")]
@@ -23,7 +23,7 @@ def run(method, tasks, settings, sampled=(), any_task=False):
 
 
 def test_every_baseline_is_offered():
-    assert ("mscgl", *BASELINES) == METHODS
+    assert ("mscgl", *BASELINES.own) == METHODS
 
 
 @pytest.fixture(scope="module")

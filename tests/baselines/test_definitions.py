@@ -18,7 +18,7 @@ from sklearn.svm import LinearSVC
 from torch.nn.functional import cross_entropy
 
 from mscgl.base.terminal import Terminal
-from mscgl.graphs.task import Graph, Labelled, Modality, Source, TrainingTask
+from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, TrainingTask
 from mscgl.runs.experiments import Experiment
 from mscgl.runs.settings import run_settings
 from mscgl.trainers.baselines.feed import JOINED

@@ -27,7 +27,13 @@ def test_a_gpu_that_torch_cannot_use_is_passed_over(useless_gpu, monkeypatch):
     assert (devices.usable_device(), devices.gpu_memory()) == ("cpu", [])
     monkeypatch.setattr(ray, "get_gpu_ids", lambda: [0])
     worker = Worker.__new__(Worker)
-    worker.reset_config({"threads": torch.get_num_threads(), "job": Envelope(lambda device: [device])})
+    worker.reset_config(
+        {
+            "threads": torch.get_num_threads(),
+            "job": Envelope(lambda device: [device]),
+            "plug-ins": Envelope({}),
+        }
+    )
     assert worker.step()["report"].take() == torch.device("cpu")
 
 

@@ -40,7 +40,8 @@ def test_the_readme(tmp_path, monkeypatch):
     monkeypatch.setattr(uvicorn.Server, "run", lambda server, *_, **__: served.append(server.config.app))
     for name in ("export.csv", "new.csv"):
         write_example("README.md", tmp_path / name)
-    pd.read_csv("new.csv")[:2].assign(sku=["N1", "N2"], kind="Gifts").to_csv("corrections.csv", index=False)
+    gifts = {"sku": ["N1", "N2"], "title": ["A voucher", "Wrapping paper"], "photo": "", "kind": "Gifts"}
+    pd.read_csv("new.csv")[:2].assign(**gifts).to_csv("corrections.csv", index=False)
     follow("README.md")
     assert len(pd.read_csv("answers.csv")["accepted"]) == 16
     assert "Kitchen" in Path("run/report.html").read_text()

@@ -10,7 +10,7 @@ from torch_geometric.data import Data
 
 import mscgl
 from mscgl.runs.monitor import Monitor
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.inference.predictor import Predictor
 from tests.learning import TINY
 from tests.shops import learn_shop, products
 from tests.streams import write_stream, write_task, write_text_encoder

@@ -3,12 +3,12 @@ import psutil
 import pytest
 
 from mscgl.base.errors import InputError
-from mscgl.graphs import arrays, npy
-from mscgl.graphs.arrays import as_floats, in_half_precision, scan, zeros
+from mscgl.graphs.data import arrays, npy
+from mscgl.graphs.data.arrays import as_floats, in_half_precision, scan, zeros
+from mscgl.graphs.data.npy import FeatureFile
 from mscgl.graphs.folders import features as folder_features
 from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.npy import FeatureFile
 from tests.graphs.test_folders import folder_with
 
 FEATURES = np.arange(15.0).reshape(5, 3)

@@ -9,12 +9,12 @@ from typer.testing import CliRunner
 
 from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.features import EncoderSettings, encode_graph, encode_task
 from mscgl.graphs.folders.reading import read_stream
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.importers import npz
-from mscgl.graphs.pyg import read_data, read_data_graph
-from mscgl.graphs.task import Source
+from mscgl.graphs.importers.pyg import read_data, read_data_graph
 from mscgl.importing import import_npz
 from tests.streams import write_task
 
@@ -151,7 +151,12 @@ def test_an_unnamed_graph_keeps_its_name_and_another_gets_a_free_one():
 
 
 def test_a_datas_group_gives_its_families():
-    assert read_data_graph(data(group=torch.tensor([3, 3, -1, 0] * 10))).families[:4] == ["3", "3", "", "0"]
+    assert read_data_graph(data(group=torch.tensor([3, 3, -1, 0] * 10))).group_names[:4] == [
+        "3",
+        "3",
+        "",
+        "0",
+    ]
     with pytest.raises(InputError, match="group: expected one for each of 40 nodes"):
         read_data_graph(data(group=["a"]))
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.columns import Column
-from mscgl.graphs.dates import read_dates
+from mscgl.graphs.data.columns import Column
+from mscgl.graphs.values.dates import read_dates
 from tests.commands.cli import command
 from tests.graphs.test_exports import SAMPLES
 

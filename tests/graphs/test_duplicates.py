@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.duplicates import Keys, column_keys, feature_keys
+from mscgl.graphs.data.duplicates import Keys, column_keys, feature_keys
 from tests.noisy_shop import titles
 
 NAMES = list(dict.fromkeys(titles(300, 0)["text"]))

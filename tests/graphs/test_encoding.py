@@ -12,7 +12,8 @@ import torch
 from PIL import Image
 
 from mscgl.base.errors import InputError
-from mscgl.graphs import arrays
+from mscgl.graphs.data import arrays
+from mscgl.graphs.data.task import Source
 from mscgl.graphs.encoders.cache import FeatureCache, erase_cached
 from mscgl.graphs.encoders.features import (
     EncoderSettings,
@@ -27,7 +28,6 @@ from mscgl.graphs.encoders.files import pin
 from mscgl.graphs.encoders.precision import has_bf16
 from mscgl.graphs.folders.reading import read_graph, read_task
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.task import Source
 from mscgl.runs.settings import run_settings
 from tests.streams import make_task, write_task, write_text_encoder
 

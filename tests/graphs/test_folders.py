@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 
 from mscgl import demo_data
 from mscgl.base.errors import InputError
-from mscgl.graphs.edges import as_kinds, find_ids, undirected
+from mscgl.graphs.data.relations import as_kinds, find_ids, undirected
+from mscgl.graphs.data.splits import NONE, TEST, TRAIN
 from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
+from mscgl.graphs.folders.recipe import MARK, Recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders
-from mscgl.graphs.importers.recipe import MARK, Recipe
-from mscgl.graphs.splits import NONE, TEST, TRAIN
 from mscgl.graphs.tables import TEXT
 from tests.streams import write_stream, write_task
 

@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.folders.reading import DataSettings, read_graph
+from mscgl.graphs.folders.recipe import Recipe, load_recipe, task_recipe
 from mscgl.graphs.importers.names import TaskFinder, folder_names, task_key
-from mscgl.graphs.importers.recipe import Recipe, load_recipe, task_recipe
 from mscgl.importing import import_table
 from tests.graphs.test_rows import png
 

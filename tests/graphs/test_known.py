@@ -5,10 +5,10 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mscgl.graphs.edges import by_kind, undirected
-from mscgl.graphs.known import Known
-from mscgl.graphs.raw import RawGraph, RawTask, text_items
-from mscgl.graphs.splits import TEST, TRAIN, VAL
+from mscgl.graphs.data.known import Known
+from mscgl.graphs.data.raw import RawGraph, RawTask, text_items
+from mscgl.graphs.data.relations import by_kind, undirected
+from mscgl.graphs.data.splits import TEST, TRAIN, VAL
 from mscgl.graphs.tables import TEXT
 
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from mscgl.base.configuration import resolve
+from mscgl.graphs.folders.labels import tidy_labels
 from mscgl.graphs.folders.settings import DataSettings
-from mscgl.graphs.labels import tidy_labels
 from mscgl.graphs.tables import TEXT
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from mscgl.graphs.data.task import Modality, Source
 from mscgl.graphs.importers import links
 from mscgl.graphs.importers.links import link_groups, link_nearest
-from mscgl.graphs.task import Modality, Source
 
 
 def ids(nodes):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mscgl.graphs.numbers import decimal_mark, read_numbers
+from mscgl.graphs.values.numbers import decimal_mark, read_numbers
 
 SETTLED = {
     **dict.fromkeys(["1.299,00 €", "1,299.00", "1 299", "1\u202f299,00", "1'299", "CHF 1’299.-"], 1299),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mscgl.graphs.pictures import MAX_BYTES, PictureError, decode, read_picture
+from mscgl.graphs.data.pictures import MAX_BYTES, PictureError, decode, read_picture
 
 WHITE, GREY, RED = (255, 255, 255), (128, 128, 128), (255, 0, 0)
 

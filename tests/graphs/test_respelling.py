@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs import respelling
-from mscgl.graphs.raw import RawGraph
+from mscgl.graphs.data.raw import RawGraph
+from mscgl.graphs.importers import respelling
 
 
 def graph_of(ids, **fields):

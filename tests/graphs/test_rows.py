@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from mscgl.base.errors import InputError
+from mscgl.graphs.data.splits import NONE, TEST, TRAIN
 from mscgl.graphs.folders.reading import DataSettings, read_graph
-from mscgl.graphs.importers.recipe import Recipe, stream_recipes
+from mscgl.graphs.folders.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.rows import read_rows
 from mscgl.graphs.importers.settings import ImportSettings
-from mscgl.graphs.splits import NONE, TEST, TRAIN
 from mscgl.importing import import_table
 
 SHOP = Recipe(id="sku", task="department", label="kind", split="split", text=("title",), columns=("price",))
@@ -157,24 +157,24 @@ def test_a_row_is_read_the_same_alone_and_in_any_batch(cells):
 def test_a_group_is_kept_from_the_import_to_later_rows_and_is_no_input(tmp_path):
     table = pd.DataFrame({"title": list("abcdefgh"), "kind": list("xxxxyyyy"), "group": "Kitchen"})
     table["model"] = ["M1", "m1", "N/A", None, 7, 7.0, "M2", "M3"]
-    families = ["m1", "m1", "", "", "7", "7", "m2", "m3"]
+    group_names = ["m1", "m1", "", "", "7", "7", "m2", "m3"]
     (task,) = import_table(table, tmp_path / "a", label="kind", text="title", group="model").tasks
     stored, recipes = read_graph(task.folder, DataSettings()), stream_recipes(task.folder)
-    assert (stored.families, stored.columns, stored.edges.size) == (families, {}, 0)
-    assert read(table, recipes).graphs["table"][1].families == families
+    assert (stored.group_names, stored.columns, stored.edges.size) == (group_names, {}, 0)
+    assert read(table, recipes).graphs["table"][1].group_names == group_names
     later = read(table[["title"]], recipes)
-    assert (later.graphs["table"][1].families, later.notes) == (None, [])
+    assert (later.graphs["table"][1].group_names, later.notes) == (None, [])
     (task,) = import_table(table, tmp_path / "b", label="kind", text="title").tasks
-    assert read_graph(task.folder, DataSettings()).families is None
+    assert read_graph(task.folder, DataSettings()).group_names is None
 
 
 @pytest.mark.parametrize(
-    ("columns", "families"),
+    ("columns", "group_names"),
     [({}, ["x", "y"]), ({"group": "model"}, ["m", "m"]), ({"label": "group"}, None), ({"group": ""}, None)],
 )
-def test_a_folders_group_column_is_read_unless_it_has_another_use(tmp_path, columns, families):
+def test_a_folders_group_column_is_read_unless_it_has_another_use(tmp_path, columns, group_names):
     (tmp_path / "nodes.csv").write_text("id,text,group,model\n1,a,x,m\n2,b,y,m\n")
-    assert read_graph(tmp_path, DataSettings(columns=columns)).families == families
+    assert read_graph(tmp_path, DataSettings(columns=columns)).group_names == group_names
 
 
 @pytest.mark.parametrize(

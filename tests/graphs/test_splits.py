@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.splits import TRAIN, split_labels
+from mscgl.graphs.data.splits import TRAIN, split_labels
 from mscgl.graphs.tables import TEXT
 
 

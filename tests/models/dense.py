@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mscgl.models.cell import Cell
-from mscgl.models.choices import AGGREGATIONS, CORRELATIONS, CellChoice
+from mscgl.models.gnn.cell import Cell
+from mscgl.models.gnn.choices import AGGREGATIONS, CORRELATIONS, CellChoice
 
-PAIRS = list(product(CORRELATIONS, AGGREGATIONS))
+PAIRS = list(product(list(CORRELATIONS.own), AGGREGATIONS))
 
 
 def random_edges(nodes, count, seed=0):

@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from mscgl.models.cell import Constant
-from mscgl.models.choices import ACTIVATIONS, CORRELATIONS, CellChoice
+from mscgl.models.gnn.choices import ACTIVATIONS, CORRELATIONS, CellChoice
+from mscgl.models.gnn.constant import Constant
 from mscgl.models.sparse import Adjacency
 from tests.models.dense import (
     PAIRS,
@@ -50,7 +50,7 @@ def test_values_and_gradients_equal_the_dense_formula(graph, correlation, aggreg
     assert_close(gradients(ours, inputs), gradients(plain, inputs), **CLOSE)
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", list(ACTIVATIONS.own))
 @pytest.mark.parametrize("self_path", [False, True])
 def test_activations_and_the_self_path(graph, activation, self_path):
     cell, matrices = make_cell("gat", "mean", 9, 6, activation=activation, self_path=self_path)
@@ -60,7 +60,7 @@ def test_activations_and_the_self_path(graph, activation, self_path):
     assert_close(gradients(ours, [h]), gradients(plain, [h]), **CLOSE)
 
 
-@pytest.mark.parametrize("correlation", CORRELATIONS)
+@pytest.mark.parametrize("correlation", list(CORRELATIONS.own))
 def test_edge_weights_equal_the_dense_formula(graph, correlation):
     cell, _ = make_cell(correlation, "sum", 9, 6)
     h = torch.randn(NODES, 9, requires_grad=True)
@@ -206,5 +206,5 @@ def test_a_choice_prints_briefly():
 
 
 def test_choices_import_without_torch():
-    code = "import sys, mscgl.models.choices; sys.exit('torch' in sys.modules)"
+    code = "import sys, mscgl.models.gnn.choices; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

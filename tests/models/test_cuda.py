@@ -15,7 +15,7 @@ import torch
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from mscgl.models.cell import Constant
+from mscgl.models.gnn.constant import Constant
 from mscgl.models.sparse import Adjacency, operations
 from tests.gpu import needs_gpu, never_waiting
 from tests.models.dense import PAIRS, gradients, make_cell, random_edges, star

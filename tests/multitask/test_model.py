@@ -11,8 +11,7 @@ import torch
 from mscgl import multitask
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask import saving
-from mscgl.trainers.multitask.calibration import fit_power, sharpened
-from mscgl.trainers.multitask.model import train
+from mscgl.trainers.multitask.model import fit_power, sharpened, train
 from tests.multitask.proteins import LEARNS, make_dataset, make_parts, write_tu
 
 RELEASED = Path(__file__).parent / "released"

@@ -1,6 +1,4 @@
-import runpy
 from dataclasses import replace
-from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -10,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch_geometric.utils import to_dense_adj
 
-from mscgl.models.multitask.inputs import InputSettings, Scaling, columns
+from mscgl.models.multitask.inputs import InputScaling, InputSettings, columns
 from mscgl.models.multitask.kernel import KernelReadOut
-from mscgl.models.multitask.layers import Dropout
-from mscgl.models.multitask.network import Network
+from mscgl.models.multitask.network import MultitaskNetwork
 from mscgl.models.multitask.settings import Convolution, NetworkSettings, Pooling
 from mscgl.multitask.settings import settings_for
 from mscgl.trainers.multitask.step import GraphBatch
@@ -24,43 +21,16 @@ CLASSES = {"node": 2, "graph": 3}
 PARTS = make_parts(12, nodes=(30, 40), density=8)
 """Dense enough that no two nodes tie in a pooling's score, which would leave the choice to rounding."""
 GRAPHS = make_dataset(**PARTS).graphs
-BENCHMARK = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "multitask_speed.py"))
 
 
 def network_of(**settings):
     torch.manual_seed(0)
-    return Network(3, CLASSES, NetworkSettings(**{"width": 8, "dropout": 0, "levels": 2} | settings))
+    return MultitaskNetwork(3, CLASSES, NetworkSettings(**{"width": 8, "dropout": 0, "levels": 2} | settings))
 
 
 def logits(network, graphs):
     batch = GraphBatch.of(graphs, CPU)
     return network(batch.x, batch.links)
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"convolution": "sage", "residual": False},
-        {"convolution": "gcn", "pooling": "sag", "batch_norm": False},
-    ],
-)
-def test_the_fast_layers_equal_pyg_in_values_and_gradients(settings):
-    ours = network_of(**settings)
-    stock = BENCHMARK["stock_twin"](ours)
-    (batch,) = BENCHMARK["stock_loader"](GRAPHS, len(GRAPHS), shuffle=False)()
-    outputs = logits(ours, GRAPHS), stock(batch.x, batch.links)
-    torch.testing.assert_close(*outputs, atol=1e-4, rtol=1e-4)
-    for output in outputs:
-        sum(values.sin().mean() for values in output.values()).backward()
-    torch.testing.assert_close(
-        *({name: p.grad for name, p in n.named_parameters() if "select" not in name} for n in (ours, stock)),
-        atol=1e-4,
-        rtol=1e-3,
-    )
-    torch.testing.assert_close(
-        *({k: b for k, b in n.named_buffers() if "running" in k} for n in (ours, stock))
-    )
 
 
 @pytest.mark.parametrize(
@@ -94,7 +64,7 @@ def test_renumbering_nodes_only_renumbers_inputs_and_outputs(seed):
 
 
 def test_the_paper_preset_is_the_published_network():
-    network = Network(18, {"node": 3, "graph": 6}, settings_for("paper").network)
+    network = MultitaskNetwork(18, {"node": 3, "graph": 6}, settings_for("paper").network)
 
     def matrices(module):
         return [tuple(p.shape[::-1]) for name, p in module.named_parameters() if p.dim() == 2 and len(p) > 1]
@@ -126,16 +96,9 @@ def test_scaling_ignores_units_and_survives_constant_and_missing_columns():
     values = np.c_[GRAPHS.attributes, np.full((len(GRAPHS.attributes), 2), [7.3, np.nan])].astype(np.float32)
     values[0, 0] = np.nan
     settings = InputSettings()
-    one, other = (Scaling.fit(x, settings).apply(x, settings) for x in (values, values * 1024))
+    one, other = (InputScaling.fit(x, settings).apply(x, settings) for x in (values, values * 1024))
     np.testing.assert_allclose(one, other, atol=1e-4, equal_nan=False)
     assert not one[:, 3:5].any()
-
-
-def test_dropout_keeps_the_mean_and_drops_its_share():
-    torch.manual_seed(0)
-    dropped = Dropout(0.25)(torch.ones(5001, 8))
-    np.testing.assert_allclose((dropped == 0).float().mean(dim=0), 0.25, atol=0.02)
-    assert dropped.mean().item() == pytest.approx(1, abs=0.02)
 
 
 def test_the_kernel_read_out_generalises_from_a_sample(monkeypatch):

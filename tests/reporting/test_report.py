@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscgl
+from mscgl.pipeline.method_runs import MethodRun
 from mscgl.reporting.charts import Axis
 from mscgl.reporting.classes import Breakdown
 from mscgl.runs.comparison import Comparison
 from mscgl.runs.results import Ledger
-from mscgl.search.objectives.method_runs import MethodRun
 from mscgl.trainers.metrics import measure
 from tests.learning import learn_inline, measured
 from tests.manual import ROOT

@@ -6,11 +6,12 @@ import pandas as pd
 import pytest
 
 import mscgl
-from mscgl.graphs.task import Labelled
-from mscgl.trainers import reviewing
-from mscgl.trainers.blend import opinions
-from mscgl.trainers.members import member
-from mscgl.trainers.members.table import MEMBERS
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Labelled
+from mscgl.models.linear.logistic import centred_logits
+from mscgl.trainers.inference import reviewing
+from mscgl.trainers.members.registry import MEMBERS
+from mscgl.trainers.stacking import out_of_fold
 from tests.commands.cli import command
 from tests.manual import ROOT, commands
 from tests.pictured_shop import MARKUP
@@ -64,11 +65,11 @@ def test_the_page_shows_pictures_and_keeps_text_as_text(pictured_shop, spoiled, 
     assert all(part in text for part in (pictured_shop.table.title[0], "brand: brand0", MARKUP))
 
 
-@pytest.mark.parametrize("most_judged", [10_000, 40], ids=["whole", "folded"])
-def test_no_row_is_judged_by_a_model_that_saw_its_label(tmp_path, monkeypatch, most_judged):
+@pytest.mark.parametrize("stacked", [10_000, 40], ids=["whole", "folded"])
+def test_no_row_is_judged_by_a_model_that_saw_its_label(tmp_path, monkeypatch, stacked):
     """With labels that mean nothing, a model that had seen them would repeat them."""
-    monkeypatch.setattr(member, "_FEWEST_JUDGED", most_judged)
-    monkeypatch.setattr(member, "_MOST_JUDGED", most_judged)
+    monkeypatch.setattr(out_of_fold, "_FEWEST_STACKED", stacked)
+    monkeypatch.setattr(out_of_fold, "_MOST_STACKED", stacked)
     task = make_task(tmp_path, nodes=200, classes=4, widths={"text": 300}).training
     labels = np.random.default_rng(0).integers(4, size=200)
     train, val = (Labelled(part.nodes, labels[part.nodes]) for part in (task.train, task.val))
@@ -79,7 +80,13 @@ def test_no_row_is_judged_by_a_model_that_saw_its_label(tmp_path, monkeypatch, m
     assert verdicts.probability.all(), "a row was left without a verdict"
     assert verdicts.probability.mean() < 0.4
     seen = members["linear"](members["linear"].fit(task, [], rows).weights)
-    assert np.mean(opinions(seen.answer(member.Scene(task.graph), rows.nodes))[0].argmax(1) == labels) > 0.6
+    assert (
+        np.mean(
+            centred_logits(seen.decision_function(GraphContext(task.graph), rows.nodes))[0].argmax(1)
+            == labels
+        )
+        > 0.6
+    )
 
 
 def test_a_label_that_only_a_test_row_has_is_listed(tmp_path):

@@ -1,7 +1,7 @@
-from mscgl.models.architecture import Architecture
+from mscgl.models.gnn.architecture import Architecture
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
-from mscgl.search.nas.ranking import goes_on, rewards
-from mscgl.search.nas.settings import parse_cell
+from mscgl.search.options import parse_cell
+from mscgl.search.ranking import goes_on, rewards
 
 SEARCH = SearchId(task="task", fingerprint="f", generation=1)
 ARCHITECTURE = Architecture(cells={"x": (parse_cell("gcn/sum/relu"),)})

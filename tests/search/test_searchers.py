@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 
-from mscgl.search.nas.controller import Lesson
-from mscgl.search.nas.ranking import rewards
+from mscgl.search.controller import PriorStudy
+from mscgl.search.ranking import rewards
 from mscgl.search.schedule import run_inline
 from mscgl.search.searchers import searcher_for
 from mscgl.search.settings import SearcherSettings
@@ -105,7 +105,7 @@ def test_the_controller_starts_from_an_earlier_task_as_far_as_it_is_alike():
     earlier = rewards(search("random", CELLS, threes, 24, seed=9))
 
     def start(likeness):
-        prior = [Lesson(likeness, earlier)]
+        prior = [PriorStudy(likeness, earlier)]
         return [
             point
             for seed in range(3)

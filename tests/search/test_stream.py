@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mscgl.base.errors import MscglError
-from mscgl.graphs.task import Labelled
-from mscgl.search.stream import Observer
+from mscgl.graphs.data.task import Labelled
+from mscgl.pipeline.stream import Observer
 from tests.learning import learn_inline, measured, probabilities
 from tests.streams import make_task
 

@@ -10,12 +10,12 @@ from optuna.distributions import FloatDistribution
 from mscgl.base.errors import MscglError
 from mscgl.graphs.collections.folds import deal
 from mscgl.multitask.settings import settings_for
-from mscgl.search.objectives.multitask_jobs import Part, Trial, with_parameters
-from mscgl.search.objectives.multitask_space import multitask_space
 from mscgl.search.schedule import run_inline
 from mscgl.search.settings import SearcherSettings
 from mscgl.search.trial import Report
-from mscgl.search.tuning import Tuning, values_of
+from mscgl.search.tuning.multitask_jobs import Objective, TrainingGraphs, with_parameters
+from mscgl.search.tuning.multitask_space import multitask_space
+from mscgl.search.tuning.study import Tuning, values_of
 from tests.multitask.proteins import SMALL, make_dataset
 
 CPU = torch.device("cpu")
@@ -92,8 +92,8 @@ def test_a_trial_never_sees_its_folds_test_graphs():
             attributes=np.where(spoiled[:, None], 1e6, graphs.attributes).astype(np.float32),
             node_labels=np.where(spoiled, 1 - graphs.node_labels, graphs.node_labels),
         )
-        part = Part(lambda: changed, {"node": 2, "graph": 2}, seed=0, folds=4, fold=2)
-        return list(Trial(part, settings_for(overrides=SMALL))({"training.epochs": 4}, CPU))
+        part = TrainingGraphs(lambda: changed, {"node": 2, "graph": 2}, seed=0, folds=4, fold=2)
+        return list(Objective(part, settings_for(overrides=SMALL))({"training.epochs": 4}, CPU))
 
     assert reports(tested) == reports(tested & False) != reports(~tested)
 

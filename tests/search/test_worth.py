@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mscgl.graphs.task import Labelled
+from mscgl.graphs.data.task import Labelled
+from mscgl.pipeline.assembly import Assembly, Searched
+from mscgl.pipeline.assignment import Assignment
 from mscgl.runs.settings import run_settings
-from mscgl.search.assembly import Assembly, Searched
-from mscgl.search.assignment import Assignment
 from mscgl.search.nas.journal import Journal, SearchId
 from mscgl.search.nas.statistics import likeness, statistics
-from mscgl.trainers.inputs import CPU
-from mscgl.trainers.judging import METRICS, Judge
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.gnn.inputs import CPU
+from mscgl.trainers.gnn.judging import METRICS, Judge
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.weights import Weights
 from tests.learning import DEEP, learn_inline, measured, probabilities
@@ -122,7 +122,7 @@ def test_a_row_sees_other_rows_labels_and_never_its_own(deep):
 def test_a_rows_answer_depends_on_no_row_beyond_its_reach(deep):
     _, task, store = deep
     predictor = Predictor(store.load("rings"))
-    part = predictor(predictor.scene(task.training.graph.of(np.arange(95, 106))), whole=True)
+    part = predictor(predictor.context(task.training.graph.of(np.arange(95, 106))), whole=True)
     np.testing.assert_allclose(part.probabilities[5], probabilities(store, task)[100], atol=1e-5)
 
 

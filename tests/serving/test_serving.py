@@ -17,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mscgl
-from mscgl.models.ngrams import Spelling
+from mscgl.models.text.ngrams import Spelling
 from mscgl.runs.answering import Answerer
 from mscgl.serving import limits
 from mscgl.serving.app import application
@@ -146,8 +146,8 @@ def test_the_pixels_of_all_pictures_are_counted(pictured_shop, client, monkeypat
 def test_long_rows_are_explained_alike_in_bounded_pieces(client, monkeypatch):
     rows = [row | {"title": row["title"] + " filler" * 140} for row in new_rows().to_dict("records")]
     whole = ask(client, rows, explain=True)
-    monkeypatch.setattr("mscgl.trainers.explaining._LETTERS", 10_000)
-    with mock.patch("mscgl.trainers.vocabulary.Spelling", wraps=Spelling) as spelling:
+    monkeypatch.setattr("mscgl.trainers.inference.explaining._LETTERS", 10_000)
+    with mock.patch("mscgl.models.text.vocabulary.Spelling", wraps=Spelling) as spelling:
         assert ask(client, rows, explain=True) == whole
     assert max(sum(map(len, call.args[0])) for call in spelling.call_args_list) <= 10_000
 

@@ -52,7 +52,7 @@ def test_it_takes_a_further_task_and_still_predicts_and_reads_as_it_did(tmp_path
 def test_what_it_cannot_do_is_said(tmp_path):
     run = mscgl.load(shutil.copytree(FOLDER / "run", tmp_path / "run"))
     task = write_task(tmp_path / "new", widths={"text": 6, "image": 4})
-    with pytest.raises(mscgl.InputError, match="second was learned by release"):
+    with pytest.raises(mscgl.InputError, match="second keeps no record of its rows"):
         run.update(task, "second")
     with pytest.raises(mscgl.InputError, match="second takes no part in choosing a task"):
         run.predict(task, any_task=True)

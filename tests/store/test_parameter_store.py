@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.graphs.task import Source
-from mscgl.models.architecture import Architecture, ModelSettings
-from mscgl.search.nas.settings import parse_cell
+from mscgl.graphs.data.task import Source
+from mscgl.models.gnn.architecture import Architecture, ModelSettings
+from mscgl.search.options import parse_cell
 from mscgl.trainers.store import ParameterStore, StoreSettings
 from mscgl.trainers.store.card import InputRecord, TaskCard
 from mscgl.trainers.store.manifest import Change, StoreError

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mscgl.graphs.task import Graph, Labelled, Modality, Source, TrainingTask
-from mscgl.trainers.evidence import Evidence
-from mscgl.trainers.members.member import Needs, judged
+from mscgl.graphs.data.context import Needs
+from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, TrainingTask
+from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.members.summary import Summary
-from mscgl.trainers.predictor import Predictor
+from mscgl.trainers.stacking.out_of_fold import OutOfFold, stacking_rows
 from mscgl.trainers.store.card import InputRecord, TaskCard
 from mscgl.trainers.store.weights import Stored
 
@@ -36,8 +36,8 @@ def department(number, rows=300, seed=0, widths=None, signal=4.0, source=ENCODED
 
 
 def predictor(task):
-    fit, held = Summary.fit(task, [], task.train + task.val), judged(task)
-    evidence = Evidence.of(held, 0 * held.nodes, 3, {"summary": (Needs.ROW, fit.held_out)})
+    fit, held = Summary.fit(task, [], task.train + task.val), stacking_rows(task)
+    out_of_fold = OutOfFold.of(held, 0 * held.nodes, task.target, {"summary": (Needs.ROW, fit.held_out)})
     inputs = {
         name: InputRecord(source=one.source, width=one.features.shape[1])
         for name, one in task.graph.modalities.items()
@@ -49,6 +49,6 @@ def predictor(task):
         outputs=(0, 1, 2),
         sizes=np.bincount(held.labels).tolist(),
         inputs=inputs,
-        validation_accuracy=evidence.accuracy(),
+        validation_accuracy=out_of_fold.accuracy(),
     )
-    return Predictor(Stored(card, {"summary": fit.weights}, evidence.blend().arrays()))
+    return Predictor(Stored(card, {"summary": fit.weights}, out_of_fold.blend().arrays()))

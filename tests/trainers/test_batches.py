@@ -7,11 +7,11 @@ from torch.nn import functional
 from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.nas.study import PROBES
 from mscgl.search.settings import LearnerSettings
-from mscgl.trainers.batches import UNASKED, Showing, batches_for, classes_of, whole_graph
-from mscgl.trainers.growth import GrowingNetwork
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.loop import Training
-from mscgl.trainers.parts import cut
+from mscgl.trainers.gnn.batches import UNASKED, Showing, batches_for, classes_of, whole_graph
+from mscgl.trainers.gnn.growth import GrowingNetwork
+from mscgl.trainers.gnn.inputs import Inputs
+from mscgl.trainers.gnn.loop import Training
+from mscgl.trainers.gnn.parts import cut
 from tests.gpu import needs_gpu, never_waiting
 from tests.structures import rings
 

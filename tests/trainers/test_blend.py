@@ -3,12 +3,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.task import Labelled
-from mscgl.trainers.blend import Blend, log_softmax, opinions, weigh
-from mscgl.trainers.evidence import Evidence
-from mscgl.trainers.judging import Judge
-from mscgl.trainers.members.member import Needs
+from mscgl.graphs.data.context import Needs
+from mscgl.graphs.data.targets import Classes
+from mscgl.graphs.data.task import Labelled
+from mscgl.models.linear.logistic import centred_logits, log_softmax, weigh
+from mscgl.trainers.gnn.judging import Judge
 from mscgl.trainers.metrics import average_forgetting, average_performance, measure
+from mscgl.trainers.stacking.blend import Blend
+from mscgl.trainers.stacking.out_of_fold import OutOfFold
 
 
 def calibrated(nodes=4000, classes=3, seed=0, bias=0.0, spread=1.5):
@@ -18,28 +20,28 @@ def calibrated(nodes=4000, classes=3, seed=0, bias=0.0, spread=1.5):
     return logits, (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
 
 
-def evidence(labels, has=None, **members):
+def out_of_fold(labels, has=None, **members):
     has = np.zeros(len(labels), np.int8) if has is None else has
     needs = {name: (Needs.LINKS if name == "links" else Needs.ROW, one) for name, one in members.items()}
-    return Evidence.of(Labelled(np.arange(len(labels)), labels), has, labels.max() + 1, needs)
+    return OutOfFold.of(Labelled(np.arange(len(labels)), labels), has, Classes(labels.max() + 1), needs)
 
 
 @given(st.floats(0.01, 300))
 def test_it_undoes_overconfidence(factor):
     logits, labels = calibrated()
-    assert weigh(opinions(logits * factor), labels)[0].item() * factor == pytest.approx(1, abs=0.08)
+    assert weigh(centred_logits(logits * factor), labels)[0].item() * factor == pytest.approx(1, abs=0.08)
 
 
 def test_it_ignores_a_member_that_knows_nothing_and_never_inverts_one():
     logits, labels = calibrated()
     others = calibrated(seed=1)[0], -logits - np.roll(logits, 1, 0), 0 * logits
-    good, *rest = weigh(opinions(np.stack([logits, *others])), labels)[0]
+    good, *rest = weigh(centred_logits(np.stack([logits, *others])), labels)[0]
     assert good == pytest.approx(1, abs=0.1)
     assert all(0 <= weight < 0.05 for weight in rest)
 
 
 def test_it_stays_modest_on_a_few_rows_that_are_all_right():
-    assert 1 < weigh(opinions(np.eye(2)), np.arange(2))[0].item() < 4
+    assert 1 < weigh(centred_logits(np.eye(2)), np.arange(2))[0].item() < 4
 
 
 def test_outputs_that_are_not_finite_are_divergence():
@@ -49,23 +51,23 @@ def test_outputs_that_are_not_finite_are_divergence():
 
 def test_offsets_favour_the_rare_class_only_when_one_dominates():
     logits, labels = calibrated(classes=2)
-    assert evidence(labels, one=logits).blend().offsets.tolist() == [0, 0]
+    assert out_of_fold(labels, one=logits).blend().offsets.tolist() == [0, 0]
     logits, labels = calibrated(classes=2, bias=6)
-    common, rare = evidence(labels, one=logits).blend().offsets
+    common, rare = out_of_fold(labels, one=logits).blend().offsets
     assert rare > common == 0
 
 
 def test_a_row_with_no_link_gets_the_blend_of_a_task_with_none():
     logits, labels = calibrated()
     own, has = logits + calibrated(seed=1)[0], (np.arange(len(labels)) % 4 > 0).astype(np.int8)
-    both = evidence(labels, has, own=own, links=logits).joined("network", Needs.LINKS, logits).blend()
-    assert both.weights["own"][Needs.ROW] == pytest.approx(evidence(labels, own=own).weights["own"][0])
+    both = out_of_fold(labels, has, own=own, links=logits).joined("network", Needs.LINKS, logits).blend()
+    assert both.weights["own"][Needs.ROW] == pytest.approx(out_of_fold(labels, own=own).weights["own"][0])
     assert both.weights["links"][Needs.ROW] == both.weights["network"][Needs.ROW] == 0
     assert both.weights["own"][Needs.LINKS] < 0.05
 
 
 def test_a_member_that_has_not_met_a_class_leaves_its_probability_alone():
-    fresh, stale = opinions(calibrated(50, 4)[0]), opinions(9 * calibrated(50, 3, seed=1)[0])
+    fresh, stale = centred_logits(calibrated(50, 4)[0]), centred_logits(9 * calibrated(50, 3, seed=1)[0])
     weights = {"fresh": np.full((3, 1), 0.01), "stale": np.ones((3, 1))}
     blend = Blend(weights, np.zeros(4), np.empty(0), np.empty(0), {"fresh": np.ones((3, 1))}, 3)
     together = log_softmax(blend.logits({"stale": stale, "fresh": fresh}, np.zeros(50, int)))
@@ -76,9 +78,12 @@ def test_a_member_that_has_not_met_a_class_leaves_its_probability_alone():
 def test_weighing_again_comes_near_to_weighing_at_once():
     logits, labels = calibrated()
     members = {"a": logits + calibrated(seed=1)[0], "b": logits + 2 * calibrated(seed=2)[0]}
-    first = evidence(labels[:400], **{name: one[:400] for name, one in members.items()}).blend()
-    rest = {name: opinions(one[400:]) for name, one in members.items()}
-    again, whole = first.weighed_again(rest, labels[400:], np.zeros(3600, int)), evidence(labels, **members)
+    first = out_of_fold(labels[:400], **{name: one[:400] for name, one in members.items()}).blend()
+    rest = {name: centred_logits(one[400:]) for name, one in members.items()}
+    again, whole = (
+        first.weighed_again(rest, labels[400:], np.zeros(3600, int)),
+        out_of_fold(labels, **members),
+    )
     for name in members:
         assert again.weights[name][0] == pytest.approx(whole.weights[name][0], abs=0.005)
 
@@ -87,12 +92,14 @@ def test_accepted_rows_have_the_precision_and_a_few_rows_prove_nothing():
     reached = []
     for seed in range(10):
         logits, labels = calibrated(5000, 5, seed, spread=4)
-        blend = evidence(labels[:1000], one=logits[:1000]).blend()
-        chances = np.exp(log_softmax(blend.logits({"one": opinions(logits)}, np.zeros(5000, int))))[1000:]
+        blend = out_of_fold(labels[:1000], one=logits[:1000]).blend()
+        chances = np.exp(log_softmax(blend.logits({"one": centred_logits(logits)}, np.zeros(5000, int))))[
+            1000:
+        ]
         taken = chances.max(axis=1) >= blend.record.thresholds(0.95, Needs.ROW, 5)[chances.argmax(axis=1)]
         reached.append((chances.argmax(axis=1) == labels[1000:])[taken].mean())
     assert 0.95 <= np.mean(reached) < 0.965
-    few = evidence(np.arange(10) % 2, one=np.eye(2)[np.arange(10) % 2]).blend().record
+    few = out_of_fold(np.arange(10) % 2, one=np.eye(2)[np.arange(10) % 2]).blend().record
     assert few.thresholds(0.95, 0, 2).min() == np.inf
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from mscgl.trainers import footprint
+from mscgl.trainers.gnn import footprint
 from mscgl.trainers.settings import ScaleSettings
 
 V1 = "memory/{}memory.limit_in_bytes"

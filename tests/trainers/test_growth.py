@@ -4,14 +4,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.models.architecture import Architecture, ModelSettings
-from mscgl.search.nas.settings import parse_cell
-from mscgl.trainers.batches import whole_graph
-from mscgl.trainers.growth import GrowingNetwork, dense_size
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.judging import Judge
-from mscgl.trainers.loop import Training, outputs
-from mscgl.trainers.penalties import gram, overlap, row_norms
+from mscgl.models.gnn.architecture import Architecture, ModelSettings
+from mscgl.search.options import parse_cell
+from mscgl.trainers.gnn.batches import whole_graph
+from mscgl.trainers.gnn.growth import GrowingNetwork, dense_size
+from mscgl.trainers.gnn.inputs import Inputs
+from mscgl.trainers.gnn.judging import Judge
+from mscgl.trainers.gnn.loop import Training, outputs
+from mscgl.trainers.gnn.penalties import gram, overlap, row_norms
 from mscgl.trainers.settings import TrainingSettings
 from mscgl.trainers.store import StoreSettings
 from mscgl.trainers.store.weights import Block

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
-from mscgl.graphs.arrays import in_half_precision
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.task import Labelled
+from mscgl.graphs.data.arrays import in_half_precision
+from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.task import Labelled
 from mscgl.models.sparse import Adjacency
-from mscgl.trainers.footprint import GIB, footprint
-from mscgl.trainers.parts import cut
-from mscgl.trainers.regions import region, subgraph
+from mscgl.trainers.gnn.footprint import GIB, footprint
+from mscgl.trainers.gnn.parts import cut
+from mscgl.trainers.gnn.regions import region, subgraph
 from mscgl.trainers.settings import ScaleSettings
 from tests.learning import DEEP, learn_inline, measured, probabilities
 from tests.streams import make_task

@@ -8,22 +8,32 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-import mscgl
-from mscgl.graphs.columns import Column
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.task import Graph, Labelled, Modality, Source, Task, TrainingTask
-from mscgl.trainers import pairs, ridge
-from mscgl.trainers.blend import opinions
-from mscgl.trainers.members.member import NO_LABELS, Fit, Lesson, Member, Needs, News, Scene, judged, one_hot
-from mscgl.trainers.members.table import MEMBERS
-from mscgl.trainers.store.weights import Weights
+from mscgl.graphs.data.columns import Column
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.task import (
+    NO_LABELS,
+    Graph,
+    Labelled,
+    Modality,
+    Source,
+    Task,
+    TrainingTask,
+    UpdateBatch,
+)
+from mscgl.models.linear import pairs, ridge
+from mscgl.models.linear.logistic import centred_logits
+from mscgl.models.linear.sums import one_hot
+from mscgl.plugins import check_member
+from mscgl.trainers.members.member import SourceModel
+from mscgl.trainers.members.registry import MEMBERS
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
 from tests.learning import learn_inline
 from tests.shops import products
-from tests.streams import write_task
 from tests.structures import rings
 
 NO_EDGES = np.empty((2, 0), np.int64)
-FITTED = [name for name, member in MEMBERS.items() if not member.searched]
+FITTED = [name for name in MEMBERS.own if not MEMBERS[name].searched]
 
 
 def shop(rows=30, seed=0, signal=3):
@@ -50,15 +60,15 @@ def shop(rows=30, seed=0, signal=3):
     return TrainingTask("shop", graph, tuple(classes), train, val, names)
 
 
-def fit(name, task, lessons=()):
-    return MEMBERS[name].fit(task, lessons, task.train + task.val)
+def fit(name, task, source_models=()):
+    return MEMBERS[name].fit(task, source_models, task.train + task.val)
 
 
 def accuracy(logits, labels):
-    return max((one.argmax(axis=1) == labels).mean() for one in opinions(logits))
+    return max((one.argmax(axis=1) == labels).mean() for one in centred_logits(logits))
 
 
-@pytest.fixture(scope="module", params=MEMBERS)
+@pytest.fixture(scope="module", params=MEMBERS.own)
 def member(request, tmp_path_factory):
     """Learned, stored and loaded again."""
     settings = {"members": list(dict.fromkeys([request.param, "linear"])), "training.epochs": 30}
@@ -69,25 +79,37 @@ def member(request, tmp_path_factory):
 
 def test_it_answers_unseen_rows_from_its_arrays_alone(member):
     new = shop(seed=1)
-    assert accuracy(member.answer(Scene(new.graph, new.train), new.val.nodes), new.val.labels) > 0.7
+    assert (
+        accuracy(member.decision_function(GraphContext(new.graph, new.train), new.val.nodes), new.val.labels)
+        > 0.7
+    )
 
 
 def test_its_answer_depends_on_neither_order_nor_strangers_nor_the_rows_own_label(member):
     new = shop(seed=1)
     known, count = new.train + new.val, len(new.graph.ids)
-    whole = opinions(member.answer(Scene(new.graph, known), np.arange(count)))
+    whole = centred_logits(member.decision_function(GraphContext(new.graph, known), np.arange(count)))
     order = np.arange(count)[::-1] if member.needs else np.array([7, 0, 3])
     graph = new.graph.of(order).followed_by(shop(seed=2).graph)
     labels = np.where(order == 0, (known.labels[0] + 1) % 4, known.labels[order])
     row = np.flatnonzero(order == 0)
-    again = opinions(member.answer(Scene(graph, Labelled(np.arange(len(order)), labels)), row))
+    again = centred_logits(
+        member.decision_function(GraphContext(graph, Labelled(np.arange(len(order)), labels)), row)
+    )
     np.testing.assert_allclose(again, whole[:, :1], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", FITTED)
+def test_it_passes_the_public_check(name):
+    check_member(MEMBERS[name], shop())
 
 
 def test_it_answers_a_row_that_lacks_everything(member):
     missing = Modality(np.zeros((1, 40), np.float32), Source(), np.ones(1, bool))
     assert np.isfinite(
-        member.answer(Scene(Graph(["a"], {"text": missing}, NO_EDGES, texts=[""])), np.arange(1))
+        member.decision_function(
+            GraphContext(Graph(["a"], {"text": missing}, NO_EDGES, texts=[""])), np.arange(1)
+        )
     ).all()
 
 
@@ -128,7 +150,7 @@ def test_its_held_out_logits_know_nothing_of_labels_that_are_noise(name):
     task, random = shop(50), np.random.default_rng(0)
     train, val = (Labelled(part.nodes, random.permutation(part.labels)) for part in (task.train, task.val))
     task = replace(task, train=train, val=val)
-    assert accuracy(fit(name, task).held_out, judged(task).labels) < 0.36
+    assert accuracy(fit(name, task).held_out, stacking_rows(task).labels) < 0.36
 
 
 @pytest.mark.parametrize("name", FITTED)
@@ -136,7 +158,7 @@ def test_it_takes_in_a_new_class_and_keeps_the_old_or_says_that_it_cannot(name):
     task, new = shop(), shop(seed=1)
     train, val = (part.of(part.labels < 3) for part in (task.train, task.val))
     old = replace(task, classes=task.classes[:3], train=train, val=val, names=task.names.of(np.arange(3)))
-    news = News(
+    batch = UpdateBatch(
         task.graph.unlinked(),
         task.train.of(task.train.labels == 3),
         NO_LABELS,
@@ -144,14 +166,14 @@ def test_it_takes_in_a_new_class_and_keeps_the_old_or_says_that_it_cannot(name):
         task.classes,
         task.names,
     )
-    weights = MEMBERS[name](fit(name, old).weights).take_in(news)
+    weights = MEMBERS[name](fit(name, old).weights).partial_fit(batch)
     assert (weights is None) == (name == "links")
     if weights:
         arrays = safetensors.numpy.load(
             safetensors.numpy.save({key: one.copy(order="C") for key, one in weights.arrays.items()})
         )
-        logits = MEMBERS[name](replace(weights, arrays=arrays)).answer(
-            Scene(new.graph, new.train), new.val.nodes
+        logits = MEMBERS[name](replace(weights, arrays=arrays)).decision_function(
+            GraphContext(new.graph, new.train), new.val.nodes
         )
         assert accuracy(logits, new.val.labels) > 0.8
 
@@ -167,15 +189,17 @@ def test_a_related_earlier_task_makes_up_for_few_labels(name, renamed):
     earlier, task, new = (
         replace(one, graph=replace(one.graph, columns={}), names=None) for one in (earlier, task, new)
     )
-    lesson = Lesson(
+    source_model = SourceModel(
         tuple(f"old {one}" * renamed or one for one in earlier.classes), fit(name, earlier).weights
     )
     alone, taught = (
         accuracy(
-            MEMBERS[name](fit(name, task, lessons).weights).answer(Scene(new.graph), new.train.nodes),
+            MEMBERS[name](fit(name, task, source_models).weights).decision_function(
+                GraphContext(new.graph), new.train.nodes
+            ),
             new.train.labels,
         )
-        for lessons in ([], [lesson])
+        for source_models in ([], [source_model])
     )
     assert taught > alone + 0.08
 
@@ -214,7 +238,9 @@ def test_links_find_what_only_a_product_of_features_says_on_a_graph_never_seen()
     task, other = (rings(seed=seed) for seed in range(2))
     links = MEMBERS["links"](fit("links", task.training).weights)
     labels = np.array([label == "b" for label in other.test_labels])
-    assert accuracy(links.answer(Scene(other.training.graph), other.test_nodes), labels) > 0.95
+    assert (
+        accuracy(links.decision_function(GraphContext(other.training.graph), other.test_nodes), labels) > 0.95
+    )
 
 
 @given(st.integers(1, 9), st.integers(0, 99))
@@ -252,9 +278,9 @@ def test_words_need_no_spaces():
         rows.of(rows.nodes < 18),
         rows.of(rows.nodes >= 18),
     )
-    assert MEMBERS["words"](fit("words", task).weights).answer(Scene(task.graph), np.arange(27, 30)).argmax(
-        axis=1
-    ).tolist() == [0, 1, 2]
+    assert MEMBERS["words"](fit("words", task).weights).decision_function(
+        GraphContext(task.graph), np.arange(27, 30)
+    ).argmax(axis=1).tolist() == [0, 1, 2]
 
 
 def test_a_column_is_read_as_shops_write_it():
@@ -265,37 +291,6 @@ def test_a_column_is_read_as_shops_write_it():
     assert (price.mark, brand.knots) == (",", ())
     np.testing.assert_array_equal(price.ranks(["0,10", "99999999", "", "on request"]), [0, 1, np.nan, np.nan])
     assert len({*price.hashes(["2,00 €", "EUR 2"])}) == len({*brand.hashes(["ACME ", "acme"])}) == 1
-
-
-class Centres(Member):
-    """A whole new member: the distance to each class's mean."""
-
-    needs = Needs.ROW
-
-    @classmethod
-    def reads(cls, graph):
-        return "x" in graph.modalities
-
-    @classmethod
-    def fit(cls, task, lessons, trained):
-        x, held = task.graph.modalities["x"].features, judged(task)
-        sums, counts = one_hot(trained.labels, 2).T @ x[trained.nodes], np.bincount(trained.labels)[:, None]
-        own = one_hot(held.labels, 2)[..., None]
-        others = (sums - own * x[held.nodes, None]) / (counts - own)
-        return Fit(Weights({"means": sums / counts}), -np.square(x[held.nodes, None] - others).sum(axis=2))
-
-    def answer(self, scene, rows):
-        return -np.square(scene.graph.modalities["x"].features[rows, None] - self.arrays["means"]).sum(axis=2)
-
-
-def test_a_new_member_is_one_class_and_one_entry(tmp_path, monkeypatch):
-    monkeypatch.setitem(MEMBERS, "centres", Centres)
-    task = write_task(tmp_path / "task", widths={"x": 5}, signal=3)
-    run = mscgl.learn(
-        task, tmp_path / "run", settings={"members": ["centres", "labels"]}, address="none", quiet=True
-    )
-    assert run.store.load("task").blend["weights.centres"].min() > 0
-    assert run.predict(task)["prediction"].tolist() == ["c0", "c1"] * 40
 
 
 @pytest.mark.parametrize(("width", "size"), [(200, 3), (8, 3), (8, 20)])

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.task import Graph, Modality, Source
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.scaling import Scaling
+from mscgl.graphs.data.task import Graph, Modality, Source
+from mscgl.models.linear.scaling import Scaling
+from mscgl.trainers.gnn.inputs import Inputs
 
 
 def scaled(features, missing=None):

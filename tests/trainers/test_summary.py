@@ -9,13 +9,13 @@ import safetensors.numpy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mscgl.graphs.edges import undirected
-from mscgl.graphs.task import Graph, Labelled, Modality, Source
-from mscgl.trainers.members import summary as summaries
-from mscgl.trainers.members.member import NO_LABELS, News, Scene
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, Modality, Source, UpdateBatch
+from mscgl.models.statistics import classes as summaries
+from mscgl.trainers.inference.routing import Router
 from mscgl.trainers.members.neighbours import Neighbours
 from mscgl.trainers.members.summary import Summary
-from mscgl.trainers.routing import Router
 from tests.trainers.summaries import department, predictor
 
 ROWS = np.arange(900)
@@ -36,7 +36,7 @@ def router(sizes=(300, 300, 300), **options):
 
 
 def shares(chooser, graph, rows=ROWS, known=(NO_LABELS,) * 3):
-    return chooser.shares({str(at): Scene(graph, one) for at, one in enumerate(known)}, rows)
+    return chooser.shares({str(at): GraphContext(graph, one) for at, one in enumerate(known)}, rows)
 
 
 def accuracy(found):
@@ -64,7 +64,9 @@ def test_rows_that_are_relabelled_and_then_corrected_leave_the_sums_as_they_were
     right = (task.train + task.val).of(np.array(nodes))
     wrong, summary = Labelled(right.nodes, (right.labels + 1) % 3), whole
     for added, removed in ((wrong, right), (right, wrong)):
-        summary = Summary(summary.take_in(News(task.graph, added, removed, NO_LABELS, task.classes, None)))
+        summary = Summary(
+            summary.partial_fit(UpdateBatch(task.graph, added, removed, NO_LABELS, task.classes, None))
+        )
     for name, array in whole.arrays.items():
         np.testing.assert_allclose(
             summary.arrays[name], array, atol=1e-4, rtol=1e-6 * (array.dtype.kind == "f")
@@ -81,8 +83,8 @@ def test_rows_and_a_class_that_come_later_give_the_sums_of_all_at_once(small):
         train=rows.of(early & (rows.nodes < 20)),
         val=rows.of(early & (rows.nodes >= 20)),
     )
-    news = News(task.graph, rows.of(~early), NO_LABELS, NO_LABELS, task.classes, None)
-    later = fitted(first, rows.of(early)).take_in(news)
+    batch = UpdateBatch(task.graph, rows.of(~early), NO_LABELS, NO_LABELS, task.classes, None)
+    later = fitted(first, rows.of(early)).partial_fit(batch)
     for name, array in whole.arrays.items():
         np.testing.assert_allclose(
             later.arrays[name], array, atol=1e-4, rtol=1e-6 * (array.dtype.kind == "f")
@@ -95,9 +97,11 @@ def test_its_size_is_bounded_and_a_small_class_keeps_its_words(monkeypatch):
     task = department(0, 900, widths={"text": 2000})
     train, val = (part.of((part.labels > 0) | (part.nodes < 15)) for part in (task.train, task.val))
     summary = fitted(replace(task, train=train, val=val), train + val)
-    assert len(summary.tallies["text"].keys) == 2000
+    assert len(summary.statistics.tables["text"].keys) == 2000
     assert sum(array.nbytes for array in summary.arrays.values()) < 1.3e6
-    assert (summary.answer(Scene(task.graph), np.arange(0, 15, 3))[-1].argmax(axis=1) == 0).all()
+    assert (
+        summary.decision_function(GraphContext(task.graph), np.arange(0, 15, 3))[-1].argmax(axis=1) == 0
+    ).all()
 
 
 @pytest.mark.parametrize(
@@ -125,7 +129,7 @@ def test_shares_mean_what_they_say():
 
 def test_neither_the_batch_nor_the_order_of_the_tasks_changes_a_share():
     chooser, graph = router(signal=1, columns=True), mixture(signal=1, columns=True)
-    whole, alone = shares(chooser, graph), Scene(graph.of(np.array([700])))
+    whole, alone = shares(chooser, graph), GraphContext(graph.of(np.array([700])))
     again = chooser.shares(dict.fromkeys("210", alone), np.arange(1))
     np.testing.assert_allclose(np.log(again[0, ::-1]), np.log(whole[700]), atol=1e-3)
 
@@ -182,7 +186,7 @@ def test_inputs_that_a_task_never_had_filled_say_nothing():
     tasks = {"0": predictor(replace(task, graph=empty))}
     tasks |= {str(at): predictor(department(at, columns=True)) for at in (1, 2)}
     assert accuracy(shares(Router(tasks), graph)) > 0.95
-    assert np.mean(tasks["0"](Scene(graph), ROWS[:300]).predicted == ROWS[:300] % 3) > 0.9
+    assert np.mean(tasks["0"](GraphContext(graph), ROWS[:300]).predicted == ROWS[:300] % 3) > 0.9
 
 
 def test_a_row_with_no_input_gets_shares_all_the_same():
@@ -217,14 +221,15 @@ def test_a_link_to_an_old_row_of_a_task_speaks_for_that_task(linked):
     new = graph.of(np.arange(1)).unlinked()
     joined = replace(new.followed_by(graph.of(np.array([700]))), edges=np.array([[0], [1]]))
     before, after = (
-        chooser.shares({"0": Scene(new), "1": Scene(new), "2": Scene(one)}, ROWS[:1]) for one in (new, joined)
+        chooser.shares({"0": GraphContext(new), "1": GraphContext(new), "2": GraphContext(one)}, ROWS[:1])
+        for one in (new, joined)
     )
     assert after[0, 2] > max(0.5, 2 * before[0, 2])
 
 
 def test_a_task_without_a_summary_is_named():
     old = predictor(department(1))
-    old.summary = None
+    old.statistics = None
     assert list(Router({"new": predictor(department(0)), "old": old}).unable) == ["old"]
 
 
@@ -236,5 +241,5 @@ def test_the_neighbours_member_reads_their_words_and_stores_nothing_new():
     assert safetensors.numpy.save(own.arrays) == safetensors.numpy.save(around.arrays)
     new = department(0, seed=1, widths={}).graph
     graph = replace(new, edges=task.graph.edges, texts=[""] * 30 + new.texts[30:])
-    near, far = Neighbours(around).answer(Scene(graph), np.arange(30)).argmax(axis=2)
+    near, far = Neighbours(around).decision_function(GraphContext(graph), np.arange(30)).argmax(axis=2)
     assert near.tolist() == far.tolist() == [0, 1, 2] * 10

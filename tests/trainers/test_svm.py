@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.svm import LinearSVC
 
-from mscgl.trainers import svm
+from mscgl.models.linear import svm
 
 ROWS, FEATURES, CLASSES = 300, 200, 4
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mscgl.graphs.task import TrainingTask
-from mscgl.models.adamgnn import Layer
-from mscgl.models.cell import Constant
-from mscgl.models.choices import CellChoice
+from mscgl.graphs.data.task import TrainingTask
+from mscgl.models.gnn.adamgnn import Layer
+from mscgl.models.gnn.choices import CellChoice
+from mscgl.models.gnn.constant import Constant
 from mscgl.models.sparse import Adjacency
 from mscgl.trainers.baselines.baseline import Setup
 from mscgl.trainers.baselines.feed import JOINED, TaskBatch

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 from mscgl.graphs.encoders.files import encoder_folder
 from mscgl.graphs.encoders.pretrained import Pretrained
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.trainers.baselines.baseline import Setup
+from mscgl.trainers.baselines.baseline import Baseline, Setup
 from mscgl.trainers.baselines.finetune import train
+from mscgl.trainers.baselines.separate import Separate
 from mscgl.trainers.baselines.tfidf import Wording
-from mscgl.trainers.batches import Batch
-from mscgl.trainers.loop import Learner, outputs
+from mscgl.trainers.gnn.batches import Batch
+from mscgl.trainers.gnn.loop import Learner, outputs
 
 _SHARPNESS = 20.0
 """From a cosine to a logit."""
@@ -95,3 +97,7 @@ class TunedEncoder(Learner):
     def _batches(self, graph: Graph, rows: Labelled, shuffled: bool = False) -> _Texts:
         tokens = self._reader.tokenize([self._prompt + text for text in self._wording(graph, rows.nodes)])
         return _Texts(tokens, rows.labels, self._reader.tokenizer.pad_token_id or 0, self._setup, shuffled)
+
+
+def encoder_finetune(setup: Setup) -> Baseline:
+    return Separate(partial(TunedEncoder, setup))

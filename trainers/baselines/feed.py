@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from mscgl.graphs.task import Graph, Labelled
+from mscgl.graphs.data.task import Graph, Labelled
+from mscgl.models.linear.scaling import Scaling
 from mscgl.trainers.baselines.baseline import Setup
-from mscgl.trainers.batches import Batch, Batches, Neighbourhoods, whole_graph
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.scaling import Scaling
+from mscgl.trainers.gnn.batches import Batch, Batches, Neighbourhoods, whole_graph
+from mscgl.trainers.gnn.inputs import Inputs
 
 JOINED = "joined"
 

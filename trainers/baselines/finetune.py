@@ -8,14 +8,14 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional
 
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
+from mscgl.models.linear.scaling import Scaling
 from mscgl.trainers.baselines.backbone import Backbone
 from mscgl.trainers.baselines.baseline import Setup, data_size, scaling_size
 from mscgl.trainers.baselines.feed import Feed, TaskBatches
 from mscgl.trainers.baselines.separate import with_earlier_classes
-from mscgl.trainers.batches import Batch, Batches
-from mscgl.trainers.loop import Learner, Training, outputs
-from mscgl.trainers.scaling import Scaling
+from mscgl.trainers.gnn.batches import Batch, Batches
+from mscgl.trainers.gnn.loop import Learner, Training, outputs
 from mscgl.trainers.settings import TrainingSettings
 
 _NO_SUCH_CLASS = -1e4

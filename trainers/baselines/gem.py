@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.utils import parameters_to_vector
 
-from mscgl.graphs.task import Labelled, TrainingTask
+from mscgl.graphs.data.task import Labelled, TrainingTask
 from mscgl.trainers.baselines.backbone import gradients
 from mscgl.trainers.baselines.baseline import Setup, data_size
 from mscgl.trainers.baselines.feed import Feed, TaskBatch
 from mscgl.trainers.baselines.finetune import Finetune
-from mscgl.trainers.batches import Batch
+from mscgl.trainers.gnn.batches import Batch
 
 _RIDGE = 1e-8
 """Relative to G·Gᵀ's diagonal. It keeps the program solvable when two memories have parallel gradients."""

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mscgl.graphs.task import TrainingTask
+from mscgl.graphs.data.task import TrainingTask
 from mscgl.trainers.baselines.backbone import gradients
 from mscgl.trainers.baselines.baseline import Setup
 from mscgl.trainers.baselines.feed import Feed, TaskBatch, TaskBatches
 from mscgl.trainers.baselines.finetune import Finetune
-from mscgl.trainers.batches import Batch
-from mscgl.trainers.footprint import thin
+from mscgl.trainers.gnn.batches import Batch
+from mscgl.trainers.gnn.footprint import thin
 
 
 class Anchored(Finetune):

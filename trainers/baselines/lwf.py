@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mscgl.graphs.task import TrainingTask
+from mscgl.graphs.data.task import TrainingTask
 from mscgl.trainers.baselines.feed import Feed, TaskBatch
 from mscgl.trainers.baselines.finetune import Finetune
-from mscgl.trainers.batches import Batch
+from mscgl.trainers.gnn.batches import Batch
 
 
 def distillation(logits: Tensor, targets: Tensor, temperature: float) -> Tensor:

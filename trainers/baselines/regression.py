@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from mscgl.graphs.task import Graph, TrainingTask
+from mscgl.graphs.data.arrays import chunks
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Graph, TrainingTask, dense_modalities
+from mscgl.models.linear.hops import hop_features
+from mscgl.models.linear.scaling import Scaling
 from mscgl.trainers.baselines.baseline import Setup, scaling_size
-from mscgl.trainers.footprint import thin
-from mscgl.trainers.hops import hop_features
-from mscgl.trainers.members.member import Scene, dense_modalities
-from mscgl.trainers.scaling import Scaling
+from mscgl.trainers.gnn.footprint import thin
 
 STRENGTHS = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2, 0.1, 1.0, 10.0)
 """The values of C, the inverse of the ridge."""
@@ -38,7 +39,7 @@ class Regression:
 
     def scores(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
         chances = np.zeros((len(nodes), self._classes))
-        for part in (slice(start, start + self._most) for start in range(0, len(nodes), self._most)):
+        for part in chunks(len(nodes), self._most):
             chances[part, self.model.classes_] = self.model.predict_proba(self._features(graph, nodes[part]))
         return np.log(chances.clip(1e-30))
 
@@ -47,8 +48,8 @@ class Regression:
         return scaling_size(self._scalings) + self.model.coef_.size + self.model.intercept_.size
 
     def _features(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
-        scene = Scene(graph)
-        hops = [hop_features(scene, scaling, name, nodes, 2) for name, scaling in self._scalings.items()]
+        context = GraphContext(graph)
+        hops = [hop_features(context, scaling, name, nodes, 2) for name, scaling in self._scalings.items()]
         return np.hstack([part.reshape(len(nodes), -1) for part in hops], dtype=np.float32)
 
 

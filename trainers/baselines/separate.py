@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 from mscgl.trainers.baselines.baseline import data_size
 
 
-class Model(Protocol):
+class TaskModel(Protocol):
     """Of one task."""
 
     def scores(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
@@ -27,9 +27,9 @@ class Model(Protocol):
 class Separate:
     """With no task named, the class with the highest score of any model wins."""
 
-    def __init__(self, fit: Callable[[TrainingTask], Model]) -> None:
+    def __init__(self, fit: Callable[[TrainingTask], TaskModel]) -> None:
         self._fit = fit
-        self.models: list[Model] = []
+        self.models: list[TaskModel] = []
         self._classes: list[str] = []
 
     def learn(self, tasks: Sequence[TrainingTask]) -> Iterator[int]:
@@ -85,9 +85,8 @@ def pooled(tasks: Sequence[TrainingTask]) -> TrainingTask:
 
     def joined(one: TrainingTask, other: TrainingTask) -> TrainingTask:
         start = len(one.graph.ids)
-        edges = np.hstack([one.graph.edges, other.graph.edges + start])
         train, val = (Labelled(part.nodes + start, part.labels) for part in (other.train, other.val))
-        graph = replace(one.graph.followed_by(other.graph), edges=edges, links={})
+        graph = one.graph.beside(other.graph)
         return TrainingTask(one.name, graph, other.classes, one.train + train, one.val + val)
 
     return reduce(joined, with_earlier_classes(tasks))

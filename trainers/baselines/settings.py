@@ -1,12 +1,34 @@
-"""The baselines' settings. Importing this does not import torch."""
+"""The baselines' names, with their settings. Importing this does not import torch."""
+
+from collections.abc import Callable
+from typing import Any
 
 from pydantic import Field
 
+from mscgl.base.registry import Registry
 from mscgl.base.settings import Settings
 
-NETWORKS = ("finetune", "lwf", "ewc", "mas", "gem", "twp", "joint", "independent")
-REGRESSIONS = ("linear", "linear-refit")
-TFIDF, ENCODER_FINETUNE = "tfidf", "encoder-finetune"
+_NETWORKS = {
+    "finetune": "finetune:Finetune",
+    "lwf": "lwf:Lwf",
+    "ewc": "importance:Ewc",
+    "mas": "importance:Mas",
+    "gem": "gem:Gem",
+    "twp": "importance:Twp",
+    "joint": "composed:joint",
+    "independent": "composed:independent",
+}
+NETWORKS, TFIDF, ENCODER_FINETUNE = tuple(_NETWORKS), "tfidf", "encoder-finetune"
+_OTHERS = {
+    "linear": "composed:linear",
+    "linear-refit": "composed:linear_refit",
+    TFIDF: "composed:tfidf",
+    ENCODER_FINETUNE: "encoder:encoder_finetune",
+}
+BASELINES: Registry[Callable[..., Any]] = Registry(
+    "baseline", {name: f"{__package__}.{path}" for name, path in (_NETWORKS | _OTHERS).items()}
+)
+"""Each makes a `Baseline` from a `Setup`."""
 
 
 class LwfSettings(Settings):

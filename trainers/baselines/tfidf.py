@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
-from mscgl.graphs.columns import fit_columns
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.graphs.data.columns import fit_columns
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 
 COSTS = (0.3, 1.0)
 

@@ -1,1 +1,1 @@
-"""The kinds of evidence that a task's model blends. `member` has the interface, and `table` the list."""
+"""The estimators that a task blends."""

@@ -10,12 +10,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from mscgl.base.hashing import gaussians, hashed
-from mscgl.graphs.columns import Column, fit_columns
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.trainers import ridge
-from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, dense_modalities, judged
-from mscgl.trainers.scaling import Scaling, stored_scalings
-from mscgl.trainers.store.weights import Arrays, Weights
+from mscgl.graphs.data.arrays import Arrays
+from mscgl.graphs.data.columns import Column, fit_columns
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
+from mscgl.models.linear import ridge
+from mscgl.models.linear.scaling import Scaling, normalize, stored_scalings
+from mscgl.trainers.members.member import Fit, Member, SourceModel
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
+from mscgl.trainers.store.weights import Weights
 
 _PENALTIES = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)
 _GAMMAS = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0)
@@ -34,8 +37,8 @@ class Features(Member):
         return bool(dense_modalities(graph) or graph.columns)
 
     @classmethod
-    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
-        graph, classes, rows, held = task.graph, len(task.classes), len(trained.nodes), judged(task)
+    def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
+        graph, classes, rows, held = task.graph, len(task.classes), len(trained.nodes), stacking_rows(task)
         arrays: Arrays = {}
         for name in dense_modalities(graph):
             arrays |= Scaling.fit(graph.modalities[name]).arrays(name)
@@ -53,14 +56,14 @@ class Features(Member):
         extra = member._waves(names, np.arange(classes)) if names else None
         weights, held_out = ridge.fit(read, trained, held, classes, penalty, extra)
         arrays |= ridge.memory(read, trained, classes, penalty) | {"weights": weights.astype(np.float16)}
-        return Fit(Weights(arrays, spec), _opinions(held_out, arrays["counts"]))
+        return Fit(Weights(arrays, spec), _as_logits(held_out, arrays["counts"]))
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        return _opinions(self._waves(scene.graph, rows) @ self._matrix, self.arrays["counts"])
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
+        return _as_logits(self._waves(context.graph, rows) @ self._matrix, self.arrays["counts"])
 
-    def take_in(self, news: News) -> Weights | None:
-        read = functools.partial(self._waves, news.graph)
-        weights, memory = ridge.take_in(read, self._matrix, self.arrays, news)
+    def partial_fit(self, batch: UpdateBatch) -> Weights | None:
+        read = functools.partial(self._waves, batch.graph)
+        weights, memory = ridge.partial_fit(read, self._matrix, self.arrays, batch)
         return Weights(self.arrays | memory | {"weights": weights.astype(np.float16)}, self.weights.spec)
 
     @functools.cached_property
@@ -75,7 +78,7 @@ class Features(Member):
             if modality := graph.modalities.get(name):
                 x = scaling.read(modality, rows) / np.float32(np.sqrt(x.shape[1]))
                 if modality.source.encoder:  # an encoder's meaning is in the direction
-                    x /= np.linalg.norm(x, axis=1, keepdims=True).clip(1e-6)
+                    x = normalize(x)
             points[f"modality {name}"] = x
         for column in self._columns:
             cells = column.cells(graph, rows)
@@ -120,10 +123,10 @@ class Features(Member):
         return ridge.walk([_PENALTIES, *[_GAMMAS] * len(start)], [2, *start], loss)
 
 
-def _opinions(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def _as_logits(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The ridge's, then the classes' sizes with either sign, since the members together miscount them."""
     sizes = np.broadcast_to(np.log1p(counts, dtype=np.float32), scores.shape)
-    return np.stack([*ridge.opinions(scores), sizes, -sizes])
+    return np.stack([*ridge.as_logits(scores), sizes, -sizes])
 
 
 @functools.lru_cache(maxsize=16)

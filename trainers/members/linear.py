@@ -11,23 +11,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from mscgl.graphs.arrays import row_slices
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.trainers import pairs, ridge
-from mscgl.trainers.hops import hop_features, neighbour_mean
-from mscgl.trainers.members.member import (
-    Fit,
-    Lesson,
-    Member,
-    Needs,
-    News,
-    Scene,
-    dense_modalities,
-    judged,
-)
-from mscgl.trainers.scaling import Scaling, stored_scalings
-from mscgl.trainers.store.weights import Arrays, Weights
-from mscgl.trainers.transfer import borrow
+from mscgl.graphs.data.arrays import Arrays, row_slices
+from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
+from mscgl.models.linear import pairs, ridge
+from mscgl.models.linear.hops import hop_features, neighbour_mean
+from mscgl.models.linear.scaling import Scaling, stored_scalings
+from mscgl.trainers.members.member import Fit, Member, SourceModel
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
+from mscgl.trainers.stacking.transfer import transfer
+from mscgl.trainers.store.weights import Weights
 
 _PENALTIES = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _SHARES = (0.0, 0.05, 0.2, 0.5, 1.0, 3.0, 10.0)
@@ -52,15 +45,17 @@ class Linear(Member):
         return bool(dense_modalities(graph))
 
     @classmethod
-    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
-        graph, held, classes = task.graph, judged(task), len(task.classes)
+    def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
+        graph, held, classes = task.graph, stacking_rows(task), len(task.classes)
         scalings = {name: Scaling.fit(graph.modalities[name]) for name in dense_modalities(graph)}
         width = sum(len(scaling.mean) for scaling in scalings.values())
-        kinds = list(graph.links) if cls.hops > 1 and len(graph.links) > 1 else []
-        kinds = sorted(kinds, key=lambda kind: -graph.links[kind].size)[: max(0, _WIDEST // width - cls.hops)]
-        scene, nodes = Scene(graph), np.union1d(trained.nodes, held.nodes)
-        blocks = [hop_features(scene, one, name, nodes, cls.hops, kinds) for name, one in scalings.items()]
-        del scene
+        kinds = list(graph.kinds) if cls.hops > 1 and len(graph.kinds) > 1 else []
+        kinds = sorted(kinds, key=lambda kind: -len(graph.relation(kind)))[
+            : max(0, _WIDEST // width - cls.hops)
+        ]
+        context, nodes = GraphContext(graph), np.union1d(trained.nodes, held.nodes)
+        blocks = [hop_features(context, one, name, nodes, cls.hops, kinds) for name, one in scalings.items()]
+        del context
         penalty, factors = _tune(blocks, nodes, trained)
 
         def raw(wanted: np.ndarray) -> np.ndarray:
@@ -79,12 +74,14 @@ class Linear(Member):
 
         weights, held_out = ridge.fit(paired if share else read, trained, held, classes, penalty)
         weights, of_pairs = weights[: len(factors)] * factors[:, None], weights[len(factors) :] * share**0.5
-        if lessons:
-            earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in lessons])
-            if loan := borrow(held_out, raw(held.nodes) @ earlier, held, lessons, task.classes):
-                weights, held_out = loan.keep * weights + earlier @ loan.mixing, loan.held_out
-                weights[-1] += loan.bias
-                of_pairs *= loan.keep
+        if source_models:
+            earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in source_models])
+            outputs = [name for one in source_models for name in one.classes]
+            if transferred := transfer(held_out, raw(held.nodes) @ earlier, held, outputs, task.classes):
+                weights = transferred.keep * weights + earlier @ transferred.mixing
+                held_out = transferred.held_out
+                weights[-1] += transferred.bias
+                of_pairs *= transferred.keep
         arrays = _split(weights, scalings)
         if share:
             arrays["pairs"] = of_pairs.astype(np.float16)
@@ -95,20 +92,20 @@ class Linear(Member):
         if cls.hops == 1:
             arrays |= ridge.memory(read, trained, classes, penalty) | {"factors": factors}
         sources = {name: graph.modalities[name].source.model_dump(mode="json") for name in scalings}
-        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), ridge.opinions(held_out))
+        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), ridge.as_logits(held_out))
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        return ridge.opinions(self._projected(scene.graph, rows)[0] + self.arrays["bias"])
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
+        return ridge.as_logits(self._projected(context.graph, rows)[0] + self.arrays["bias"])
 
-    def take_in(self, news: News) -> Weights | None:
-        factors, modalities = self.arrays["factors"].clip(1e-9)[:, None], news.graph.modalities
+    def partial_fit(self, batch: UpdateBatch) -> Weights | None:
+        factors, modalities = self.arrays["factors"].clip(1e-9)[:, None], batch.graph.modalities
 
         def read(nodes: np.ndarray) -> np.ndarray:
             parts = [one.read(modalities[name], nodes)[:, None] for name, one in self.scalings.items()]
             return _side_by_side(parts) * factors.T
 
         old = np.vstack([*(self.arrays[f"weights.{name}"][0] for name in self.scalings), self.arrays["bias"]])
-        weights, memory = ridge.take_in(read, old / factors, self.arrays, news)
+        weights, memory = ridge.partial_fit(read, old / factors, self.arrays, batch)
         return Weights(self.arrays | memory | _split(weights * factors, self.scalings), self.weights.spec)
 
     def _projected(self, graph: Graph, rows: np.ndarray | slice) -> np.ndarray:
@@ -135,23 +132,23 @@ class Links(Linear):
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:
-        return super().reads(graph) and bool(graph.edges.size)
+        return super().reads(graph) and graph.linked
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         def whole() -> np.ndarray:
-            parts = row_slices(max((one.features for one in scene.graph.modalities.values()), key=np.size))
-            own, near, far, *by_kind = np.hstack([self._projected(scene.graph, part) for part in parts])
-            total = own + neighbour_mean(scene, near + neighbour_mean(scene, far))
+            parts = row_slices(max((one.features for one in context.graph.modalities.values()), key=np.size))
+            own, near, far, *by_kind = np.hstack([self._projected(context.graph, part) for part in parts])
+            total = own + neighbour_mean(context, near + neighbour_mean(context, far))
             for kind, projected in zip(self._kinds, by_kind, strict=True):
-                total += neighbour_mean(scene, projected, kind)
+                total += neighbour_mean(context, projected, kind)
             return total
 
-        scores, components = np.hsplit(scene.memoised(self, whole)[rows], [len(self.arrays["bias"])])
+        scores, components = np.hsplit(context.memoised(self, whole)[rows], [len(self.arrays["bias"])])
         if "pairs" in self.arrays:
             scores = scores + pairs.products(components) @ self.arrays["pairs"].astype(np.float32)
-        return ridge.opinions(scores + self.arrays["bias"])
+        return ridge.as_logits(scores + self.arrays["bias"])
 
-    take_in = Member.take_in  # new rows come without most of their neighbours
+    partial_fit = Member.partial_fit  # new rows come without most of their neighbours
 
 
 def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
@@ -210,12 +207,12 @@ def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) ->
 
 
 def _converted(
-    lesson: Lesson, graph: Graph, scalings: dict[str, Scaling], hops: int, kinds: Sequence[str]
+    source_model: SourceModel, graph: Graph, scalings: dict[str, Scaling], hops: int, kinds: Sequence[str]
 ) -> np.ndarray:
     """An earlier task's [features, outputs] weights, for this task's features. Zeros where it has none."""
-    earlier, outputs, parts = lesson.weights, len(lesson.weights.arrays["bias"]), []
+    earlier, outputs, parts = source_model.weights, len(source_model.weights.arrays["bias"]), []
     for name, scaling in scalings.items():
-        part = np.zeros((hops + len(kinds), len(scaling.mean), len(lesson.classes)), np.float32)
+        part = np.zeros((hops + len(kinds), len(scaling.mean), len(source_model.classes)), np.float32)
         same = earlier.spec["sources"].get(name) == graph.modalities[name].source.model_dump(mode="json")
         if same and len(scale := earlier.arrays[f"scale.{name}"]) == len(scaling.scale):
             weights = earlier.arrays[f"weights.{name}"] * (scaling.scale / scale).clip(0.1, 10)[:, None]

@@ -5,11 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.models.ngrams import Counts, Spelling
-from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, dense_modalities, judged
-from mscgl.trainers.scaling import Scaling, stored_scalings
-from mscgl.trainers.store.weights import Arrays, Weights
+from mscgl.graphs.data.arrays import Arrays
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
+from mscgl.models.linear.scaling import Scaling, normalize, stored_scalings
+from mscgl.models.text.ngrams import Counts, Spelling
+from mscgl.trainers.members.member import Fit, Member, SourceModel
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
+from mscgl.trainers.store.weights import Weights
 
 
 class Names(Member):
@@ -29,17 +32,19 @@ class Names(Member):
         return graph.texts is not None
 
     @classmethod
-    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
+    def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
         arrays: Arrays = {}
         if task.names is not None and "text" in dense_modalities(task.graph):
             scaling = Scaling.fit(task.graph.modalities["text"])
             arrays = scaling.arrays("text") | _meanings(scaling, task.names)
         weights = Weights(arrays, {"classes": list(task.classes)})
-        return Fit(weights, cls(weights).answer(Scene(task.graph), judged(task).nodes))
+        return Fit(
+            weights, cls(weights).decision_function(GraphContext(task.graph), stacking_rows(task).nodes)
+        )
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         """The share of a name's letter n-grams that the text has, and the cosine of their features."""
-        texts = scene.graph.texts
+        texts = context.graph.texts
         places, keys, _ = Counts.of([Spelling([texts[row] if texts else "" for row in rows]).letters()])
         columns = np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)
         shared = self._keys[columns] == keys
@@ -47,16 +52,19 @@ class Names(Member):
         covered = (sparse.csr_array(entries, (len(rows), len(self._keys))) @ self._letters).toarray()
         if self._scaling is None:
             return covered
-        return np.stack([covered, _directions(self._scaling, scene.graph, rows) @ self.arrays["meanings"].T])
+        return np.stack(
+            [covered, _directions(self._scaling, context.graph, rows) @ self.arrays["meanings"].T]
+        )
 
-    def take_in(self, news: News) -> Weights | None:
-        arrays = self.arrays | (_meanings(self._scaling, news.names) if self._scaling and news.names else {})
-        return Weights(arrays, {"classes": list(news.classes)})
+    def partial_fit(self, batch: UpdateBatch) -> Weights | None:
+        arrays = self.arrays | (
+            _meanings(self._scaling, batch.names) if self._scaling and batch.names else {}
+        )
+        return Weights(arrays, {"classes": list(batch.classes)})
 
 
 def _directions(scaling: Scaling, graph: Graph, rows: np.ndarray) -> np.ndarray:
-    x = scaling.read(graph.modalities["text"], rows)
-    return x / np.linalg.norm(x, axis=1, keepdims=True).clip(1e-6)
+    return normalize(scaling.read(graph.modalities["text"], rows))
 
 
 def _meanings(scaling: Scaling, names: Graph) -> Arrays:

@@ -1,6 +1,6 @@
 """AdaMGNN as a member, run from the store.
 
-The architecture search trains it (`search/jobs.py`). It runs on the CPU, where results repeat exactly.
+The architecture search trains it (`search/nas/jobs.py`). It runs on the CPU, where results repeat exactly.
 """
 
 import os
@@ -9,15 +9,16 @@ import numpy as np
 import torch
 
 from mscgl.base.hashing import hashed
-from mscgl.graphs.task import Graph
-from mscgl.models.adamgnn import AdaMGNN
-from mscgl.models.architecture import Architecture, ModelSettings
-from mscgl.trainers.batches import classes_of
-from mscgl.trainers.footprint import machine_memory
-from mscgl.trainers.inputs import Inputs
-from mscgl.trainers.layerwise import embeddings
-from mscgl.trainers.members.member import Member, Needs, Scene, dense_modalities
-from mscgl.trainers.scaling import stored_scalings
+from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.task import Graph, dense_modalities
+from mscgl.models.gnn.adamgnn import AdaMGNN
+from mscgl.models.gnn.architecture import Architecture, ModelSettings
+from mscgl.models.linear.scaling import stored_scalings
+from mscgl.trainers.gnn.batches import classes_of
+from mscgl.trainers.gnn.footprint import machine_memory
+from mscgl.trainers.gnn.inputs import Inputs
+from mscgl.trainers.gnn.layerwise import embeddings
+from mscgl.trainers.members.member import Member
 from mscgl.trainers.settings import ScaleSettings
 from mscgl.trainers.store.weights import Weights
 from mscgl.trainers.threads import threads
@@ -35,10 +36,8 @@ class Network(Member):
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
         own, spec = self.arrays, weights.spec
-        architecture, model = (
-            Architecture.model_validate(spec["architecture"]),
-            ModelSettings(**spec["model"]),
-        )
+        architecture = Architecture.model_validate(spec["architecture"])
+        model = ModelSettings(**spec["model"])
         self._scalings = stored_scalings(own)
         units = [own[f"units.{slot}"] for slot in range(len(weights.blocks))]
         self._matrices = [
@@ -63,20 +62,20 @@ class Network(Member):
     def reads(cls, graph: Graph) -> bool:
         return bool(dense_modalities(graph))
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         with torch.no_grad(), threads(1):
-            return self._network.classify(torch.from_numpy(self._embed(scene, rows))).numpy()
+            return self._network.classify(torch.from_numpy(self._embed(context, rows))).numpy()
 
-    def embed(self, scene: Scene) -> np.ndarray:
-        return self._embed(scene, np.arange(len(scene.graph.ids)))
+    def embed(self, context: GraphContext) -> np.ndarray:
+        return self._embed(context, np.arange(len(context.graph.ids)))
 
-    def _embed(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
+    def _embed(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         """Each turn's rows are computed at once, when the first of them is asked for."""
-        nodes, memory = len(scene.graph.ids), scene.memory or machine_memory(ScaleSettings())
-        turns, done, found = scene.memoised(self, lambda: self._start(scene))
+        nodes, memory = len(context.graph.ids), context.memory or machine_memory(ScaleSettings())
+        turns, done, found = context.memoised(self, lambda: self._start(context))
         for turn in set(np.unique(turns[rows]).tolist()) - done:
-            inputs, asked = Inputs(scene.graph, scalings=self._scalings), np.flatnonzero(turns == turn)
-            known = classes_of(scene.known, nodes)
+            inputs, asked = Inputs(context.graph, scalings=self._scalings), np.flatnonzero(turns == turn)
+            known = classes_of(context.known, nodes)
             known[asked] = -1
             known[known >= self._network.head.out_features] = -1  # a class that came after the network
             with threads(1 if nodes <= _ONE_THREAD_NODES else os.cpu_count() or 1):
@@ -86,8 +85,8 @@ class Network(Member):
             done.add(turn)
         return found[rows]
 
-    def _start(self, scene: Scene) -> tuple[np.ndarray, set[int], np.ndarray]:
-        turns, labelled = np.zeros(len(scene.graph.ids), np.int8), scene.known.nodes
+    def _start(self, context: GraphContext) -> tuple[np.ndarray, set[int], np.ndarray]:
+        turns, labelled = np.zeros(len(context.graph.ids), np.int8), context.known.nodes
         if self._network.architecture.labels:
-            turns[labelled] = 1 + hashed(scene.graph.ids[node] for node in labelled) % _FOLDS
+            turns[labelled] = 1 + hashed(context.graph.ids[node] for node in labelled) % _FOLDS
         return turns, set(), np.empty((len(turns), self._network.head.in_features), np.float32)

@@ -6,15 +6,17 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from mscgl.graphs.columns import Column, fit_columns
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
-from mscgl.trainers import svm
-from mscgl.trainers.blend import tempered_loss
-from mscgl.trainers.lexicon import KEYS, WEIGHTS, Lexicon, room
-from mscgl.trainers.members.member import Fit, Lesson, Member, News, Scene, judged
+from mscgl.graphs.data.columns import Column, fit_columns
+from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch
+from mscgl.models.linear import svm
+from mscgl.models.linear.logistic import tempered_loss
+from mscgl.models.text.lexicon import KEYS, WEIGHTS, Lexicon, room
+from mscgl.models.text.vocabulary import CONSTANT, Vocabulary, count_grams, group_lengths
+from mscgl.trainers.members.member import Fit, Member, SourceModel
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
+from mscgl.trainers.stacking.transfer import transfer
 from mscgl.trainers.store.weights import Weights
-from mscgl.trainers.transfer import borrow
-from mscgl.trainers.vocabulary import CONSTANT, Vocabulary, count_grams, group_lengths
 
 _TITLES, _SPELLING, _PROSE = (0.3, 0.6, 1.2), (0.6, 0.3, 1.5), (1.0, 0.8, 1.0)
 """Styles: the power of the inverse document frequency, and the weights of words and of letters."""
@@ -35,18 +37,21 @@ _ANCHORING = 0.6
 class Words(Member):
     """The strongest member on titles, in any language."""
 
+    encoded = False
+
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
         self._columns = [Column(**column) for column in weights.spec["columns"]]
         self.lexicon = Lexicon.of(self.arrays)
+        self.vocabulary = self.lexicon.vocabulary
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:
         return graph.texts is not None or bool(graph.columns)
 
     @classmethod
-    def fit(cls, task: TrainingTask, lessons: Sequence[Lesson], trained: Labelled) -> Fit:
-        held, classes, columns = judged(task), len(task.classes), fit_columns(task.graph.columns)
+    def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
+        held, classes, columns = stacking_rows(task), len(task.classes), fit_columns(task.graph.columns)
         rows = trained + held.of(~np.isin(held.nodes, trained.nodes))
         places, used = np.searchsorted(rows.nodes, held.nodes), np.isin(rows.nodes, trained.nodes)
         parts, labels, real = count_grams(task.graph, rows.nodes, columns), rows.labels, np.flatnonzero(used)
@@ -80,7 +85,7 @@ class Words(Member):
         lexicon = Lexicon.fresh(vocabulary, svm.fit(x, labels, costs, classes, keep)).counting(
             x, labels, real
         )
-        earlier = [Lexicon.of(lesson.weights.arrays) for lesson in lessons]
+        earlier = [Lexicon.of(source_model.weights.arrays) for source_model in source_models]
         if earlier and sum(len(one.mass) for one in (lexicon, *earlier)) * classes < 10**8:
             wide = lexicon.grown(np.concatenate([one.vocabulary.keys for one in earlier]), classes)
             matrix = sparse.hstack(
@@ -89,28 +94,29 @@ class Words(Member):
             logits = (
                 wide.vocabulary.vectors(count_grams(task.graph, held.nodes, columns)) @ matrix
             ).toarray()
-            if loan := borrow(held_out, logits, held, lessons, task.classes):
-                folded = loan.keep * wide.matrix.toarray() + matrix @ loan.mixing
-                folded[0] += loan.bias / CONSTANT
-                lexicon, held_out = wide.with_matrix(folded), loan.held_out
+            outputs = [name for one in source_models for name in one.classes]
+            if transferred := transfer(held_out, logits, held, outputs, task.classes):
+                folded = transferred.keep * wide.matrix.toarray() + matrix @ transferred.mixing
+                folded[0] += transferred.bias / CONSTANT
+                lexicon, held_out = wide.with_matrix(folded), transferred.held_out
         spec = {"columns": [column.model_dump(mode="json") for column in columns]}
         return Fit(Weights(lexicon.arrays(), spec), held_out)
 
-    def answer(self, scene: Scene, rows: np.ndarray) -> np.ndarray:
-        x = self.lexicon.vocabulary.vectors(count_grams(scene.graph, rows, self._columns))
+    def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
+        x = self.lexicon.vocabulary.vectors(count_grams(context.graph, rows, self._columns))
         return svm.margins(x, self.lexicon.matrix) if self._dense is None else x @ self._dense
 
-    def take_in(self, news: News) -> Weights | None:
+    def partial_fit(self, batch: UpdateBatch) -> Weights | None:
         """The weights move as little as fits the new rows, and least where the old rows were many.
 
         The old classes' means stand in for their rows.
         """
-        classes, old = len(news.classes), len(self.lexicon.counts)
-        groups = news.added, news.reminders, news.removed
-        parts = [part for group in groups for part in count_grams(news.graph, group.nodes, self._columns)]
+        classes, old = len(batch.classes), len(self.lexicon.counts)
+        groups = batch.added, batch.reminders, batch.removed
+        parts = [part for group in groups for part in count_grams(batch.graph, group.nodes, self._columns)]
         labels = np.concatenate([group.labels for group in groups])
-        if news.names is not None:
-            parts += count_grams(news.names, np.arange(old, classes), self._columns)
+        if batch.names is not None:
+            parts += count_grams(batch.names, np.arange(old, classes), self._columns)
             labels = np.append(labels, np.arange(old, classes))
         added, _, removed, _ = np.split(np.arange(len(labels)), np.cumsum([len(one.nodes) for one in groups]))
 

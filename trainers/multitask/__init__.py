@@ -1,1 +1,1 @@
-"""Training the multi-task network, and the model that results."""
+"""Training the multi-task model."""

@@ -1,5 +1,6 @@
 """Train one network: both tasks together, then each branch alone if asked."""
 
+import contextlib
 import copy
 import math
 from collections import defaultdict
@@ -9,12 +10,12 @@ from statistics import fmean
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim import Adam, AdamW
 
 from mscgl.base.errors import MscglError
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
-from mscgl.models.multitask.network import Network
-from mscgl.trainers.multitask.optimizer import FlatAdam, flushing_denormals
-from mscgl.trainers.multitask.settings import ModelSettings, TrainingSettings
+from mscgl.models.multitask.network import MultitaskNetwork
+from mscgl.trainers.multitask.settings import EnsembleSettings, OptimisationSettings
 from mscgl.trainers.multitask.step import GraphBatch, Step, chunks, cross_entropy
 
 Epoch = dict[str, float]
@@ -37,12 +38,12 @@ class Trainer:
         training: Collection,
         validation: Collection,
         classes: Mapping[str, int],
-        settings: ModelSettings,
+        settings: EnsembleSettings,
         seed: int,
         device: torch.device,
     ) -> None:
         torch.manual_seed(seed)
-        self.network = Network(training.attributes.shape[1], classes, settings.network).to(device)
+        self.network = MultitaskNetwork(training.attributes.shape[1], classes, settings.network).to(device)
         self._graphs, self._settings, self._device = training, settings.training, device
         self._validation = [GraphBatch.of(validation.take(chunk), device) for chunk in chunks(validation)]
         self._step = Step(self.network, settings.loss)
@@ -82,7 +83,7 @@ class Trainer:
     def _train_jointly(self) -> Iterator[Epoch]:
         settings = self._settings
         epochs = settings.epochs_for(len(self._graphs))
-        optimizer = FlatAdam(self.network.parameters(), settings)
+        optimizer = _adam(self.network, settings)
         rates = _rates(settings, epochs * settings.batches(len(self._graphs)))
         best = _Best(self.network)
         for _ in range(epochs):
@@ -97,7 +98,7 @@ class Trainer:
 
     def _finetune(self) -> Iterator[Epoch]:
         settings, branches = self._settings, self.network.branches
-        optimizer = FlatAdam(branches.parameters(), settings)
+        optimizer = _adam(branches, settings)
         steps = settings.finetune_epochs * settings.batches(len(self._graphs))
         rates = (_FINETUNE_RATE * rate for rate in _rates(settings, steps))
         best = {head: _Best(branch) for head, branch in branches.items()}
@@ -110,15 +111,17 @@ class Trainer:
         for kept in best.values():
             kept.restore()
 
-    def _train_epoch(self, optimizer: FlatAdam, rates: Iterator[float], frozen: bool) -> Epoch:
+    def _train_epoch(self, optimizer: Adam, rates: Iterator[float], frozen: bool) -> Epoch:
         self.network.train()
         self.network.encoder.train(not frozen)
         measured = defaultdict(list)
-        with flushing_denormals():
+        with _flushing_denormals():
             for batch in self.batches():
                 for name, value in self._step(batch, frozen).items():
                     measured[name].append(value)
-                optimizer.step(next(rates))
+                optimizer.param_groups[0]["lr"] = next(rates)
+                optimizer.step()
+                optimizer.zero_grad()
         self._epoch += 1
         epoch = {name: fmean(values) for name, values in measured.items()} | self.validate()
         if not all(map(math.isfinite, epoch.values())):
@@ -126,7 +129,22 @@ class Trainer:
         return {"epoch": self._epoch} | epoch
 
 
-def _rates(settings: TrainingSettings, steps: int) -> Iterator[float]:
+def _adam(module: nn.Module, settings: OptimisationSettings) -> Adam:
+    kind = AdamW if settings.optimizer == "adamw" else Adam
+    return kind(module.parameters(), weight_decay=settings.weight_decay, fused=True)
+
+
+@contextlib.contextmanager
+def _flushing_denormals() -> Iterator[None]:
+    """A dead unit's weights decay towards 1e-40, where a CPU's arithmetic is many times slower."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def _rates(settings: OptimisationSettings, steps: int) -> Iterator[float]:
     for step in range(steps):
         done = (step + 0.5) / steps
         cosine = (1 + math.cos(math.pi * max(done - _WARM_UP, 0) / (1 - _WARM_UP))) / 2

@@ -5,28 +5,30 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.special import softmax
 
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
 from mscgl.graphs.collections.folds import deal
-from mscgl.models.multitask.inputs import Scaling, columns
+from mscgl.models.linear.logistic import centred_logits, weigh
+from mscgl.models.multitask.inputs import InputScaling, columns
 from mscgl.models.multitask.kernel import KernelReadOut
-from mscgl.models.multitask.network import Network
-from mscgl.trainers.multitask.calibration import fit_power, sharpened
+from mscgl.models.multitask.network import MultitaskNetwork
 from mscgl.trainers.multitask.loop import Epoch, Trainer
-from mscgl.trainers.multitask.settings import ModelSettings
+from mscgl.trainers.multitask.settings import EnsembleSettings
 from mscgl.trainers.multitask.step import GraphBatch, chunks
 
+_FLOOR, _LEAST_POWER, _PULL = 1e-9, 0.05, 2.0
 Probabilities = dict[str, np.ndarray]
 """[nodes or graphs, classes] for each head."""
 
 
 @dataclass(frozen=True)
-class Model:
+class MultitaskModel:
     """Labels graphs that have the attributes it was trained on."""
 
-    settings: ModelSettings
-    scaling: Scaling
-    networks: list[Network]
+    settings: EnsembleSettings
+    scaling: InputScaling
+    networks: list[MultitaskNetwork]
     kernel: KernelReadOut | None
     powers: Mapping[str, float]
     """What calibrates each head. One that is not here is left as it is."""
@@ -46,11 +48,11 @@ class Model:
 
 
 def train(
-    graphs: Collection, classes: Mapping[str, int], settings: ModelSettings, device: torch.device
-) -> Generator[Epoch, None, Model]:
+    graphs: Collection, classes: Mapping[str, int], settings: EnsembleSettings, device: torch.device
+) -> Generator[Epoch, None, MultitaskModel]:
     """Yields each epoch of each member, with `member` counted from 1 and its `progress` from 0 to 1."""
     values = columns(graphs, settings.inputs)
-    scaling = Scaling.fit(values, settings.inputs)
+    scaling = InputScaling.fit(values, settings.inputs)
     inputs = replace(graphs, attributes=scaling.apply(values, settings.inputs))
     networks, unseen, answers = [], [], []
     for member in range(settings.members):
@@ -77,10 +79,10 @@ def train(
         labels = graphs.take(np.array(unseen)).labels(head)
         known = (labels != UNLABELLED) & np.isfinite(probabilities[:, 0])
         powers[head] = fit_power(probabilities[known], labels[known])
-    return Model(settings, scaling, networks, kernel, powers)
+    return MultitaskModel(settings, scaling, networks, kernel, powers)
 
 
-def held_out(graphs: Collection, settings: ModelSettings, member: int) -> np.ndarray:
+def held_out(graphs: Collection, settings: EnsembleSettings, member: int) -> np.ndarray:
     """Which graphs a member validates on. Too few graphs to give up that share are all trained on."""
     share = settings.training.validation
     if share * len(graphs) < 1:
@@ -89,8 +91,19 @@ def held_out(graphs: Collection, settings: ModelSettings, member: int) -> np.nda
     return deal(graphs, parts, settings.seed) == member % parts
 
 
+def sharpened(probabilities: np.ndarray, power: float) -> np.ndarray:
+    """Each row raised to a power, the inverse of the temperature, and made to total 1 again."""
+    return softmax(power * np.log(probabilities.clip(_FLOOR), dtype=np.float64), axis=1)
+
+
+def fit_power(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """The likeliest for held-out rows. It is drawn to 1, so a dozen right answers do not mean certainty."""
+    logits = centred_logits(np.log(probabilities.clip(_FLOOR)))
+    return max(_LEAST_POWER, float(weigh(logits, labels, (np.ones(1), np.full((1, 1), _PULL)))[0][0]))
+
+
 @torch.no_grad()
-def _mean_of(networks: Sequence[Network], inputs: Collection) -> Probabilities:
+def _mean_of(networks: Sequence[MultitaskNetwork], inputs: Collection) -> Probabilities:
     batch = GraphBatch.of(inputs, networks[0].last_shared_weight.device)
     logits = [network(batch.x, batch.links) for network in networks]
     return {

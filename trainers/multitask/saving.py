@@ -11,18 +11,18 @@ import torch
 
 from mscgl.base.errors import InputError
 from mscgl.base.settings import Settings
-from mscgl.models.multitask.inputs import Scaling
+from mscgl.models.multitask.inputs import InputScaling
 from mscgl.models.multitask.kernel import KernelReadOut
-from mscgl.models.multitask.network import Network
-from mscgl.trainers.multitask.model import Model
-from mscgl.trainers.multitask.settings import ModelSettings
+from mscgl.models.multitask.network import MultitaskNetwork
+from mscgl.trainers.multitask.model import MultitaskModel
+from mscgl.trainers.multitask.settings import EnsembleSettings
 
 
 class Description(Settings):
     """What the arrays mean."""
 
     format: Literal[1] = 1
-    settings: ModelSettings
+    settings: EnsembleSettings
     attribute_names: tuple[str, ...]
     classes: dict[Literal["node", "graph"], tuple[str, ...]]
     """The class names of each head that was trained."""
@@ -30,11 +30,11 @@ class Description(Settings):
 
 @dataclass(frozen=True)
 class SavedModel:
-    model: Model
+    model: MultitaskModel
     description: Description
 
 
-def to_bytes(model: Model, description: Description) -> bytes:
+def to_bytes(model: MultitaskModel, description: Description) -> bytes:
     """The content of a model file."""
     groups = {"scaling": asdict(model.scaling), "kernel": asdict(model.kernel) if model.kernel else {}}
     groups["powers"] = dict(model.powers)
@@ -59,12 +59,12 @@ def load(path: Path) -> SavedModel:
             for key in file.keys():  # noqa: SIM118, as it is not a mapping
                 group, _, name = key.partition(".")
                 groups.setdefault(group, {})[name] = file.get_tensor(key)
-        settings, scaling = description.settings, Scaling(**groups["scaling"])
+        settings, scaling = description.settings, InputScaling(**groups["scaling"])
         classes: dict[str, int] = {head: len(names) for head, names in description.classes.items()}
         networks = []
         for member in range(settings.members):
             with torch.device("meta"):  # no memory is taken on the header's word alone
-                network = Network(len(scaling.mean), classes, settings.network)
+                network = MultitaskNetwork(len(scaling.mean), classes, settings.network)
             state = {name: torch.from_numpy(array) for name, array in groups[f"network{member}"].items()}
             network.load_state_dict(state, assign=True)
             networks.append(network.eval())
@@ -72,4 +72,4 @@ def load(path: Path) -> SavedModel:
         powers = {head: float(power) for head, power in groups.get("powers", {}).items()}
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: damaged, or not a model of this version of mscgl: {error}") from None
-    return SavedModel(Model(settings, scaling, networks, kernel, powers), description)
+    return SavedModel(MultitaskModel(settings, scaling, networks, kernel, powers), description)

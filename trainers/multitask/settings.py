@@ -29,7 +29,7 @@ class LossSettings(Settings):
     """Label smoothing of the graph loss."""
 
 
-class TrainingSettings(Settings):
+class OptimisationSettings(Settings):
     """The optimiser, how long it runs, and which epoch is kept."""
 
     epochs: int | None = Field(None, ge=1)
@@ -72,7 +72,7 @@ class TrainingSettings(Settings):
         return self.epochs or min(max(round(self.steps / self.batches(graphs)), _FEWEST_EPOCHS), _MOST_EPOCHS)
 
 
-class ModelSettings(Settings):
+class EnsembleSettings(Settings):
     """One or more networks, and a kernel read-out, whose probabilities are averaged."""
 
     seed: int = Field(0, ge=0, lt=2**32)
@@ -84,4 +84,4 @@ class ModelSettings(Settings):
     inputs: InputSettings = InputSettings()
     network: NetworkSettings = NetworkSettings()
     loss: LossSettings = LossSettings()
-    training: TrainingSettings = TrainingSettings()
+    training: OptimisationSettings = OptimisationSettings()

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
-from mscgl.models.multitask.links import Links
-from mscgl.models.multitask.network import Network
+from mscgl.models.multitask.layers import Topology
+from mscgl.models.multitask.network import MultitaskNetwork
 from mscgl.trainers.multitask.gradnorm import GradNorm
 from mscgl.trainers.multitask.settings import LossSettings
 
@@ -22,16 +22,21 @@ class GraphBatch:
     """Some graphs, on a device."""
 
     x: Tensor
-    links: Links
+    links: Topology
     labels: Mapping[str, Tensor]
     """By head. A head that has no label in this batch is absent."""
 
     @classmethod
     def of(cls, graphs: Collection, device: torch.device) -> "GraphBatch":
-        links = Links.of(graphs, device)
+        def tensor(array: np.ndarray) -> Tensor:
+            return torch.from_numpy(array).to(device)
+
+        rows = np.repeat(np.arange(len(graphs.attributes)), np.diff(graphs.edge_offsets))
+        owners = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_offsets))
+        links = Topology(tensor(np.stack([graphs.neighbours, rows])), tensor(owners))
         present = [head for head in HEADS if graphs.labels(head).max() != UNLABELLED]
-        labels = {head: links.tensor(graphs.labels(head)) for head in present}
-        return cls(links.tensor(graphs.attributes).float(), links, labels)
+        labels = {head: tensor(graphs.labels(head)) for head in present}
+        return cls(tensor(graphs.attributes).float(), links, labels)
 
 
 def chunks(graphs: Collection) -> Iterator[np.ndarray]:
@@ -48,7 +53,7 @@ class Step:
     for the price of one layer, and the encoder is then run back once with their sum.
     """
 
-    def __init__(self, network: Network, settings: LossSettings) -> None:
+    def __init__(self, network: MultitaskNetwork, settings: LossSettings) -> None:
         self._network, self._settings = network, settings
         self._balance = GradNorm(len(network.branches), settings.alpha, settings.rate)
         self._pairs = network.tied_pairs() if settings.tie else []

@@ -1,4 +1,4 @@
-"""The parameter store: immutable safetensors files and one manifest. It needs neither torch nor Ray."""
+"""The parameter store. It needs neither torch nor Ray."""
 
 from mscgl.trainers.store.parameter_store import ParameterStore
 from mscgl.trainers.store.sharing import StoreSettings

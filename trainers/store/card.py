@@ -5,8 +5,8 @@ from typing import Any
 from pydantic import Field
 
 from mscgl.base.settings import Settings
-from mscgl.graphs.columns import Column
-from mscgl.graphs.task import Source
+from mscgl.graphs.data.columns import Column
+from mscgl.graphs.data.task import Source
 
 
 class InputRecord(Settings):

@@ -8,8 +8,8 @@ from pathlib import Path
 import safetensors.numpy
 
 from mscgl.base.files import write_atomically
+from mscgl.graphs.data.arrays import Arrays
 from mscgl.trainers.store.manifest import FileRecord, StoreError
-from mscgl.trainers.store.weights import Arrays
 
 
 class Files:

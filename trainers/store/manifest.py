@@ -14,8 +14,8 @@ from pydantic import Field
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.settings import Settings
-from mscgl.graphs.task import Source
-from mscgl.models.choices import CellChoice
+from mscgl.graphs.data.task import Source
+from mscgl.models.gnn.choices import CellChoice
 from mscgl.trainers.store.card import TaskCard
 
 FORMAT = 3
@@ -166,10 +166,8 @@ class Manifest(Settings):
 
     @property
     def network_parameters(self) -> int:
-        members = (
-            one for task in self.tasks for name, one in task.members.items() if name.startswith("network")
-        )
-        return sum(one.file.numbers for one in members) + sum(
+        networks = [one for task in self.tasks for one in task.members.values() if one.blocks]
+        return sum(one.file.numbers for one in networks) + sum(
             one.file.numbers for one in self.blocks.values()
         )
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from mscgl.base.errors import InputError, MscglError
-from mscgl.graphs.splits import TRAIN
-from mscgl.trainers.store import format_1, format_2
+from mscgl.graphs.data.splits import TRAIN
+from mscgl.trainers.store import migrations
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.files import Files
 from mscgl.trainers.store.manifest import (
@@ -61,16 +61,7 @@ class ParameterStore:
             return Manifest()
         parsed = self._parsed
         if parsed is None or parsed[0] != content:
-            version, store = read_document(self._path, content)
-            if version == 1:
-                read = self._files.read
-                manifest = format_1.converted(
-                    store, self.folder, lambda file: read(file.name), self._files.hold
-                )
-            elif version == 2:
-                manifest = format_2.converted(store, self._files.hold)
-            else:
-                manifest = Manifest.model_validate(store)
+            manifest = migrations.manifest(*read_document(self._path, content), self.folder, self._files)
             self._parsed = parsed = content, manifest
         return parsed[1]
 
@@ -107,7 +98,7 @@ class ParameterStore:
     def rows(self, task: str, manifest: Manifest | None = None) -> Rows | None:
         """None if they were not recorded."""
         record = (manifest or self.manifest()).task(task)
-        return format_2.rows(self._files.read(record.rows.name), record.card) if record.rows else None
+        return migrations.rows(self._files.read(record.rows.name), record.card) if record.rows else None
 
     def load(self, name: str, manifest: Manifest | None = None) -> Stored:
         """A whole task, as of that manifest. Without one, a writer's newer manifest is followed."""
@@ -116,7 +107,7 @@ class ParameterStore:
             task = current.task(name)
             try:
                 members = {name: self._weights(current, member) for name, member in task.members.items()}
-                return Stored(task.card, members, format_2.blend(self._files.read(task.blend.name)))
+                return Stored(task.card, members, migrations.blend(self._files.read(task.blend.name)))
             except StoreError:
                 if manifest or self.manifest() is current:
                     raise

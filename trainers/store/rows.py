@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mscgl.base.hashing import hashed, mixed
-from mscgl.graphs.columns import Column, fit_columns
-from mscgl.graphs.duplicates import ROOT, feature_keys
-from mscgl.graphs.splits import TEST, TRAIN, VAL
-from mscgl.graphs.task import Graph, Labelled, TrainingTask
+from mscgl.graphs.data.columns import Column, fit_columns
+from mscgl.graphs.data.duplicates import ROOT, feature_keys
+from mscgl.graphs.data.splits import TEST, TRAIN, VAL
+from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 
 _COLUMNS = ""
 """Stands for all the columns together, and is no modality's name."""

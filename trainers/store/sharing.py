@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import Field
 
 from mscgl.base.settings import Settings
-from mscgl.models.architecture import Architecture, ModelSettings
-from mscgl.models.choices import CellChoice
+from mscgl.models.gnn.architecture import Architecture, ModelSettings
+from mscgl.models.gnn.choices import CellChoice
 from mscgl.trainers.store.card import InputRecord
 from mscgl.trainers.store.manifest import BlockKey, Manifest
 

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mscgl.models.choices import CellChoice
+from mscgl.graphs.data.arrays import Arrays
+from mscgl.models.gnn.choices import CellChoice
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.manifest import BlockKey
 from mscgl.trainers.store.rows import Rows
-
-Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -79,4 +78,4 @@ class Trained(Stored):
 
     rows: Rows
     teachers: tuple[str, ...] = ()
-    """The tasks whose members it took lessons from."""
+    """The tasks whose members were its source models."""

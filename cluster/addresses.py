@@ -1,0 +1,14 @@
+"""Where a command finds a cluster. Importing this does not import Ray."""
+
+import os
+from pathlib import Path
+
+
+def launcher_file() -> Path:
+    """Where `ray up` leaves the cluster's configuration on a head."""
+    return Path.home() / "ray_bootstrap_config.yaml"
+
+
+def has_cluster() -> bool:
+    """Whether a command with no address would join one."""
+    return bool(os.environ.get("RAY_ADDRESS")) or launcher_file().exists()

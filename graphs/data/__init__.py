@@ -1,0 +1,1 @@
+"""A graph in memory, with what is known of its nodes."""

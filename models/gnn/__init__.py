@@ -1,0 +1,1 @@
+"""The searched graph network."""

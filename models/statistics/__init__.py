@@ -1,0 +1,1 @@
+"""Sums over a task's rows, by class."""

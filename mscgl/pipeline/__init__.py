@@ -1,0 +1,1 @@
+"""The way of a task from its rows to a commit."""

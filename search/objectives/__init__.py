@@ -1,1 +1,0 @@
-"""What the other studies run: coefficients, the multi-task model and the baselines."""

@@ -1,0 +1,31 @@
+"""Every member, by the name that the store files it under. Importing this does not import torch."""
+
+from typing import TYPE_CHECKING
+
+from mscgl.base.registry import Registry
+
+if TYPE_CHECKING:
+    from mscgl.trainers.members.member import Member
+
+NETWORK = "network"
+READS = {
+    "words": "words, letters and cells",
+    "names": "likeness to the classes' names",
+    "features": "features and columns, non-linearly",
+    "linear": "features, linearly",
+    "links": "neighbours' features",
+    "labels": "neighbours' labels",
+    "summary": "each class's means and counts",
+    "neighbours": "neighbours' words and features",
+    NETWORK: "the searched network",
+}
+MEMBERS: Registry[type["Member"]] = Registry(
+    "member",
+    {name: f"{__package__}.{name}:{name.title()}" for name in READS}
+    | {"links": f"{__package__}.linear:Links"},
+)
+
+
+def member_named(name: str) -> type["Member"]:
+    """A task may hold several of one kind: `network`, `network.2` and so on."""
+    return MEMBERS[name.partition(".")[0]]

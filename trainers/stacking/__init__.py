@@ -1,0 +1,1 @@
+"""One blend from the members' out-of-fold logits."""
