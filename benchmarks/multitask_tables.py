@@ -129,7 +129,7 @@ def main() -> None:
         return spread(results["node_accuracy"]), spread(results["graph_accuracy"])
 
     def accuracy() -> None:
-        row("Data", "MultitaskModel", "Nodes", "Graphs", "CPU seconds a fold")
+        row("Data", "Model", "Nodes", "Graphs", "CPU seconds a fold")
         row(*["---"] * 5)
         for name, published in PUBLISHED.items():
             default = run(name, "default", {})
