@@ -1,6 +1,7 @@
 """Run a schedule on Ray Tune: its jobs come from a Tune searcher, and a Tune scheduler stops them."""
 
 import inspect
+import sysconfig
 import tempfile
 import textwrap
 import warnings
@@ -38,6 +39,7 @@ TUNE_ENVIRONMENT = {
 }
 _NO_MEMORY = "its machine ran short of memory, and Ray ended its process"
 _CAUSE_LENGTH = 300
+_INSTALLED = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 
 
 def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
@@ -45,9 +47,9 @@ def run_on_tune(schedule: Schedule, settings: ResourceSettings) -> None:
     if schedule.finished:
         return
     pool = Pool(schedule, settings)
-    for entry in REGISTERED.values():  # the workers cannot import a user's script
-        if (module := inspect.getmodule(entry)) and not module.__name__.startswith(("mscgl.", "torch")):
-            cloudpickle.register_pickle_by_value(module)
+    for module in filter(None, map(inspect.getmodule, REGISTERED.values())):
+        if not getattr(module, "__file__", _INSTALLED[0]).startswith(_INSTALLED):
+            cloudpickle.register_pickle_by_value(module)  # a user's script, which no worker can import
     with all_threads(1):  # the cores are the workers'
         pool.take_jobs()  # a schedule may finish without any
         if not pool.over:

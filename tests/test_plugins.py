@@ -1,5 +1,6 @@
 """Parts that are defined here, outside the package."""
 
+import functools
 import json
 import subprocess
 import sys
@@ -68,7 +69,7 @@ SETTINGS = {
 def registered():
     plugins.member("centres")(Centres)
     plugins.correlation("agreement")(agreement)
-    plugins.activation("silu")(torch.nn.functional.silu)
+    plugins.activation("silu")(functools.partial(torch.nn.functional.silu, inplace=False))
     plugins.searcher("last")(LastOptions)
     yield
     REGISTERED.clear()
