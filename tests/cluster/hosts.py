@@ -169,6 +169,8 @@ def write_hub_cache(folder):
     for kind, write in {"text": write_text_encoder, "image": write_picture_encoder}.items():
         model = folder / f"models--{demo_data.ENCODERS[kind].replace('/', '--')}"
         write(model / "snapshots" / commit)
+        (absent := model / ".no_exist" / commit).mkdir(parents=True)
+        (absent / "modules.json").touch()
         (model / "refs").mkdir()
         (model / "refs" / "main").write_text(commit)
     return folder
