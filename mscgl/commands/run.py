@@ -13,12 +13,12 @@ from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
-from mscgl.cluster.workers import NO_RAY, workers
+from mscgl.cluster.workers import workers
 from mscgl.commands.changing import forget, relabel, undo
 from mscgl.commands.evaluate import evaluate
 from mscgl.commands.history import history
 from mscgl.commands.update import update
-from mscgl.graphs.encoders.features import silent
+from mscgl.graphs.encoders.features import Mapper, silent
 from mscgl.graphs.tables import write_table
 from mscgl.graphs.tables.writing import check_table_name
 from mscgl.runs.answering import Answerer
@@ -88,9 +88,9 @@ class Run:
             )
         answerer = self._answerer_for(known, settings)
         with contextlib.ExitStack() as stack:
-            mapper = stack.enter_context(
-                workers(address or NO_RAY, answerer.snapshot().settings.resources)
-            ).mapper
+            mapper: Mapper = map
+            if address:
+                mapper = stack.enter_context(workers(address, answerer.snapshot().settings.resources)).mapper
             terminal = None if quiet else stack.enter_context(Terminal())
             answers = answerer.answer(
                 graph,

@@ -139,7 +139,6 @@ class Learning:
         monitor = Monitor(
             self.folder, self.store, self._earlier(on.mapper), new, machine_memory(settings.scale), terminal
         )
-        change, deadline = self.change, self.request.deadline
         return StreamSearch(
             assignments,
             settings,
@@ -147,8 +146,8 @@ class Learning:
             self.journal,
             monitor,
             share=on.share,
-            change=change,
-            deadline=deadline,
+            change=self.change,
+            deadline=self.request.deadline,
         )
 
     def _encoders(self, recipe: Recipe | None) -> EncoderSettings:

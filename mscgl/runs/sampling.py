@@ -43,7 +43,7 @@ def figures(card: TaskCard, record: Record) -> Measurement | None:
         return None
     labels = np.array([*card.classes, _NEW_CLASS])[latest.true.astype(int)]
     predicted = latest.predicted.astype(int)
-    least = np.array([record.thresholds(USUAL_PRECISION, level, len(card.classes)) for level in range(3)])
+    least = record.thresholds_by_level(USUAL_PRECISION, len(card.classes))
     accepted = latest.confidence >= least[latest.level.astype(int), predicted]
     return measure(card.classes, predicted, latest.confidence, labels.tolist(), None, latest.copies, accepted)
 

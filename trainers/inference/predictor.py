@@ -221,5 +221,4 @@ class Predictor:
 
 def _thresholds(record: Record, outputs: np.ndarray, precision: float) -> np.ndarray:
     """[needs, classes]."""
-    record = record.by_class(outputs)
-    return np.array([record.thresholds(precision, level, outputs.max() + 1) for level in Needs])
+    return record.by_class(outputs).thresholds_by_level(precision, outputs.max() + 1)

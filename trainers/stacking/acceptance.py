@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from mscgl.graphs.data.context import Needs
 from mscgl.trainers.constants import MARGIN, SWALLOWING_MARGIN
 from mscgl.trainers.metrics import copies
 
@@ -85,6 +86,10 @@ class Record:
         swallowed = own.some(own._swallowed())
         np.maximum.at(thresholds, swallowed.predicted.astype(int), swallowed.confidence + 1e-6)
         return thresholds
+
+    def thresholds_by_level(self, precision: float, classes: int) -> np.ndarray:
+        """[needs, classes]."""
+        return np.array([self.thresholds(precision, level, classes) for level in Needs])
 
     def is_echoed_by(self, sample: "Record") -> bool:
         """Whether its surest rows are right so unfailingly that their labels must be our own answers."""
