@@ -30,22 +30,6 @@ from mscgl.trainers.multitask.model import MultitaskModel, train
 FOLDS = 10
 PUBLISHED = {"ENZYMES": (95.41, 68.14), "PROTEINS": (70.01, 78.24), "PROTEINS_full": (92.43, 76.39)}
 """The best node and graph accuracy in the main table of Holtz et al. 2019."""
-NODE, GRAPH = {"network.heads": "node"}, {"network.heads": "graph"}
-VARIANTS: dict[str, tuple[dict[str, Any], float | None, float | None]] = {
-    "As published": ({}, 95.41, 68.14),
-    "Tied heads": ({"loss.tie": 0.01}, 94.76, 63.72),
-    "Uniform weights": ({"loss.weights": "uniform"}, 94.36, 61.13),
-    "Global attention": ({"network.pooling": "attention"}, 96.71, 52.67),
-    "Graph head only, SAGPool": (GRAPH, None, 63.47),
-    "SortPool": (GRAPH | {"network.pooling": "sort"}, None, 57.12),
-    "DiffPool": (GRAPH | {"network.pooling": "diff"}, None, 62.53),
-    "Node head only, GCN": (NODE, 96.74, None),
-    "GraphConv": (NODE | {"network.convolution": "graphconv"}, 94.13, None),
-    "Cheb": (NODE | {"network.convolution": "cheb"}, 94.36, None),
-    "GAT": (NODE | {"network.convolution": "gat"}, 79.82, None),
-    "SAGE": (NODE | {"network.convolution": "sage"}, 76.84, None),
-}
-"""Changes to the paper preset, and the paper's node and graph accuracy for each on ENZYMES."""
 
 
 def tree_features(graphs: Collection, head: str) -> np.ndarray:
@@ -115,7 +99,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, help="a folder with ENZYMES.zip, PROTEINS.zip, PROTEINS_full.zip")
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--only", choices=["accuracy", "calibration", "variants"], help="print one table")
+    parser.add_argument("--only", choices=["accuracy", "calibration"], help="print one table")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
 
@@ -139,16 +123,8 @@ def main() -> None:
             row("", "Extra trees", *scores(trees), "")
             row("", "The paper's best", *published, "")
 
-    def variants() -> None:
-        row("Variant", "`--preset paper --set`", "Nodes", "The paper's", "Graphs", "The paper's")
-        row(*["---"] * 6)
-        for variant, (changes, paper_node, paper_graph) in VARIANTS.items():
-            node, graph = scores(run("ENZYMES", "paper", changes))
-            typed = " ".join(f"`{key}={value}`" for key, value in changes.items())
-            row(variant, typed, node, paper_node, graph, paper_graph)
-
     tables = {"accuracy": accuracy, "calibration": partial(calibration, arguments.data / "ENZYMES.zip")}
-    for name, table in (tables | {"variants": variants}).items():
+    for name, table in tables.items():
         if arguments.only in (None, name):
             table()
             print()

@@ -6,8 +6,20 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.nn import ChebConv, GATConv, GCNConv, GraphConv, SAGEConv, global_mean_pool
+from torch_geometric.utils import add_self_loops
 
 from mscgl.models.multitask.settings import NetworkSettings
+
+
+class MeanConv(SAGEConv):
+    """One weight on the mean of a node and its neighbours, which is what PyG 1.3 called SAGEConv."""
+
+    def __init__(self, width_in: int, width: int) -> None:
+        super().__init__(width_in, width, root_weight=False)
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        return super().forward(x, add_self_loops(edge_index, num_nodes=len(x))[0])
+
 
 CONVOLUTIONS: dict[str, Callable[[int, int], nn.Module]] = {
     "gcn": GCNConv,
@@ -15,6 +27,7 @@ CONVOLUTIONS: dict[str, Callable[[int, int], nn.Module]] = {
     "cheb": lambda width_in, width: ChebConv(width_in, width, K=3),
     "gat": lambda width_in, width: GATConv(width_in, width // 4, heads=4),
     "sage": SAGEConv,
+    "mean": MeanConv,
 }
 
 

@@ -16,7 +16,7 @@ from torch_geometric.nn import (
 from torch_geometric.nn.aggr import AttentionalAggregation, SortAggregation
 from torch_geometric.utils import remove_self_loops, subgraph, to_dense_adj, to_dense_batch
 
-from mscgl.models.multitask.layers import ResidualLayer, Stack, Topology
+from mscgl.models.multitask.layers import CONVOLUTIONS, ResidualLayer, Stack, Topology
 from mscgl.models.multitask.settings import NetworkSettings
 
 Pooled = tuple[Tensor, Tensor | float]
@@ -27,13 +27,13 @@ def max_and_mean(x: Tensor, links: Topology) -> Tensor:
 
 
 class SAG(SAGPooling):
-    """Keeps each graph's ⌈ratio·n⌉ nodes of highest tanh(GCN(x)), scaled by that score (Lee et al. 2019).
+    """Keeps each graph's ⌈ratio·n⌉ nodes of highest tanh(conv(x)), scaled by that score (Lee et al. 2019).
 
     PyG's sort breaks ties by what else is in the batch, so the nodes are chosen here.
     """
 
     def __init__(self, settings: NetworkSettings) -> None:
-        super().__init__(settings.width, settings.ratio, GNN=GCNConv)
+        super().__init__(settings.width, settings.ratio, GNN=CONVOLUTIONS[settings.scorer])
 
     def forward(self, x: Tensor, links: Topology) -> tuple[Tensor, Topology]:
         score = torch.tanh(self.gnn(x, links.edge_index) * self.select.weight.detach().sign())

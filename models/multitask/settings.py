@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from mscgl.base.settings import Settings
 
-Convolution = Literal["gcn", "graphconv", "cheb", "gat", "sage"]
+Convolution = Literal["gcn", "graphconv", "cheb", "gat", "sage", "mean"]
 Pooling = Literal["sag", "diff", "sort", "edge", "attention", "readout"]
 
 
@@ -16,7 +16,7 @@ class NetworkSettings(Settings):
     heads: Literal["both", "node", "graph"] = "both"
     """Which labels to learn. `both` learns whichever the data has."""
     convolution: Convolution = "graphconv"
-    """PyG's GCNConv, GraphConv, ChebConv (K = 3), GATConv (4 heads) or SAGEConv."""
+    """PyG's GCNConv, GraphConv, ChebConv (K = 3), GATConv (4 heads), SAGEConv, or SAGEConv as of 2019."""
     width: int = Field(64, ge=4, le=4096, multiple_of=4)
     """Units in each convolution."""
     layers: int = Field(3, ge=1, le=32)
@@ -37,6 +37,8 @@ class NetworkSettings(Settings):
     """Convolutions in the graph branch, each followed by a pooling where that is hierarchical."""
     ratio: float = Field(0.5, gt=0, lt=1)
     """The share of nodes that a level of SAGPool keeps, and of clusters that one of DiffPool does."""
+    scorer: Literal["gcn", "graphconv"] = "gcn"
+    """The convolution that scores nodes in SAGPool."""
     slots: int = Field(30, ge=1, le=4096)
     """The nodes that SortPool keeps, and the size of graph that DiffPool's first ratio applies to."""
     graph_width: int = Field(256, ge=1, le=16384)

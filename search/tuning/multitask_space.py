@@ -1,11 +1,9 @@
 """What a study may change in the multi-task model. A parameter's name is its setting's dotted key."""
 
 from collections.abc import Collection
-from typing import get_args
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from mscgl.models.multitask.settings import Convolution
 from mscgl.search.space import Space
 from mscgl.search.tuning.study import values_of
 from mscgl.trainers.multitask.settings import EnsembleSettings
@@ -19,7 +17,7 @@ def multitask_space(settings: EnsembleSettings, heads: Collection[str], fixed: C
         "training.learning_rate": FloatDistribution(rate / 5, rate * 5, log=True),
     }
     choices: dict[str, tuple] = {
-        "network.convolution": get_args(Convolution),
+        "network.convolution": ("gcn", "graphconv", "cheb", "gat", "sage"),
         "network.width": (32, 64, 128),
         "network.layers": (1, 2, 3, 4),
         "training.batch_size": (16, 32, 64),

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.optim import Adam, AdamW
 
 from mscgl.base.errors import MscglError
-from mscgl.graphs.collections.collection import UNLABELLED, Collection
+from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
 from mscgl.models.multitask.network import MultitaskNetwork
 from mscgl.trainers.multitask.settings import EnsembleSettings, OptimisationSettings
 from mscgl.trainers.multitask.step import GraphBatch, Step, chunks, cross_entropy
@@ -89,8 +89,7 @@ class Trainer:
         for _ in range(epochs):
             epoch = self._train_epoch(optimizer, rates, frozen=False)
             if settings.keep != "last":
-                values = [value for name, value in epoch.items() if name.endswith(f"val_{settings.keep}")]
-                best.offer(None if not values else sum(values) * (-1 if settings.keep == "loss" else 1))
+                best.offer(_merit(epoch, settings.keep))
             yield epoch
             if settings.patience and best.age >= settings.patience:
                 break
@@ -127,6 +126,17 @@ class Trainer:
         if not all(map(math.isfinite, epoch.values())):
             raise DivergedError(f"training diverged in epoch {self._epoch}; lower training.learning_rate")
         return {"epoch": self._epoch} | epoch
+
+
+def _merit(epoch: Epoch, keep: str) -> float | None:
+    """Higher is better. None without validation labels."""
+    figure = "accuracy" if keep == "accuracy" else "loss"
+    terms = [
+        epoch[name] * (epoch.get(f"{head}_weight", 1) if keep == "weighted_loss" else 1)
+        for head in HEADS
+        if (name := f"{head}_val_{figure}") in epoch
+    ]
+    return sum(terms) * (1 if keep == "accuracy" else -1) if terms else None
 
 
 def _adam(module: nn.Module, settings: OptimisationSettings) -> Adam:

@@ -48,10 +48,10 @@ class OptimisationSettings(Settings):
     """`cosine` warms up over the first tenth of the steps, then falls to zero."""
     validation: float = Field(0.1, ge=0, le=0.5)
     """The share of graphs that a network holds out, as one part in n. Each member holds out another."""
-    keep: Literal["last", "accuracy", "loss"] = "last"
-    """The epoch to keep: the last, or the best by mean validation accuracy or summed validation loss."""
+    keep: Literal["last", "accuracy", "loss", "weighted_loss"] = "last"
+    """The epoch to keep: the last, or the best by validation accuracy, loss, or loss under the weights."""
     patience: int | None = Field(None, ge=1)
-    """Stop after this many epochs without a better one. It needs `keep` to be `accuracy` or `loss`."""
+    """Stop after this many epochs without a better one. It needs a `keep` other than `last`."""
     finetune_epochs: int = Field(0, ge=0)
     """Then train each branch alone on the frozen encoder, and keep its best epoch by validation accuracy."""
 
