@@ -107,7 +107,7 @@ def _unfamiliar(run: mscgl.Run, rows: pd.DataFrame, columns: dict[str, str]) -> 
 
 def _one_model(table: pd.DataFrame, columns: dict[str, str]) -> float:
     labels, classes = pd.factorize(table[columns["label"]], sort=True)
-    graph = Graph(table["id"].tolist(), {}, np.empty((2, 0), np.int64), texts=table[columns["text"]].tolist())
+    graph = Graph(table["id"].tolist(), {}, texts=table[columns["text"]].tolist())
     train, val, test = (np.flatnonzero(table["split"] == part) for part in ("train", "val", "test"))
     task = TrainingTask(
         "all", graph, tuple(classes), Labelled(train, labels[train]), Labelled(val, labels[val])

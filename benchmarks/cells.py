@@ -29,7 +29,7 @@ from torch import Tensor, nn
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import to_torch_csr_tensor
 
-from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.links import undirected
 from mscgl.graphs.encoders.precision import has_bf16
 from mscgl.models.gnn.cell import Cell
 from mscgl.models.gnn.choices import AGGREGATIONS, CORRELATIONS, Aggregation, CellChoice
@@ -74,7 +74,7 @@ def read(path: Path, device: torch.device, deep: int | None) -> Problem:
             ends = random.choice(len(appeal), (2, 510_000), p=appeal / appeal.sum())
         x, labels = random.normal(size=(ends.max() + 1, 10)), random.integers(2, size=ends.max() + 1)
     x = torch.from_numpy((x - x.mean(0)) / x.std(0).clip(min=1e-6)).float()
-    return Problem(x.to(device), torch.from_numpy(labels).long().to(device), undirected(ends, len(x)), deep)
+    return Problem(x.to(device), torch.from_numpy(labels).long().to(device), undirected(ends), deep)
 
 
 class Network(nn.Module):

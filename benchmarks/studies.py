@@ -23,7 +23,6 @@ from mscgl.base.files import replacing, write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.commands.compare import run_variants
 from mscgl.commands.tune import write_config
-from mscgl.graphs.data.relations import within
 from mscgl.graphs.tables import write_table
 from mscgl.pipeline.method_runs import MSCGL, MethodRun
 from mscgl.runs.comparison import Comparison, Spread, markdown_table, shown
@@ -110,7 +109,7 @@ def cut_into_pairs(source: Experiment, folder: Path) -> Path:
             nodes.loc[labelled.nodes, "split"] = part
         nodes.loc[split.test_nodes, "label"], nodes.loc[split.test_nodes, "split"] = split.test_labels, "test"
         rows = np.flatnonzero(nodes["label"].isin(pair))
-        ends = nodes["id"].to_numpy()[rows][within(task.edges, rows, len(nodes))]
+        ends = nodes["id"].to_numpy()[rows][task.links.among(rows, len(nodes)).edges]
         write_table(nodes.iloc[rows], target / "nodes.csv")
         write_table(pd.DataFrame({"source": ends[0], "target": ends[1]}), target / "edges.csv")
         for modality, features in task.ready.items():

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mscgl.base.errors import MscglError
 from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.inheritance import Inheritance
 from mscgl.trainers.store.manifest import Change, Manifest
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
@@ -32,7 +32,7 @@ class RemoteStore:
     def member(self, task: str, name: str) -> Weights:
         return self._call("member", task, name)
 
-    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]:
+    def inheritance(self, name: str, rows: Rows) -> Inheritance:
         return self._call("inheritance", name, rows)
 
     def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None:

@@ -24,6 +24,7 @@ class Workers(NamedTuple):
     hold: Callable[[Any], contextlib.AbstractContextManager]
     """Gives a stand-in for a parameter store, which jobs can reach."""
     run: Callable[["Schedule"], None]
+    size: int = 1
 
 
 @contextlib.contextmanager
@@ -41,7 +42,7 @@ def workers(
         )
         return
     from mscgl.cluster.encoding import encoding_mapper
-    from mscgl.cluster.resources import describe
+    from mscgl.cluster.resources import describe, request_for
     from mscgl.cluster.runtime import ray_session
     from mscgl.cluster.sharing import share
     from mscgl.cluster.store_actor import store_actor
@@ -56,6 +57,7 @@ def workers(
             share,
             lambda store: store_actor(store.folder),
             run,
+            resources.workers or max(1, request_for(resources).capacity()),
         )
 
 

@@ -22,7 +22,7 @@ from mscgl.graphs.tables.frames import as_frame
 
 File = str | PathLike[str]
 Value = TypeVar("Value")
-_OPTIONS = {"columns": "--column", "edge_file": "--edges"}
+_OPTIONS = {"columns": "--column", "edge_file": "--edges", "interaction_file": "--interactions"}
 
 
 def import_table(
@@ -34,6 +34,7 @@ def import_table(
     label: str | Sequence[str] | None = None,
     split: str | Sequence[str] | None = None,
     group: str | Sequence[str] | None = None,
+    time: str | Sequence[str] | None = None,
     text: str | Sequence[str] = (),
     image: str | Sequence[str] | None = None,
     column: str | Sequence[str] = (),
@@ -44,6 +45,8 @@ def import_table(
     pictures: File | None = None,
     download: bool = False,
     edges: File | pd.DataFrame | None = None,
+    directed: bool | None = None,
+    interactions: File | pd.DataFrame | None = None,
     link_by: str | Sequence[str] = (),
     nearest: bool | None = None,
     neighbours: int | None = None,
@@ -59,15 +62,24 @@ def import_table(
     and "" stands for none. `column`, or `columns`, names numbers and categories to learn from. Edges come
     from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in the
     features. `recipe` is the stream of an earlier import, whose columns and links are then used for rows
-    that need no labels. Rows that share a `group` stay in one part of a split.
+    that need no labels. Rows that share a `group` stay in one part of a split, and with `time` the
+    latest are held out. `interactions` is a log of users and rows.
     """
-    single = {"id": id, "task": task, "label": label, "split": split, "group": group, "image": image}
+    single = {
+        "id": id,
+        "task": task,
+        "label": label,
+        "split": split,
+        "group": group,
+        "image": image,
+        "time": time,
+    }
     roles: dict[str, object] = {
         role: only(f"--{role}", _several(one)) for role, one in single.items() if one is not None
     }
     roles["text"] = _several(text)
     roles["columns"] = _several([*_several(column), *_several(columns)])
-    links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours}
+    links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours, "directed": directed}
     layout = {"sheet": sheet, "encoding": encoding, "header_rows": header_rows}
     layout["pictures"] = None if pictures is None else str(Path(pictures).resolve())
     given = {name: value for name, value in (roles | links).items() if value not in (None, ())}
@@ -76,12 +88,16 @@ def import_table(
     if isinstance(files, Sequence) and files and isinstance(files[0], Mapping):
         files = as_frame(files)
     tables = [files] if isinstance(files, pd.DataFrame) else _files(files, folders=True)
-    listing = edges if isinstance(edges, pd.DataFrame) else _path(edges)
-    job = TableImport(tables, _settings(config, settings), overwrite, listing, progress)
+    listing, log = (one if isinstance(one, pd.DataFrame) else _path(one) for one in (edges, interactions))
+    if directed and edges is None:
+        raise InputError("--directed is for the links of --edges")
+    given |= {
+        key: True for key, one in (("edge_file", listing), ("interaction_file", log)) if one is not None
+    }
+    job = TableImport(tables, _settings(config, settings), overwrite, listing, log, progress)
     if recipe is None:
-        return job.first(Recipe(edge_file=edges is not None).changed(**given, **layout), Path(out))
+        return job.first(Recipe().changed(**given, **layout), Path(out))
     recipes = {name: one.changed(**layout) for name, one in stream_recipes(Path(recipe)).items()}
-    given |= {} if edges is None else {"edge_file": True}
     if differing := [
         key for key in given if all(getattr(one, key) != given[key] for one in recipes.values())
     ]:

@@ -16,8 +16,8 @@ import pandas as pd
 from PIL import Image
 from sklearn.feature_extraction.text import TfidfVectorizer
 
+from mscgl.graphs.data.links import undirected
 from mscgl.graphs.data.pictures import decode
-from mscgl.graphs.data.relations import undirected
 
 VERSION = "3.48.0"
 TASKS = {
@@ -54,7 +54,7 @@ def link(icons: list[dict]) -> np.ndarray:
     np.fill_diagonal(likeness, 0)
     nearest = np.argsort(-likeness, axis=1, kind="stable")[:, :NEIGHBOURS]
     pairs = np.stack([np.repeat(np.arange(len(icons)), NEIGHBOURS), nearest.ravel()])
-    return undirected(pairs[:, likeness[pairs[0], pairs[1]] > 0], len(icons))
+    return undirected(pairs[:, likeness[pairs[0], pairs[1]] > 0])
 
 
 def shrink(png: bytes) -> bytes:

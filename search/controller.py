@@ -1,12 +1,14 @@
 """The LSTM controller (Zoph and Le, 2017; Gao et al., 2020), set to learn in tens of trials.
 
-It climbs Σ (reward − baseline) · log π(point) + β · entropy. Four things make it quick: each step replays
-the latest trials, whose mean reward is the moving baseline; names that end alike, such as every cell's
-`activation`, share their tokens; it first learns from earlier studies, the more the likelier they are; and
-most of a proposal's tokens are the best trial's, as a fresh draw from a large space is seldom any good.
+It climbs Σ (reward − baseline) · log π(point) + β · entropy. Five things make it quick: it starts from
+weights that were learned on other graphs; each step replays the latest trials, whose mean reward is the
+moving baseline; names that end alike, such as every cell's `activation`, share their tokens; it first learns
+from the run's earlier studies, the more the likelier they are; and most of a later proposal's tokens are a
+good trial's.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +28,10 @@ _RECURRENT_RATE = 0.02
 """The LSTM's learning rate over that of the tokens' biases: each logit sums a hundred of its outputs."""
 _DRAWS = 32
 _PRIOR_STEPS = 8
+_FRESH, _GOOD_SHARE = 4, 0.25
+"""So many proposals are drawn whole. Each later one varies a trial in that best share."""
+Start = Mapping[tuple[str, Any], float]
+"""The first logit of each token, by the last part of its name and its value."""
 
 
 class PriorStudy(NamedTuple):
@@ -36,7 +42,7 @@ class PriorStudy(NamedTuple):
 
 
 class _Policy(nn.Module):
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, start: Start) -> None:
         super().__init__()
         vocabulary: dict[tuple[str, Any], int] = {}
         self.options = {
@@ -51,7 +57,7 @@ class _Policy(nn.Module):
         self.embedding = nn.Embedding(len(vocabulary), _UNITS)
         self.lstm = nn.LSTMCell(_UNITS, _UNITS)
         self.heads = nn.Parameter(torch.zeros(len(vocabulary), _UNITS))
-        self.bias = nn.Parameter(torch.zeros(len(vocabulary)))
+        self.bias = nn.Parameter(torch.tensor([start.get(token, 0.0) for token in vocabulary]))
 
     def forward(self, batch: int, choose: Callable[[str, Tensor], Tensor]) -> None:
         """For each name in turn, `choose` gets log-probabilities [batch, options] and picks an option."""
@@ -66,13 +72,18 @@ class Controller:
     """A searcher that learns by REINFORCE."""
 
     def __init__(
-        self, space: Space, settings: ControllerSettings, seed: int, prior: Sequence[PriorStudy] = ()
+        self,
+        space: Space,
+        settings: ControllerSettings,
+        seed: int,
+        prior: Sequence[PriorStudy] = (),
+        start: Start | None = None,
     ) -> None:
         self.space, self._settings, self._prior = space, settings, list(prior)
-        self._best: Point = {}
+        self._good: list[Point] = []
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self._policy = _Policy(space)
+            self._policy = _Policy(space, start or {})
 
     @cached_property
     def _optimiser(self) -> torch.optim.Optimizer:
@@ -88,7 +99,8 @@ class Controller:
         """The first draw is the policy's own. Later ones stray from it more and more, to find a new one."""
         self._learn_prior()
         straying, values = torch.linspace(0, 1, _DRAWS).square()[:, None], {}
-        best = {name: value for name, value in self._best.items() if not self.space[name].single()}
+        good = self._good[random.integers(len(self._good))] if self._good else {}
+        best = {name: value for name, value in good.items() if not self.space[name].single()}
         drawn = min(1, (self._settings.changes or len(best)) / max(1, len(best)))
 
         def draw(name: str, log_chances: Tensor) -> Tensor:
@@ -110,8 +122,11 @@ class Controller:
     def tell(self, rewards: Sequence[Reward]) -> dict[str, float]:
         self._learn_prior()
         recent, due = rewards[-self._settings.window :], len(rewards) % self._settings.every == 0
-        if len(rewards) > 1:
-            self._best = inside(self.space, max(rewards, key=lambda reward: reward.value).point)
+        if len(rewards) >= _FRESH:
+            ranked = sorted(rewards, key=lambda reward: -reward.value)
+            self._good = [
+                inside(self.space, one.point) for one in ranked[: math.ceil(_GOOD_SHARE * len(ranked))]
+            ]
         baseline = float(np.mean([reward.value for reward in recent]))
         entropy = self._step(recent, learn=due and len(recent) > 1)
         return {"reward": recent[-1].value, "baseline": baseline, "entropy": entropy}

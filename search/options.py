@@ -26,6 +26,11 @@ PAPER_FRAME: dict[str, Any] = {
     "norm": "none",
     "degree": False,
     "labels": False,
+    "kinds": False,
+    "directions": False,
+    "weights": False,
+    "decay": 0,
+    "input_dropout": 0,
     "dropout": None,
     "learning_rate": None,
     "weight_decay": None,
@@ -69,7 +74,17 @@ class SpaceSettings(Settings):
     """Whether the logarithm of a node's degree is an input."""
     labels: Options[bool] = (False, True)
     """Whether the known labels of other nodes are an input."""
-    dropout: Options[Annotated[float, Field(ge=0, lt=1)] | None] = (None, 0.2, 0.05)
+    kinds: Options[bool] = (True, False)
+    """Whether each kind of link has a matrix of its own."""
+    directions: Options[bool] = (True, False)
+    """Whether incoming and outgoing links have."""
+    weights: Options[bool] = (True, False)
+    """Whether a link counts by its weight. Those below 0 then have a matrix of their own."""
+    decay: Options[NonNegativeFloat] = (0, 0.25, 0.04)
+    """The age at which a link counts half, as a share of the time that the links span. 0: no decay."""
+    input_dropout: Options[Annotated[float, Field(ge=0, lt=1)]] = (0, 0.2, 0.5)
+    """Of the features."""
+    dropout: Options[Annotated[float, Field(ge=0, lt=1)] | None] = (None, 0.2, 0.05, 0.7)
     """After each cell. `null` is `training.dropout`."""
     learning_rate: Options[PositiveFloat | None] = (None, 1e-2)
     """AdamW's step size. `null` is `training.learning_rate`."""

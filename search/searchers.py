@@ -1,12 +1,12 @@
 """What proposes a study's points: the interface, random search and Optuna's TPE."""
 
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import optuna
 
-from mscgl.search.controller import Controller, PriorStudy
+from mscgl.search.controller import Controller
 from mscgl.search.ranking import Reward
 from mscgl.search.settings import SEARCHERS, SearcherSettings
 from mscgl.search.space import Space, inside, value_at
@@ -67,8 +67,8 @@ def as_optuna_trial(space: Space, point: Point, **rest: object) -> optuna.trial.
 
 
 def searcher_for(
-    space: Space, settings: SearcherSettings, usual: str, seed: int, prior: Sequence[PriorStudy] = ()
+    space: Space, settings: SearcherSettings, usual: str, seed: int, **knowledge: Any
 ) -> Searcher:
-    """The one that the settings name, or else the usual one for this kind of study."""
+    """The one that the settings name, or else the usual one. Only the controller can use `knowledge`."""
     kind = SEARCHERS[settings.method or usual]
-    return Controller(space, settings.controller, seed, prior) if kind is Controller else kind(space)
+    return Controller(space, settings.controller, seed, **knowledge) if kind is Controller else kind(space)

@@ -39,8 +39,8 @@ class ControllerSettings(Settings):
     """The latest trials that a step learns from."""
     every: int = Field(1, ge=1)
     """Trials between steps."""
-    changes: int | None = Field(5, ge=1)
-    """About this many of a proposal's choices are drawn, and the rest are the best trial's. Empty: all."""
+    changes: int | None = Field(8, ge=1)
+    """About this many of a proposal's choices are drawn, and the rest are a good trial's. Empty: all."""
 
 
 class SearcherSettings(Settings):
@@ -55,25 +55,33 @@ class SearchSettings(SearcherSettings):
     """The search for one task's architecture."""
 
     trials: int | None = Field(None, ge=1)
-    """Architectures trained for each task, whose best is stored. Empty: only as many as add something."""
+    """Architectures trained for each task, which then stores a network. Empty: as many as add something."""
+    required: bool = False
+    """Whether every task stores a network, however little it adds. No probe is then needed."""
     most_trials: int = Field(24, ge=1)
     """Where `trials` is empty: the most that a task gets."""
-    patience: int = Field(6, ge=1)
-    """Where `trials` is empty: stop after this many in a row that are no better than the best."""
+    patience: int = Field(8, ge=1)
+    """Where `trials` is empty: stop after this many in a row that add nothing to the ensemble."""
+    workers: int | None = Field(2, ge=1)
+    """With more than so many, those two and the effort grow in proportion, up to 16 times. Empty: never."""
+    ensemble: int = Field(8, ge=1)
+    """The most networks that a task stores."""
+    components: int | None = Field(128, ge=1)
+    """Wider features reach the networks as so many principal components, which they share. Empty: whole."""
     promise: float | None = Field(None, gt=0)
     """The share of the blend's loss that a probe must take away for more trials. Empty: 0.01; text, 0.05."""
     effort: float = Field(320, gt=0)
     """About the most CPU seconds for the networks of a task of up to 10,000 nodes."""
     metric: Metric | None = "loss"
     """What ranks epochs, trials and finalists, on validation nodes. Empty: `training.choose_by`."""
-    rungs: tuple[PositiveInt, ...] = (10, 20, 40, 80, 160)
+    rungs: tuple[PositiveInt, ...] = (20, 40, 80, 160)
     """The epochs at which weak trials are stopped."""
-    keep: float = Field(0.34, gt=0, le=1)
+    keep: float = Field(0.5, gt=0, le=1)
     """The share of trials that go on at each rung."""
     finalists: int = Field(2, ge=1)
-    """The best architectures that are retrained from a new seed. The best of those wins."""
+    """The best architectures that are trained again for longer. They join the trials, to be chosen from."""
     carry: bool = True
-    """First try usual architectures and the latest winners, and give the controller the earlier tasks."""
+    """Start from probes, the latest winner, the shipped weights, and what earlier tasks taught."""
     space: SpaceSettings = SpaceSettings()
 
 
@@ -87,7 +95,7 @@ class LearnerSettings(Settings):
     seed: int = Field(0, ge=0)
     """Seeds the split, the search and the weights."""
     members: tuple[str, ...] = ()
-    """Plug-ins, or words, names, features, linear, links, labels, summary, neighbours, network (all)."""
+    """Those to blend, such as [words,trees,network], or plug-ins. Empty: all of ours that suit a task."""
     model: ModelSettings = ModelSettings()
     training: TrainingSettings = TrainingSettings()
     store: StoreSettings = StoreSettings()
@@ -138,10 +146,12 @@ def _implied(settings: LearnerSettings) -> dict[str, dict[str, Any]]:
     whole = whole * space.fixes_cells + ["model.literal"] * settings.model.literal
     return {
         "training.epochs": {"training.stretch": 1},
+        "search.most_trials": {"search.workers": None},
+        "search.effort": {"search.workers": None},
         "training.choose_by": {"search.metric": None},
         "training.dropout": {"search.space.dropout": (None,)},
         "training.learning_rate": {"search.space.learning_rate": (None,)},
         "training.weight_decay": {"search.space.weight_decay": (None,)},
         **dict.fromkeys(("store.rows", "store.first_rows", "model.width"), rows),
-        **dict.fromkeys(whole, frame),
+        **dict.fromkeys(whole, frame | {"search.components": None}),
     }

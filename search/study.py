@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from mscgl.search.ranking import goes_on, rewards
+from mscgl.search.ranking import Reward, goes_on, rewards
 from mscgl.search.schedule import Failure
 from mscgl.search.searchers import RandomSearch, Searcher
-from mscgl.search.trial import Point, Report, Status, Trial, TrialJob, Work
+from mscgl.search.trial import PROBE, Point, Report, Status, Trial, TrialJob, Work
 
 _DRAWS = 32
 """Of the searcher's, before random ones are tried."""
@@ -26,8 +26,8 @@ class Log(Protocol[Record]):
     def trials(self) -> Sequence[Record]:
         """In the order that they ended."""
 
-    def add(self, trial: Trial) -> Record:
-        """Durably. Gives it back as it was kept."""
+    def add(self, trial: Trial, product: Any) -> Record:
+        """Durably, with its last report's product. Gives it back as it was kept."""
 
 
 class Study(Generic[Record]):
@@ -37,8 +37,8 @@ class Study(Generic[Record]):
     its number and on the trials that have ended, which the log holds. So a study that was cut off goes on,
     with one worker, exactly as it would have.
 
-    The points in `first` come before the searcher's. Once `unstopped` trials have run to their end, a trial
-    goes on from a report only if it is in the best share, `keep`, there.
+    The points in `first` come before those of the searcher, whose `name` is their origin. Once `unstopped`
+    trials have run to their end, a trial goes on from a report only if it is in the best share, `keep`.
     """
 
     def __init__(
@@ -49,16 +49,17 @@ class Study(Generic[Record]):
         budget: int,
         seed: int,
         *,
+        name: str = "searcher",
         first: Sequence[Point] = (),
         keep: float = 0.5,
         unstopped: int = 3,
         on_trial: Callable[[Record, dict[str, float]], None] = lambda trial, figures: None,
     ) -> None:
-        self.budget = budget
+        self.budget, self._name = budget, name
         self.ended: list[Record] = []
-        self._searcher, self._work, self._log, self._seed = searcher, work, log, seed
+        self._searcher, self.work, self._log, self._seed = searcher, work, log, seed
         self._first, self._keep, self._unstopped, self._on_trial = first, keep, unstopped, on_trial
-        self._running: dict[int, tuple[Point, list[float]]] = {}
+        self._running: dict[int, tuple[Point, list[float], str]] = {}
         self._used_up = False
         earlier = log.trials()
         if any(trial.scored for trial in earlier):  # if all failed, the cause may have been mended since
@@ -78,26 +79,32 @@ class Study(Generic[Record]):
         """Whether a trial that reports this must not be stopped yet."""
         return sum(trial.status == "finished" for trial in self.ended) < self._unstopped
 
+    def rewards(self) -> list[Reward]:
+        """What the searcher is told, once after each trial."""
+        return rewards(self.ended)
+
     @property
     def finished(self) -> bool:
         return not self._running and not self.wants_more(len(self.ended))
 
     def next_job(self) -> TrialJob | None:
         taken = {trial.number: trial.point for trial in self.ended}
-        taken |= {number: point for number, (point, _) in self._running.items()}
+        taken |= {number: point for number, (point, *_) in self._running.items()}
         if not self.wants_more(len(taken)):
             return None
         number = next(number for number in itertools.count() if number not in taken)
         random = np.random.default_rng([self._seed, number])
-        draws = itertools.chain(
-            self._first,
-            itertools.islice(self._searcher.ask(random), _DRAWS),
-            itertools.islice(RandomSearch(self._searcher.space).ask(random), _RANDOM_DRAWS),
-        )
-        for point in map(self.admit, draws):
+        draws = {
+            PROBE: iter(self._first),
+            self._name: itertools.islice(self._searcher.ask(random), _DRAWS),
+        }
+        spare = "random", itertools.islice(RandomSearch(self._searcher.space).ask(random), _RANDOM_DRAWS)
+        for origin, point in (
+            (name, self.admit(one)) for name, some in (*draws.items(), spare) for one in some
+        ):
             if point is not None and point not in taken.values():
-                self._running[number] = point, []
-                return TrialJob(number, point, self._work(point))
+                self._running[number] = point, [], origin
+                return TrialJob(number, point, self.work(point))
         self._used_up = True
         return None
 
@@ -109,7 +116,7 @@ class Study(Generic[Record]):
         if report.last:
             return self._end(job, "finished", report)
         others: list[Sequence[float]] = [trial.standings for trial in self.ended]
-        others += [theirs for number, (_, theirs) in self._running.items() if number != job.number]
+        others += [theirs for number, (_, theirs, _) in self._running.items() if number != job.number]
         return (
             self.too_early(report)
             or goes_on(standings, others, self._keep)
@@ -120,10 +127,11 @@ class Study(Generic[Record]):
         self._end(job, failure.kind, Report(math.nan), failure.cause)
 
     def _end(self, job: TrialJob, status: Status, report: Report, cause: str | None = None) -> bool:
-        point, standings = self._running.pop(job.number)
+        point, standings, origin = self._running.pop(job.number)
         trial = Trial(
             number=job.number,
             status=status,
+            origin=origin,
             point=point,
             cause=cause,
             standings=tuple(standings) if math.isfinite(report.score) else (),
@@ -131,10 +139,10 @@ class Study(Generic[Record]):
             seconds=report.seconds,
             host=report.host,
         )
-        self.ended.append(record := self._log.add(trial))
+        self.ended.append(record := self._log.add(trial, report.product))
         self._on_trial(record, self._tell())
         return False
 
     def _tell(self) -> dict[str, float]:
         trial = self.ended[-1]
-        return self._searcher.tell(rewards(self.ended)) if trial.scored or trial.status == "diverged" else {}
+        return self._searcher.tell(self.rewards()) if trial.scored or trial.status == "diverged" else {}

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Point = dict[str, Any]
 """A value for each name in a space, but for those that its other values make meaningless."""
+PROBE = "probe"
 Status = Literal["finished", "stopped", "diverged", "out of memory", "crashed"]
 
 
@@ -26,6 +27,8 @@ class Report:
     details: dict[str, Any] = field(default_factory=dict)
     """Anything that JSON can hold, to be kept with the trial."""
     last: bool = False
+    product: Any = None
+    """What a last report hands to the study beside its score."""
     rung: int = 0
     """This and the rest are filled in by the job."""
     seconds: float = 0.0
@@ -61,6 +64,8 @@ class Trial(Settings):
 
     number: int
     status: Status
+    origin: str | None = None
+    """The name of the searcher that proposed it, or `probe` for one that was fixed beforehand."""
     point: Point = {}  # noqa: RUF012 (pydantic copies defaults)
     cause: str | None = None
     standings: tuple[float, ...] = ()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, Task, TrainingTask
 
 
@@ -12,7 +13,7 @@ def rings(name="rings", nodes=600, seed=0):
     labels = (np.roll(signs, 1) == np.roll(signs, -1)).astype(np.int64)
     features = (signs[:, None] + random.normal(0, 0.1, (nodes, 2))).astype(np.float32)
     edges = np.unique(np.sort([rows, (rows + 1) % nodes], axis=0), axis=1)
-    graph = Graph(list(map(str, rows)), {"x": Modality(features, Source())}, edges)
+    graph = Graph(list(map(str, rows)), {"x": Modality(features, Source())}, Links(edges))
     train, val, test = map(np.sort, np.split(random.permutation(nodes), [nodes // 2, 3 * nodes // 4]))
     parts = (Labelled(part, labels[part]) for part in (train, val))
     return Task(

@@ -18,5 +18,12 @@ MARGIN, SWALLOWING_MARGIN = 0.5, 1.4
 # The search's probes: on the validation rows of the catalogues, the films and minesweeper.
 WORTH_KEEPING, WORTH_SEARCHING = 0.002, 0.01
 """The least `gain` for which a network is stored, and for which more are tried."""
+WORTH_GROWING = 0.04
+"""The least `gain` for which a task passes `store.later_share`."""
 TEXT_PROMISE = 0.05
 """On text, smaller gains have left the accuracy as it was, and with no links none was larger."""
+
+
+# Trees over time: on Bitcoin OTC's half years.
+TREES_FADING = 0.2
+"""The share of their weight that earlier trees lose when as many rows again are learned."""

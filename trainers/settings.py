@@ -31,7 +31,11 @@ class TrainingSettings(Settings):
     choose_by: Literal["accuracy", "accuracy and loss"] = "accuracy and loss"
     """What ranks a baseline's epochs and, if you set it, takes the place of `search.metric`."""
     refit: bool = True
-    """Once all is chosen, train the winner again on the training and validation labels together."""
+    """Once all is chosen, the members learn the training and validation labels together."""
+
+    def settling(self, epochs: int) -> "TrainingSettings":
+        """For going on from trained weights."""
+        return self.model_copy(update={"epochs": epochs, "learning_rate": self.learning_rate / 3})
 
 
 class ScaleSettings(Settings):

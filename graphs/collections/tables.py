@@ -10,7 +10,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
-from mscgl.graphs.data.relations import find_ids
+from mscgl.graphs.data.listing import find_ids
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 from mscgl.graphs.values.labels import similar_labels

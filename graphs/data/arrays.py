@@ -34,6 +34,23 @@ class Sliceable(Protocol):
     def __getitem__(self, rows: slice, /) -> np.ndarray: ...
 
 
+class Lists:
+    """Numbers, listed under the keys 0, 1, ... in the order given."""
+
+    def __init__(self, keys: np.ndarray, values: np.ndarray, size: int) -> None:
+        self.values = values[np.argsort(keys, kind="stable")]
+        self.starts = np.concatenate([[0], np.bincount(keys, minlength=size).cumsum()])
+
+    def __getitem__(self, key: int) -> np.ndarray:
+        return self.values[self.starts[key] : self.starts[key + 1]]
+
+    def pairs(self, keys: np.ndarray) -> np.ndarray:
+        """[2, n]: the position among `keys`, and the number, of all that is listed under them."""
+        starts, sizes = self.starts[keys], self.starts[keys + 1] - self.starts[keys]
+        places = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
+        return np.stack([np.repeat(np.arange(len(keys)), sizes), self.values[places]])
+
+
 def chunks(count: int, step: int) -> Iterator[slice]:
     """Slices that cover so many places, `step` at a time, or one."""
     return (slice(start, start + max(1, step)) for start in range(0, count, max(1, step)))

@@ -6,8 +6,11 @@ from enum import IntEnum
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from mscgl.graphs.data.links import Links
+from mscgl.graphs.data.relations import ALL, EARLIER, Relation
 from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled
 
 Value = TypeVar("Value")
@@ -30,7 +33,7 @@ class GraphContext:
     known: Labelled = NO_LABELS
     memory: float | None = None
     """The bytes that may be used, if not the machine's."""
-    _links: dict[str | None, sparse.csr_array] = field(default_factory=dict, repr=False)
+    _links: dict[Relation, sparse.csr_array] = field(default_factory=dict, repr=False)
     _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def memoised(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -43,20 +46,29 @@ class GraphContext:
         """With other labels, and the same links."""
         return replace(self, known=known)
 
-    def adjacency(self, kind: str | None = None) -> sparse.csr_array:
-        """Of the links of one kind, or of all."""
-        if kind not in self._links:
-            self._links[kind] = self.graph.relation(kind).adjacency()
-        return self._links[kind]
+    def adjacency(self, relation: Relation = ALL) -> sparse.csr_array:
+        if self.graph.times is None:
+            relation = relation._replace(earlier=False)
+        if relation not in self._links:
+            self._links[relation] = self.graph.adjacency(relation)
+        return self._links[relation]
 
     def has(self) -> np.ndarray:
         """[nodes]: the most `Needs` that each node meets."""
-        relation, labelled = self.graph.relation(), np.zeros(len(self.graph.ids), bool)
-        labelled[self.known.nodes] = True
-        return relation.hearing(np.ones_like(labelled)).astype(np.int8) + relation.hearing(labelled)
+        labelled = np.zeros(len(self.graph.ids), np.float32)
+        if not self.graph.linked:
+            return labelled.astype(np.int8)
+        labelled[self.known.nodes] = 1
+        return (np.diff(self.adjacency().indptr) > 0).astype(np.int8) + (
+            self.adjacency(EARLIER) @ labelled > 0
+        )
 
     def pairs(self, own: np.ndarray, others: np.ndarray) -> Graph:
-        """Some links, each as a graph of two nodes: all the `own` ends, and then the `others`."""
-        edges = np.arange(2 * len(own)).reshape(2, -1)
-        links = {kind: edges[:, self.adjacency(kind)[own, others] > 0] for kind in self.graph.kinds}
-        return replace(self.graph.unlinked().of(np.concatenate([own, others])), edges=edges, links=links)
+        """Some linked rows, each two as a graph of their own: all the `own` ends, and then the `others`."""
+        links, nodes, ends = self.graph.links, len(self.graph.ids), np.arange(2 * len(own)).reshape(2, -1)
+        links, parts = links.some(np.flatnonzero(np.isin(links.index, own).any(axis=0))), []
+        for way in (1, -1):
+            sources, targets = links.index[::way]
+            places = pd.Index(own * nodes + others).get_indexer(sources * nodes + targets)
+            parts.append(replace(links, index=ends[::way, places]).some(places >= 0))
+        return replace(self.graph.unlinked().of(np.concatenate([own, others])), links=Links.joined(parts))

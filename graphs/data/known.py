@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import count, quoted
+from mscgl.graphs.data.arrays import Lists
+from mscgl.graphs.data.interactions import Audience
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.raw import Items, RawGraph, RawTask, picked
-from mscgl.graphs.data.relations import undirected
 from mscgl.graphs.data.splits import TRAIN, VAL
 from mscgl.graphs.values.labels import loose_label
 
@@ -27,27 +29,8 @@ class Joined:
     """The old rows' numbers in their task."""
     labels: list[str]
     """For each old row its label, or "" unless it may be looked at."""
-    edges: np.ndarray
-    links: dict[str, np.ndarray]
-    """Both as a `Graph` has them."""
+    links: Links
     notes: list[str]
-
-
-class _Lists:
-    """Numbers, listed under the keys 0, 1, ... in the order given."""
-
-    def __init__(self, keys: np.ndarray, values: np.ndarray, size: int) -> None:
-        self.values = values[np.argsort(keys, kind="stable")]
-        self.starts = np.concatenate([[0], np.bincount(keys, minlength=size).cumsum()])
-
-    def __getitem__(self, key: int) -> np.ndarray:
-        return self.values[self.starts[key] : self.starts[key + 1]]
-
-    def pairs(self, keys: np.ndarray) -> np.ndarray:
-        """[2, n]: the position among `keys`, and the number, of all that is listed under them."""
-        starts, sizes = self.starts[keys], self.starts[keys + 1] - self.starts[keys]
-        places = np.arange(sizes.sum()) + np.repeat(starts - sizes.cumsum() + sizes, sizes)
-        return np.stack([np.repeat(np.arange(len(keys)), sizes), self.values[places]])
 
 
 class Known:
@@ -58,20 +41,21 @@ class Known:
         usable = np.isin(task.split.parts, (TRAIN, VAL))
         self.labels = labels or np.where(usable, np.array(task.labels, object), "").tolist()
         self.task, self._ready, nodes = task, dict(task.ready), len(task.ids)
-        self._rows = dict(zip(task.ids, range(nodes), strict=True))
-        self._neighbours = {
-            kind: _Lists(edges.ravel(), edges[::-1].ravel(), nodes)
-            for kind, edges in (task.links or {"": task.edges}).items()
-        }
-        self._awaited = defaultdict(list)
-        for row, other, kind in task.loose:
-            self._awaited[other].append((row, kind))
+        by_time = np.arange(nodes) if task.times is None else task.times.argsort(kind="stable")
+        self._rows = dict(zip(picked(task.ids, by_time), by_time.tolist(), strict=True))
+        self._links = Lists(task.links.index.ravel(), np.tile(np.arange(len(task.links)), 2), nodes)
+        ends = task.outside.links.index.min(axis=0)
+        self._awaited = Lists(~ends, np.arange(len(ends)), len(task.outside.ids))
+        self._outside = defaultdict(list)
+        for place, one in enumerate(task.outside.ids):
+            self._outside[one].append(place)
+        self._audience = None if task.users is None else Audience(task.users, task.ids)
         self._groups = {}
         for name, cells in task.groups.items():
             ring = pd.util.hash_array(np.asarray(task.ids, dtype=object), categorize=False).argsort()
             codes, values = pd.factorize(np.asarray(cells, dtype=object)[ring])
             numbers = {value: code for code, value in enumerate(values) if value}
-            self._groups[loose_label(name)] = name, numbers, _Lists(codes, ring, len(values))
+            self._groups[loose_label(name)] = name, numbers, Lists(codes, ring, len(values))
 
     def join(self, new: RawGraph, hops: int) -> Joined:
         """The old rows within `hops` links of the new ones, and one link further for their degrees' sake.
@@ -80,40 +64,28 @@ class Known:
         """
         same_ids = new.own_ids and self.task.own_ids
         twins = np.array([self._rows.get(one, -1) if same_ids else -1 for one in new.ids], np.int64)
-        replacing = np.flatnonzero(twins >= 0)
-        found = defaultdict(list)  # by kind, [2, n] pairs of a joined row and an old row
-        for kind, row, others in self._attachments(new, twins):
-            found[kind].append(np.stack([np.full(len(others), row), others]))
-        reached = [pairs[1] for parts in found.values() for pairs in parts]
-
-        # `old[i]` stands in the joined row `place[i]`.
-        old, place = twins[replacing], replacing
-        done, size = 0, len(new.ids)
+        nodes, replacing = len(self.task.ids), np.flatnonzero(twins >= 0)
+        parts = [replace(new.links, index=new.links.index + nodes), *self._attachments(new, twins)]
+        # Until the end, the new rows are numbered after all the old ones.
+        old = front = np.unique(twins[replacing])
+        reached = np.concatenate([part.index[part.index < nodes] for part in parts])
         for _ in range(hops + 1):
-            for kind, neighbours in self._neighbours.items():
-                at, others = neighbours.pairs(old[done:])
-                found[kind].append(np.stack([place[done:][at], others]))
-                reached.append(others)
-            ring = np.setdiff1d(np.concatenate(reached), old)
-            done, reached = len(old), []
-            old, place = np.concatenate([old, ring]), np.concatenate([place, size + np.arange(len(ring))])
-            size += len(ring)
+            parts.append(self.task.links.some(np.unique(self._links.pairs(front)[1])))
+            front = np.setdiff1d(np.concatenate([reached, *parts[-1].index]), old)
+            old = np.concatenate([old, front])
+        old = old[~np.isin(old, twins)]
+        links, numbers = Links.joined(parts), np.concatenate([nodes + np.arange(len(twins)), old])
+        numbers, first = np.unique(np.concatenate([numbers, twins[replacing]]), return_index=True)
+        places = np.concatenate([np.arange(len(twins) + len(old)), replacing])[first]
+        links = replace(links, index=places[np.searchsorted(numbers, links.index)]).tidy(links.directed)
 
-        order = np.argsort(old, kind="stable")
-        links = defaultdict(list, {kind: [edges] for kind, edges in (new.links or {"": new.edges}).items()})
-        for kind, parts in found.items():
-            rows, others = np.concatenate(parts, axis=1)
-            links[kind].append(np.stack([rows, place[order[np.searchsorted(old, others, sorter=order)]]]))
-        kinds = {kind: undirected(np.concatenate(links[kind], axis=1), size) for kind in sorted(links)}
-        edges = undirected(np.concatenate(list(kinds.values()), axis=1), size)
-        kinds = {kind: some for kind, some in kinds.items() if some.size}
-
-        old = old[len(replacing) :]
-        lost = [other for _, other, _ in new.loose if self._row(other) < 0]
+        absent = np.array([self._row(one) < 0 for one in new.outside.ids], bool)
+        lost = np.flatnonzero(absent[~new.outside.links.index.min(axis=0)])
         notes = [
-            f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(one)}" for one in lost[:1]
+            f"left out {count(len(lost), 'link')} to unknown ids, such as {quoted(new.outside.ids[at])}"
+            for at in np.flatnonzero(absent)[:1]
         ]
-        return Joined(old, picked(self.labels, old), edges, kinds if any(kinds) else {}, notes)
+        return Joined(old, picked(self.labels, old), links, notes)
 
     def rows(self, old: np.ndarray) -> RawGraph:
         """Those old rows, with no links."""
@@ -124,8 +96,10 @@ class Known:
             for name, items in task.to_encode.items()
         }
         columns = {name: picked(cells, old) for name, cells in task.columns.items()}
+        times, users = (None if one is None else one[old] for one in (task.times, task.users))
+        ids = picked(task.ids, old)
         return RawGraph(
-            task.folder, picked(task.ids, old), task.edges[:, :0], ready, to_encode, [], columns=columns
+            task.folder, ids, Links(), ready, to_encode, [], columns=columns, times=times, users=users
         )
 
     def named(self, ids: Sequence[str]) -> RawGraph:
@@ -140,23 +114,32 @@ class Known:
         """The old row of that id, or -1. As in an edges table, `12.0` finds `12`."""
         return self._rows.get(one, self._rows.get(one.removesuffix(".0"), -1))
 
-    def _attachments(self, new: RawGraph, twins: np.ndarray) -> Iterator[tuple[str, int, np.ndarray]]:
-        """A kind, a new row, and the old rows that it names, is named by, or shares a group with."""
-        for row, other, kind in new.loose:
-            if (found := self._row(other)) >= 0:
-                yield kind, row, np.array([found])
-        for row, one in enumerate(new.ids if new.own_ids and self._awaited else ()):
-            for other_row, kind in self._awaited.get(one, ()):
-                yield kind, row, np.array([other_row])
+    def _attachments(self, new: RawGraph, twins: np.ndarray) -> Iterator[Links]:
+        """To the old rows that a new one names, is named by, or shares a group or users with."""
+        numbers = len(self.task.ids) + np.arange(len(new.ids))
+        yield new.outside.attached(numbers, np.array([self._row(one) for one in new.outside.ids], np.int64))
+        awaited = [(row, at) for row, one in enumerate(new.ids) for at in self._outside.get(one, ())]
+        if awaited and new.own_ids:
+            rows, places = np.transpose(awaited)
+            at, found = self._awaited.pairs(places)
+            links = self.task.outside.links.some(found)
+            yield replace(links, index=np.where(links.index < 0, numbers[rows[at]], links.index))
+        if self._audience and new.users is not None:
+            links = self._audience.nearest(new.users, new.ids)
+            yield replace(links, index=np.stack([numbers[links.index[0]], links.index[1]]))
         for header, cells in new.groups.items():
             if loose_label(header) not in self._groups:
                 continue
-            name, numbers, lists = self._groups[loose_label(header)]
+            name, codes, lists = self._groups[loose_label(header)]
+            pairs = [np.empty((2, 0), np.int64)]
             for row, cell in enumerate(cells):
-                if cell in numbers and (twins[row] < 0 or self.task.groups[name][twins[row]] != cell):
-                    members = lists[numbers[cell]]
+                if cell in codes and (twins[row] < 0 or self.task.groups[name][twins[row]] != cell):
+                    members = lists[codes[cell]]
                     chosen = _luck(new, row) + np.arange(min(GROUP_LINKS, len(members)))
-                    yield name, row, members[chosen % len(members)]
+                    pairs.append(
+                        np.stack([np.full(len(chosen), numbers[row]), members[chosen % len(members)]])
+                    )
+            yield Links.of(np.hstack(pairs), name)
 
 
 def _luck(graph: RawGraph, row: int) -> int:

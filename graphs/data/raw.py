@@ -9,13 +9,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
-from mscgl.base.hashing import mixed
-from mscgl.base.problems import count
+from mscgl.base.hashing import mixed, stamped
+from mscgl.base.problems import count, listed
 from mscgl.graphs.data.duplicates import Keys, column_keys, feature_keys
+from mscgl.graphs.data.interactions import shared_user_links
+from mscgl.graphs.data.links import Links, Outside
 from mscgl.graphs.data.npy import Ready
+from mscgl.graphs.data.observations import Observations
 from mscgl.graphs.data.pictures import PictureError, inspect_pictures, is_url, locate
 from mscgl.graphs.data.splits import NONE, Split, split_labels
 from mscgl.graphs.tables import TEXT
@@ -24,8 +28,6 @@ Kind = Literal["text", "image"]
 KINDS: tuple[Kind, ...] = ("text", "image")
 MAX_NAME = 240
 """The bytes of a task's name, which with a number in front becomes a folder's name in the run."""
-LooseLink = tuple[int, str, str]
-"""A row, the id of a node in another graph, and the kind of link or ""."""
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,12 @@ class RawGraph:
 
     folder: Path
     ids: list[str]
-    edges: np.ndarray
-    """As `Graph.edges`."""
+    links: Links
     ready: Mapping[str, np.ndarray]
     """The features that need no encoder, by modality."""
     to_encode: dict[str, Items]
     notes: list[str]
     """What the user should know, though it stops nothing."""
-    links: Mapping[str, np.ndarray] = field(default_factory=dict, kw_only=True)
-    """As `Graph.links`."""
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
     """As `Graph.columns`."""
     labels: Sequence[str] | None = field(default=None, kw_only=True)
@@ -120,11 +119,24 @@ class RawGraph:
     own_ids: bool = field(default=True, kw_only=True)
     """False where the ids are only row numbers, which say nothing of a row in another file."""
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict, kw_only=True)
-    """By kind of link, each node's group, "" where it has none. `edges` already links a group's members."""
+    """By kind of link, each node's group, "" where it has none. `links` already joins a group's members."""
     group_names: Sequence[str] | None = field(default=None, kw_only=True)
     """Each node's `group` cell: equal ones stay in one part of a split. None if there is no such column."""
-    loose: Sequence[LooseLink] = field(default=(), kw_only=True)
-    """The links to nodes that are not in this graph."""
+    outside: Outside = field(default_factory=Outside, kw_only=True)
+    times: np.ndarray | None = field(default=None, kw_only=True)
+    users: sparse.csr_array | None = field(default=None, kw_only=True)
+    """Both as a `Graph` has them."""
+
+    @property
+    def edges(self) -> np.ndarray:
+        return self.links.edges
+
+    def completed(self) -> "RawGraph":
+        """With the links that follow from ids that return, and from shared users."""
+        links = self.links if self.times is None else Observations(self.ids, self.times).linked(self.links)
+        if self.users is not None:
+            links = Links.joined([links, shared_user_links(self.users, self.ids)]).tidy(links.directed)
+        return replace(self, links=links)
 
     @property
     def modalities(self) -> dict[str, ModalitySummary]:
@@ -146,7 +158,12 @@ class RawGraph:
                 [picked(self.columns[name], nodes) for name in sorted(self.columns)], nodes
             )
         texts = picked(self.to_encode["text"].values, nodes) if "text" in self.to_encode else None
-        return Keys.of(self.group_names and picked(self.group_names, nodes), texts, contents, *known)
+        keys = Keys.of(self.group_names and picked(self.group_names, nodes), texts, contents, *known)
+        return (
+            keys
+            if self.times is None
+            else replace(keys, hashes=stamped(keys.hashes.T, self.times[nodes]).T.copy())
+        )
 
 
 @dataclass(frozen=True)
@@ -157,8 +174,8 @@ class RawTask(RawGraph):
     split: Split
     fingerprint: str
     """A digest of the content, which neither the seed, the path nor the way of saving the tables changes."""
-    bare_fingerprint: str
-    """The same without columns and kinds of link: what a task with no recorded rows is known by."""
+    plainer: tuple[str, str]
+    """The same without direction, weights, times and users, and the first without columns and kinds too."""
     split_keys: Keys
     """Those of the nodes that are in a part of the split."""
 
@@ -176,30 +193,56 @@ class RawTask(RawGraph):
         groups = np.arange(len(parts))
         keys = graph.keys(nodes)
         groups[nodes] = nodes[keys.groups()]
-        split = split_labels(graph.ids, column, graph.parts, seed, where, graph.notes, groups=groups)
+        split = split_labels(
+            graph.ids, column, graph.parts, seed, where, graph.notes, groups=groups, times=graph.times
+        )
         digests = {**ready, **{kind: b"\0".join(items.keys) for kind, items in graph.to_encode.items()}}
-        whole = bare = fingerprint([graph.ids, graph.edges, labels, parts, *_by_name(digests)])
-        if graph.columns or graph.links:
-            whole = fingerprint([[bare], *_by_name(graph.columns), *_by_name(graph.links)])
+        whole = plain = bare = fingerprint([graph.ids, graph.edges, labels, parts, *_by_name(digests)])
+        if graph.columns or graph.links.kinds:
+            whole = plain = fingerprint([[bare], *_by_name(graph.columns), *_by_name(graph.links.by_kind)])
+        links, users = graph.links, graph.users
+        details = [links.index if links.directed else None, links.weight, links.time, graph.times]
+        details += [] if users is None else [users.indptr, users.indices, users.data]
+        if any(one is not None for one in details):
+            whole = fingerprint(
+                [[plain], *(b"" if one is None else one.astype("<f8").tobytes() for one in details)]
+            )
         return cls(
-            **vars(graph), name=name, split=split, fingerprint=whole, bare_fingerprint=bare, split_keys=keys
+            **vars(graph), name=name, split=split, fingerprint=whole, plainer=(bare, plain), split_keys=keys
         )
 
-    def resplit(self, recorded: np.ndarray, seed: int, grouped: bool = True) -> "RawTask":
-        """With each row in the part that a run `recorded` for it, if any, unless the user gave one."""
+    def resplit(self, recorded: np.ndarray, seed: int, exactly: bool = False) -> "RawTask":
+        """With each row in the part that a run `recorded` for it, if any, unless the user gave one.
+
+        Unless `exactly`, a row goes with its group, and the latest rows are held out again.
+        """
         notes = [note for note in self.notes if note not in self.split.notes]
-        labels = pd.Series(self.labels, dtype=TEXT)
-        split = split_labels(
-            self.ids,
-            labels,
-            self.parts,
-            seed,
-            str(self.folder),
-            notes,
-            recorded,
-            self.split.groups if grouped else None,
+        labels, where = pd.Series(self.labels, dtype=TEXT), str(self.folder)
+        groups, times = (None, None) if exactly else (self.split.groups, self.times)
+        split = split_labels(self.ids, labels, self.parts, seed, where, notes, recorded, groups, times)
+        kept = split.parts[np.flatnonzero(self.split.parts)] != NONE
+        return replace(
+            self,
+            split=split,
+            notes=notes,
+            split_keys=replace(self.split_keys, hashes=self.split_keys.hashes[kept]),
         )
-        return replace(self, split=split, notes=notes)
+
+
+def link_notes(graph: RawGraph) -> list[str]:
+    """What a task will read of its links."""
+    if not len(links := graph.links):
+        return ["no edges, so each node stands alone"]
+    traits = {
+        "a direction": links.directed,
+        "weights": links.weight is not None,
+        "times": links.time is not None,
+    }
+    notes = [f"the links have {listed(name for name in traits if traits[name])}"] * any(traits.values())
+    if graph.times is not None and links.time is not None:
+        late = int((links.time > graph.times[links.index].max(axis=0)).sum())
+        notes += [f"later than both of their nodes, so not learned from: {count(late, 'link')}"] * bool(late)
+    return notes
 
 
 def _by_name(things: Mapping[str, Any]) -> list[Any]:

@@ -1,114 +1,113 @@
-"""Links, from pairs of ids to the `Relation` that models ask about."""
+"""The ways in which a row can hear its neighbours. Models read a graph's links through these alone."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from itertools import chain
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
-from mscgl.graphs.tables import TEXT, without_point_zero
-from mscgl.graphs.values.labels import loose_label
+from mscgl.graphs.data.links import Links
 
-KINDS_LEARNED = 8
-"""The kinds of link that a task keeps apart. The rarer ones join those with no kind, under the name ""."""
-KINDS_READ = 256
-"""The same for a graph to predict for, whose commonest kinds need not be the task's."""
+Direction = Literal["both", "in", "out"]
+DECAYS = (1 / 3, 1 / 12, 1 / 48)
+"""Half-lives, as shares of the time that a graph's links span."""
 
 
-@dataclass(frozen=True, eq=False)
-class Relation:
-    """Undirected links of equal weight. Its length is their number."""
+class Relation(NamedTuple):
+    """By default all links count alike, both ways, and a pair counts once."""
 
-    index: np.ndarray
-    """As `Graph.edges`."""
-    nodes: int
+    kind: str | None = None
+    direction: Direction = "both"
+    """With `in`, a row hears the sources of the links that point to it."""
+    unit: float = 0
+    """If not 0, a link counts its weight over this, where that is above 0. So its sign picks the links."""
+    half_life: float = 0
+    """If not 0, a link's part halves at that age."""
+    earlier: bool = False
+    """Where rows have times: whether a row hears only earlier ones, and none of its own time."""
 
-    def __len__(self) -> int:
-        return self.index.shape[1]
+    @property
+    def plain(self) -> bool:
+        """Whether each neighbour counts 1."""
+        return not (self.unit or self.half_life)
 
-    def adjacency(self) -> sparse.csr_array:
-        """[nodes, nodes]: the weight with which each row hears each column. None hears itself."""
-        ones = np.ones(len(self), np.float32)
-        upper = sparse.csr_array((ones, self.index.astype(np.int32)), (self.nodes, self.nodes))
-        return upper + upper.T
+    def adjacency(self, links: Links, nodes: int, times: np.ndarray | None = None) -> sparse.csr_array:
+        """[nodes, nodes]: how much each row hears each column. None hears itself, nor anything later."""
+        rows, columns, values, _ = self.entries(links, times)
+        matrix = sparse.csr_array((values, (rows, columns)), (nodes, nodes))
+        if self.plain:
+            matrix.data[:] = 1
+        return matrix
 
-    def hearing(self, among: np.ndarray) -> np.ndarray:
-        """[nodes] bool: those with a link to one of a mask's nodes."""
-        found = np.zeros(self.nodes, bool)
-        for here, there in (self.index, self.index[::-1]):
-            found[here[among[there]]] = True
-        return found
-
-
-def undirected(pairs: np.ndarray, nodes: int) -> np.ndarray:
-    """[2, n] row numbers as `Graph.edges`: each edge once, lower row first, sorted, no self-loops."""
-    keys = np.minimum(pairs[0], pairs[1]).astype(np.int64, copy=False)
-    keys *= nodes
-    keys += np.maximum(pairs[0], pairs[1]).astype(np.int64, copy=False)
-    keys = keys[pairs[0] != pairs[1]]
-    keys.sort()
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    edges = np.empty((2, len(keys)), np.int64)
-    np.divmod(keys, max(nodes, 1), out=(edges[0], edges[1]))
-    return edges
-
-
-def by_kind(pairs: np.ndarray, kinds: pd.Series, nodes: int, most: int) -> dict[str, np.ndarray]:
-    """`Graph.links`, from [2, n] row numbers and each pair's kind.
-
-    The `most` commonest kinds stay apart, each under its commonest spelling.
-    """
-    codes, names = pd.factorize(kinds, sort=True)
-    spellings = defaultdict(list)
-    for code in np.argsort(-np.bincount(codes), kind="stable")[: 4 * KINDS_READ]:
-        spellings[loose_label(names[code])].append(code)
-    kept = [some for key, some in spellings.items() if key][:most]
-    links = {names[some[0]]: undirected(pairs[:, np.isin(codes, some)], nodes) for some in kept}
-    links[""] = undirected(pairs[:, ~np.isin(codes, list(chain(*kept)))], nodes)
-    links = {kind: links[kind] for kind in sorted(links) if links[kind].size}
-    return links if any(links) else {}
+    def entries(self, links: Links, times: np.ndarray | None) -> tuple[np.ndarray, ...]:
+        """For each time that a link is heard: who hears it, whom, how much, and its age or NaN."""
+        if self.kind is not None:
+            links = links.some(links.of_kind(self.kind))
+        values = np.ones(len(links), np.float32)
+        if self.unit:
+            values = (values if links.weight is None else links.weight) / np.float32(self.unit)
+            links, values = links.some(values > 0), values[values > 0]
+        index = links.index.astype(np.int32)
+        ways = {"both": [index, index[::-1]], "in": [index[::-1]], "out": [index]}[self.direction]
+        (rows, columns), values = np.hstack(ways), np.tile(values, len(ways))
+        ages = np.broadcast_to(np.nan, len(rows))
+        if links.time is not None:
+            now = links.latest if times is None else np.minimum(times[rows], links.latest)
+            ages = now - np.tile(np.where(np.isfinite(links.time), links.time, np.nan), len(ways))
+            if self.half_life:
+                values *= np.exp2(-(np.nan_to_num(ages) / self.half_life).clip(0, 40))
+        if times is None:
+            return rows, columns, values, ages
+        heard = (np.less if self.earlier else np.less_equal)(times[columns], times[rows]) & ~(ages < 0)
+        return tuple(part[heard] for part in (rows, columns, values, ages))
 
 
-def as_kinds(
-    edges: np.ndarray, links: Mapping[str, np.ndarray], kinds: Collection[str], nodes: int
-) -> dict[str, np.ndarray]:
-    """A graph's links under the `kinds` that a task was learned with. All others count as the kind ""."""
-    learned, found = {loose_label(kind): kind for kind in kinds}, defaultdict(list)
-    for kind, some in (links or {"": edges}).items():
-        found[learned.get(loose_label(kind), "")].append(some)
+ALL, EARLIER = Relation(), Relation(earlier=True)
+
+
+def partition(
+    links: Links, kinds: bool = False, directions: bool = False, weights: bool = False, decay: float = 0
+) -> list[Relation]:
+    """Relations that share out the links, by as much of what is asked for as those have."""
+    names: list[str | None] = [*links.kinds] if kinds and len(links.kinds) > 1 else [None]
+    ways: list[Direction] = ["in", "out"] if directions and links.directed else ["both"]
+    units = [0.0]
+    if weights and links.weight is not None and (unit := _rounded(np.abs(links.weight).mean())):
+        units = [sign * unit for sign in (1, -1) if (sign * links.weight > 0).any()]
+    half_life = 0.0
+    if decay and links.time is not None and len(known := links.time[np.isfinite(links.time)]):
+        half_life = _rounded(decay * (links.latest - np.quantile(known, 0.02)))
+    return [Relation(*each, half_life) for each in itertools.product(names, ways, units)]
+
+
+def traits(relations: Sequence[Relation]) -> dict[str, Any]:
+    """What a `partition` goes by."""
     return {
-        kind: found[kind][0]
-        if len(found[kind]) == 1
-        else undirected(np.concatenate([edges[:, :0], *found[kind]], axis=1), nodes)
-        for kind in kinds
+        "kinds": any(one.kind is not None for one in relations),
+        "directions": any(one.direction != "both" for one in relations),
+        "weights": any(one.unit for one in relations),
+        "half_life": max((one.half_life for one in relations), default=0),
     }
 
 
-def within(edges: np.ndarray, members: np.ndarray, nodes: int) -> np.ndarray:
-    """The edges that join two of `members`, renumbered by position among them."""
-    position = np.full(nodes, -1)
-    position[members] = np.arange(len(members))
-    pairs = position[edges]
-    return undirected(pairs[:, (pairs >= 0).all(axis=0)], len(members))
+def telling(links: Links) -> list[Relation]:
+    """The relations that may say more than all the links do together, each by one more trait."""
+    by_kind = sorted(partition(links, kinds=True), key=lambda one: -links.of_kind(one.kind or "").sum())
+    found = [
+        *partition(links, directions=True),
+        *by_kind,
+        *partition(links, directions=True, weights=True),
+        *partition(links, directions=True, decay=DECAYS[1]),
+    ]
+    return [relation for relation in dict.fromkeys(found) if relation != ALL]
 
 
-def find_ids(cells: pd.Series, ids: pd.Series) -> np.ndarray:
-    """The position of each cell among `ids`, or -1.
+def stored_relations(spec: Mapping[str, Any]) -> list[Relation]:
+    """From a member's spec."""
+    return [*map(Relation, spec.get("kinds", ())), *(Relation(*one) for one in spec.get("relations", ()))]
 
-    `12.0` finds `12` where there is no `12.0`, and an accent is found however it is stored.
-    """
 
-    def search(values: pd.Series, known: pd.Series) -> np.ndarray:
-        return np.asarray(pc.index_in(pa.array(values), pa.array(known.astype(TEXT))).fill_null(-1)).copy()
-
-    found = search(cells, ids)
-    if (absent := found < 0).any():
-        found[absent] = search(without_point_zero(cells[absent]), ids)
-    if (absent := found < 0).any() and cells[absent].str.contains("[^ -~]").any():
-        found[absent] = search(*(one.str.normalize("NFC").astype(TEXT) for one in (cells[absent], ids)))
-    return found
+def _rounded(size: float) -> float:
+    """To a power of 2, so that a graph that has grown a little has the same."""
+    return float(2 ** np.round(np.log2(size))) if size > 0 else 0.0

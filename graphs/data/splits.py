@@ -11,6 +11,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.hashing import mixed
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.task import Graph, Labelled, Task, TrainingTask
+from mscgl.graphs.values.times import shown_time
 
 NONE, TRAIN, VAL, TEST = range(4)
 PART_NAMES = {TRAIN: "train", VAL: "val", TEST: "test"}
@@ -61,8 +62,9 @@ def split_labels(
     notes: list[str],
     recorded: np.ndarray | None = None,
     groups: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> Split:
-    """Follow `parts`, or without them split each class's `groups` 4:2:2. "" is no label.
+    """Follow `parts`, or else split 4:2:2, by each class's `groups` or by `times`. "" is no label.
 
     Where `parts` leaves the choice, a node stays in the part that was `recorded` for it.
     Training and validation never depend on the label of a node that `parts` holds out for testing.
@@ -81,6 +83,9 @@ def split_labels(
     parts = _complete(parts, labelled, notes) if given and parts is not None else labelled * np.int8(TRAIN)
     groups = _usable(groups, np.flatnonzero(np.isin(parts, (TRAIN, VAL))), codes, notes)
     hold_out = functools.partial(_hold_out, parts, ids, codes, groups, seed)
+    if times is not None:
+        hold_out = functools.partial(_hold_out_latest, parts, ids, groups, times, notes)
+    each = "each class's" if times is None else "the"
     if not given:
         hold_out(recorded, with_test=True)
         if small := [f"{quoted(name)} ({n})" for name, n in class_counts.items() if n < SMALLEST_CLASS]:
@@ -88,7 +93,7 @@ def split_labels(
     else:
         if not (parts == VAL).any():
             hold_out(np.where(recorded == TEST, NONE, recorded), with_test=False)
-            notes.append("no node is marked val, so a third of each class's training nodes validate")
+            notes.append(f"no node is marked val, so a third of {each} training nodes validate")
         _note_gaps(parts, codes, names, notes)
         if twins := int(np.isin(groups[parts == TEST], groups[np.isin(parts, (TRAIN, VAL))]).sum()):
             notes.append(f"marked test, but of one group with a node that is learned: {count(twins, 'node')}")
@@ -159,6 +164,34 @@ def _hold_out(
     _, first, places = np.unique(groups[pool], return_index=True, return_inverse=True)
     leaders = pool[first]
     parts[pool] = _dealt(codes[leaders], recorded[leaders], luck[first], seed, with_test)[places]
+
+
+def _hold_out_latest(
+    parts: np.ndarray,
+    ids: Sequence[str],
+    groups: np.ndarray,
+    times: np.ndarray,
+    notes: list[str],
+    recorded: np.ndarray,
+    with_test: bool,
+) -> None:
+    """Rows of one time stay together unless they are far too many. One that has no time trains.
+
+    `recorded` is passed over, since what was the latest no longer is.
+    """
+    for part, share in [(TEST, 1 / 4)] * with_test + [(VAL, 1 / 3)]:
+        pool = np.flatnonzero((parts == TRAIN) & np.isfinite(times))
+        luck = pd.util.hash_array(np.asarray(ids, dtype=object)[groups[pool]], categorize=False)
+        order = np.lexsort((luck, times[pool]))
+        pool, luck = pool[order], luck[order]
+        for keys in (times[pool], luck):
+            sizes = len(pool) - 1 - np.flatnonzero(keys[1:] != keys[:-1])
+            size = min(sizes.tolist(), key=lambda size: abs(size - share * len(pool)), default=0)
+            if share / 4 <= size / max(1, len(pool)) <= 2 * share:
+                break
+        if size:
+            parts[pool[-size:]] = part
+            notes.append(f"by time, {PART_NAMES[part]} starts at {shown_time(times[pool[-size]])}")
 
 
 def _dealt(

@@ -1,12 +1,15 @@
 """A task in memory: a graph with features, and its labels."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import sparse
 
 from mscgl.base.settings import Settings
-from mscgl.graphs.data.relations import Relation, as_kinds, within
+from mscgl.graphs.data.interactions import USERS
+from mscgl.graphs.data.links import Links
+from mscgl.graphs.data.relations import ALL, Relation
 from mscgl.graphs.data.targets import Classes, Target
 
 
@@ -54,54 +57,53 @@ class Modality:
 
 @dataclass(frozen=True)
 class Graph:
-    """All that prediction needs. Models read its links as a `relation`."""
+    """All that prediction needs. Models read its links as the `adjacency` of a relation."""
 
     ids: list[str]
     modalities: dict[str, Modality]
     """In order of name."""
-    edges: np.ndarray
-    """[2, edges] int64 row numbers: each undirected edge once, lower row first, sorted, no self-loops."""
-    links: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """The same edges by kind, each as `edges`, which is their union. Empty where they have no kinds."""
+    links: Links = field(default_factory=Links)
     texts: Sequence[str] | None = None
     """Each node's text as written, "" where it has none. None if the text is not an input."""
     columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Numbers and categories, by name: each node's cell as written, "" where it is empty."""
+    times: np.ndarray | None = None
+    """[nodes]: when each came, and ∞ for one that does not say. A node hears nothing that came later."""
+    users: sparse.csr_array | None = None
+    """[nodes, USERS]: the weight of each user's interactions with each."""
 
     @property
     def linked(self) -> bool:
-        return bool(self.edges.size)
+        return bool(len(self.links))
 
     @property
-    def kinds(self) -> tuple[str, ...]:
-        return tuple(self.links)
+    def edges(self) -> np.ndarray:
+        return self.links.edges
 
-    def relation(self, kind: str | None = None) -> Relation:
-        """The links of one kind, or of all."""
-        edges = self.edges if kind is None else self.links.get(kind, self.edges[:, :0])
-        return Relation(edges, len(self.ids))
-
-    def with_kinds(self, kinds: Collection[str]) -> "Graph":
-        """Its links under those kinds. Any other counts as the kind ""."""
-        return replace(self, links=as_kinds(self.edges, self.links, kinds, len(self.ids)) if kinds else {})
+    def adjacency(self, relation: Relation = ALL) -> sparse.csr_array:
+        return relation.adjacency(self.links, len(self.ids), self.times)
 
     def of(self, rows: np.ndarray) -> "Graph":
-        """Those nodes in that order, with the edges among them."""
+        """Those nodes in that order, with the links among them."""
         return Graph(
             [self.ids[row] for row in rows],
             {name: modality.of(rows) for name, modality in self.modalities.items()},
-            within(self.edges, rows, len(self.ids)),
-            {kind: within(edges, rows, len(self.ids)) for kind, edges in self.links.items()},
+            self.links.among(rows, len(self.ids)),
             None if self.texts is None else [self.texts[row] for row in rows],
             {name: [cells[row] for row in rows] for name, cells in self.columns.items()},
+            None if self.times is None else self.times[rows],
+            None if self.users is None else self.users[rows],
         )
 
     def followed_by(self, other: "Graph") -> "Graph":
-        """With the other's nodes, which have the same modalities, but not its edges."""
+        """With the other's nodes, which have the same modalities, but not its links."""
 
         def cells(graph: Graph, name: str) -> Sequence[str]:
             return graph.columns.get(name, [""] * len(graph.ids))
 
+        both = self, other
+        times = [np.full(len(one.ids), np.inf) if one.times is None else one.times for one in both]
+        users = [sparse.csr_array((len(one.ids), USERS)) if one.users is None else one.users for one in both]
         return replace(
             self,
             ids=self.ids + other.ids,
@@ -112,16 +114,18 @@ class Graph:
             columns={
                 name: [*cells(self, name), *cells(other, name)] for name in {**self.columns, **other.columns}
             },
+            times=None if self.times is None and other.times is None else np.concatenate(times),
+            users=None if self.users is None and other.users is None else sparse.vstack(users, "csr"),
         )
 
     def beside(self, other: "Graph") -> "Graph":
-        """As `followed_by`, with the edges of both, of no kind."""
+        """As `followed_by`, with the edges of both."""
         edges = np.hstack([self.edges, other.edges + len(self.ids)])
-        return replace(self.followed_by(other), edges=edges, links={})
+        return replace(self.followed_by(other), links=Links(edges))
 
     def unlinked(self) -> "Graph":
-        """The same nodes with no edge."""
-        return replace(self, edges=self.edges[:, :0], links={})
+        """The same nodes with no link."""
+        return replace(self, links=Links())
 
 
 @dataclass(frozen=True)
@@ -223,6 +227,13 @@ class UpdateBatch:
     """As `TrainingTask.names`."""
     sample: Labelled = NO_LABELS
     """Those of the added rows that are a fair sample of new rows."""
+    known: Labelled = NO_LABELS
+    """The labels that a row may be shown of its neighbours."""
+
+    def among(self, rows: np.ndarray) -> "UpdateBatch":
+        """With only the rows that a mask over the graph has."""
+        parts = {name: getattr(self, name) for name in ("added", "removed", "reminders", "sample")}
+        return replace(self, **{name: part.of(rows[part.nodes]) for name, part in parts.items()})
 
 
 def dense_modalities(graph: Graph) -> list[str]:

@@ -108,7 +108,7 @@ def encode_names(
     """A node for each class, whose text is its name."""
     items = text_items(pd.Series(classes, dtype=object))
     text = encode_items(items, source, settings, mapper)
-    return Graph(list(classes), {"text": text}, np.zeros((2, 0), np.int64), texts=items.values)
+    return Graph(list(classes), {"text": text}, texts=items.values)
 
 
 def encode_graph(
@@ -148,7 +148,7 @@ def encode_graph(
         for name, source in sorted(sources.items())
     }
     texts = columns["text"].values if "text" in columns else None
-    return Graph(raw.ids, modalities, raw.edges, raw.links, texts, raw.columns)
+    return Graph(raw.ids, modalities, raw.links, texts, raw.columns, raw.times, raw.users)
 
 
 def encode_items(

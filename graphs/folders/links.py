@@ -1,55 +1,72 @@
-"""A task folder's edges, and its links to nodes elsewhere."""
+"""A task folder's links, those to nodes elsewhere, and its interactions."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from mscgl.base.errors import InputError
-from mscgl.base.problems import Problems, quoted
-from mscgl.graphs.data.raw import LooseLink
-from mscgl.graphs.data.relations import by_kind, find_ids, undirected
+from mscgl.base.problems import count, quoted
+from mscgl.graphs.data.interactions import users_of
+from mscgl.graphs.data.links import KINDS_LEARNED, KINDS_READ, Links, Outside
+from mscgl.graphs.data.listing import Listing
+from mscgl.graphs.folders.nodes import Nodes
 from mscgl.graphs.folders.streams import visible
-from mscgl.graphs.tables import find_table
-from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
+from mscgl.graphs.tables import find_table, without_point_zero
 
 
-class ReadEdges(NamedTuple):
-    """As the fields of `RawGraph`."""
-
-    edges: np.ndarray
-    kinds: dict[str, np.ndarray]
-    loose: list[LooseLink]
-    notes: list[str]
-
-
-def read_links(
-    folder: Path, ids: pd.Series, rename: Mapping[str, str], problems: Problems, loose: bool, most_kinds: int
-) -> ReadEdges:
-    """An edge's end that is not among `ids` is a problem, unless `loose`."""
-    links = ReadEdges(np.empty((2, 0), np.int64), {}, [], [])
-    with problems.collecting():
+def read_links(nodes: Nodes, directed: bool | None, loose: bool) -> tuple[Links, Outside]:
+    """An end that is not among the nodes is a problem, unless `loose`."""
+    links, outside, folder = Links(), Outside(), nodes.path.parent
+    with nodes.problems.collecting():
         if path := _edges_table(folder):
-            table, pairs = _read(path, ids, rename)
-            links.notes.extend(table.attrs["notes"])
-            inside = (pairs[0] >= 0) & (pairs[1] >= 0)
+            listing = _listing(path, nodes)
+            links = listing.among(nodes.ids).commonest(KINDS_LEARNED if nodes.learning else KINDS_READ)
             if loose:
-                links.loose.extend(_loose(table, pairs))
+                outside = listing.leaving(nodes.ids)
             else:
-                _report_unknown(path, table, pairs, ~inside, problems)
-            kinds = table["kind"][inside] if "kind" in table else None
-            del table  # the text of ten million edges is larger than all that follows
-            pairs = pairs if inside.all() else pairs[:, inside]
-            named = {} if kinds is None else by_kind(pairs, kinds, len(ids), most_kinds)
-            links = ReadEdges(undirected(pairs, len(ids)), named, links.loose, links.notes)
-    with problems.collecting():
+                _report_unknown(listing, nodes)
+            del listing
+            links = links.tidy(directed)
+    with nodes.problems.collecting():
         if path := find_table(folder, "outside"):
-            table, pairs = _read(path, ids, rename)
-            links.notes.extend(table.attrs["notes"])
-            links.loose.extend(_loose(table, pairs))
-    return links
+            outside += _listing(path, nodes).leaving(nodes.ids)
+    return links, outside
+
+
+def read_users(nodes: Nodes) -> sparse.csr_array | None:
+    with nodes.problems.collecting():
+        if path := find_table(nodes.path.parent, "interactions"):
+            return users_among(
+                _listing(path, nodes, interactions=True), nodes.ids.tolist(), nodes.times, nodes.notes
+            )
+    return None
+
+
+def log_of(listing: Listing, ids: Sequence[str]) -> Links:
+    """The interactions of a named user with one of those rows, whose positions are the targets."""
+    users, items = listing.links.index
+    rows = listing.positions(ids)[items]
+    named = (listing.names != "").to_numpy(bool)[users]
+    return replace(listing.links, index=np.stack([users, rows])).some((rows >= 0) & named)
+
+
+def users_among(
+    listing: Listing, ids: Sequence[str], times: np.ndarray | None, notes: list[str]
+) -> sparse.csr_array:
+    """As `Graph.users`."""
+    log = log_of(listing, ids)
+    if others := len(listing.links) - len(log):
+        notes.append(f"{listing.path.name}: passed over {count(others, 'interaction')} with other rows")
+    return users_of(log, without_point_zero(listing.names).tolist(), ids, times)
+
+
+def _listing(path: Path, nodes: Nodes, interactions: bool = False) -> Listing:
+    listing = Listing(path, nodes.settings.columns.standard, interactions)
+    nodes.notes.extend(listing.notes)
+    return listing
 
 
 def _edges_table(folder: Path) -> Path | None:
@@ -61,33 +78,11 @@ def _edges_table(folder: Path) -> Path | None:
     return None
 
 
-def _read(path: Path, ids: pd.Series, rename: Mapping[str, str]) -> tuple[pd.DataFrame, np.ndarray]:
-    """The table, and [2, rows] positions of its ends among `ids`, or -1."""
-    table = read_edge_table(path, rename)
-    ends = pd.concat([table[end] for end in ENDS], ignore_index=True)
-    return table, find_ids(ends, ids).reshape(2, -1)
-
-
-def _loose(table: pd.DataFrame, pairs: np.ndarray) -> list[LooseLink]:
-    """The edges that have exactly one end here."""
-    loose: list[LooseLink] = []
-    for own, other in ((0, 1), (1, 0)):
-        chosen = (pairs[own] >= 0) & (pairs[other] < 0) & (table[ENDS[other]] != "").to_numpy(bool)
-        kinds = table["kind"][chosen].tolist() if "kind" in table else [""] * int(chosen.sum())
-        loose += zip(pairs[own, chosen].tolist(), table[ENDS[other]][chosen].tolist(), kinds, strict=True)
-    return loose
-
-
-def _report_unknown(
-    path: Path, table: pd.DataFrame, pairs: np.ndarray, unknown: np.ndarray, problems: Problems
-) -> None:
+def _report_unknown(listing: Listing, nodes: Nodes) -> None:
     def cause(row: int) -> str:
-        absent = [end for side, end in enumerate(ENDS) if pairs[side, table.index.get_loc(row)] < 0]
         return "; ".join(
-            f"{end} {quoted(table.at[row, end])} is not the id of any node"
-            if table.at[row, end]
-            else f"{end} is empty"
-            for end in absent
+            f"{end} {quoted(name)} is not the id of any node" if name else f"{end} is empty"
+            for end, name in listing.absent_ends(listing.rows.get_loc(row)).items()
         )
 
-    problems.add_rows(path, table.index[unknown], cause)
+    nodes.problems.add_rows(listing.path, listing.rows[listing.absent], cause)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import SHOWN, Problems, count, listed, quoted
+from mscgl.graphs.data.listing import detail_of
 from mscgl.graphs.data.raw import KINDS, Items, cell_list, picture_items, text_items
 from mscgl.graphs.data.splits import NONE, SPELLINGS, TEST
 from mscgl.graphs.folders.labels import tidy_labels
@@ -34,12 +35,15 @@ class Nodes:
         self.settings, self.learning, self.path = settings, learning, nodes_table(folder)
         self.problems, self._commas = Problems(), commas
         self.notes: list[str] = []
+        inputs = [*KINDS, *["time"] * bool(settings.columns.optional("time"))]
         try:
-            self.table = self._read([*KINDS, "label", "split", *["group"] * bool(settings.columns.family)])
+            self.table = self._read(
+                [*inputs, "label", "split", *["group"] * bool(settings.columns.optional("group"))]
+            )
         except InputError as error:
             if learning:
                 raise
-            self.table = self._read(KINDS)
+            self.table = self._read(inputs)
             self.notes.append(f"labels are not read: {error}")
         if self.table.empty:
             raise InputError(f"{self.path}: has a header and no rows")
@@ -47,7 +51,10 @@ class Nodes:
         if learning and self.table.attrs["unused"]:
             self.notes.append(f"columns not used: {listed(map(quoted, self.table.attrs['unused']))}")
         self.ids = restore_ids(self.table["id"])
-        check_ids(self.ids, self.path, self.problems)
+        self.times = None
+        with self.problems.collecting():
+            self.times = row_times(self.table, str(self.path), self.notes)
+        check_ids(self.ids, self.path, self.problems, self.times)
 
     def _read(self, optional: Sequence[str]) -> pd.DataFrame:
         # An input is `column:NAME`, or else `NAME`. The space keeps it apart from a standard column's name.
@@ -109,12 +116,22 @@ class Nodes:
         return items
 
 
-def check_ids(ids: pd.Series, path: Path, problems: Problems) -> None:
-    """Every node needs an id of its own."""
+def row_times(table: pd.DataFrame, where: str, notes: list[str]) -> np.ndarray | None:
+    """As `Graph.times`, from the column `time`."""
+    if (times := detail_of(table, "time", where, notes)) is None:
+        return None
+    if blank := int(np.isnan(times).sum()):
+        notes.append(f"no time for {count(blank, 'node')}, which no node with a time hears")
+    return np.where(np.isnan(times), np.inf, times)
+
+
+def check_ids(ids: pd.Series, path: Path, problems: Problems, times: np.ndarray | None = None) -> None:
+    """Every node needs an id of its own, among those of its time."""
+    repeated = (ids if times is None else ids.to_frame().assign(time=times)).duplicated()
     problems.add_rows(path, ids.index[ids == ""], lambda _: "the id is empty")
     problems.add_rows(
         path,
-        ids.index[ids.duplicated() & (ids != "")],
+        ids.index[repeated & (ids != "")],
         lambda row: f"duplicate id {quoted(ids[row])}, first used in row {(ids == ids[row]).idxmax()}",
     )
 

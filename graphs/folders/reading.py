@@ -6,11 +6,10 @@ from pathlib import Path
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, quoted
-from mscgl.graphs.data.raw import KINDS, RawGraph, RawTask, cell_list
-from mscgl.graphs.data.relations import KINDS_LEARNED, KINDS_READ
+from mscgl.graphs.data.raw import KINDS, RawGraph, RawTask, cell_list, link_notes
 from mscgl.graphs.data.task import Source
 from mscgl.graphs.folders.features import feature_files, read_features
-from mscgl.graphs.folders.links import read_links
+from mscgl.graphs.folders.links import read_links, read_users
 from mscgl.graphs.folders.nodes import COLUMN, LINK, Nodes
 from mscgl.graphs.folders.recipe import task_recipe
 from mscgl.graphs.folders.settings import DataSettings
@@ -66,6 +65,10 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
             problems.add(f"{path}: no column {quoted(name)}, which data.columns.inputs names")
     if graph.group_names is None and settings.columns.group not in ("", "group"):
         problems.add(f"{path}: no column {quoted(settings.columns.group)}, which data.columns.group names")
+    if graph.times is None and settings.columns.time not in ("", "time") and graph.links.time is None:
+        problems.add(
+            f"{path}: no column of times {quoted(settings.columns.time)}, which data.columns.time names"
+        )
     graph.notes.extend(
         f"the column {quoted(name)} is empty, so not used"
         for name, cells in graph.columns.items()
@@ -76,9 +79,13 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
         to_encode={name: items for name, items in graph.to_encode.items() if any(items.keys)},
         columns={name: cells for name, cells in graph.columns.items() if any(cells)},
     )
-    if not graph.modalities and not graph.columns and not problems.lines:
+    if not graph.modalities and not graph.columns and not problems.lines and len(graph.links):
+        graph.notes.append(
+            f"the nodes have no features, so only the links are learned from{nodes.hint('text')}"
+        )
+    if not graph.modalities and not graph.columns and not len(graph.links) and not problems.lines:
         problems.add(
-            f"{path}: the nodes have no features: no text, no pictures, and no .npy file beside it"
+            f"{path}: the nodes have no features: no text, no pictures, no .npy file beside it and no edges"
             + nodes.hint("text")
             + (", or for numbers and categories data.columns.inputs=[NAME]" if nodes.hint("text") else "")
         )
@@ -124,26 +131,26 @@ def _read(
     else:
         files = {name: path for name, path in files.items() if name in sources and not sources[name].encoder}
         kinds = [kind for kind in kinds if kind in sources and sources[kind].encoder]
-    most_kinds = KINDS_LEARNED if nodes.learning else KINDS_READ
-    links = read_links(folder, nodes.ids, nodes.settings.columns.standard, nodes.problems, loose, most_kinds)
-    notes += links.notes
-    if nodes.learning and not links.edges.size:
-        notes.append("no edges, so each node stands alone")
-    ready, recipe = read_features(files, nodes), task_recipe(folder)
+    recipe = task_recipe(folder)
+    directed = nodes.settings.directed
+    links, outside = read_links(nodes, recipe.directed if recipe and directed is None else directed, loose)
+    ready = read_features(files, nodes)
     graph = RawGraph(
         folder,
         nodes.ids.tolist(),
-        links.edges,
+        links,
         ready,
         {kind: nodes.items(kind) for kind in kinds},
         notes,
-        links=links.kinds,
         columns=nodes.marked(COLUMN),
         labels=None if (labels := nodes.labels()) is None else cell_list(labels),
         parts=nodes.parts(),
         own_ids=recipe is None or recipe.id is not None,
         groups=nodes.marked(LINK),
         group_names=nodes.group_names(),
-        loose=links.loose,
-    )
+        outside=outside,
+        times=nodes.times,
+        users=read_users(nodes),
+    ).completed()
+    notes += link_notes(graph) if nodes.learning else []
     return graph, ready.digests

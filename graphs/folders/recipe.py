@@ -30,6 +30,8 @@ class Recipe(Settings):
     split: str | None = None
     group: str | None = None
     """Rows that share it stay in one part of a split."""
+    time: str | None = None
+    """When each row came."""
     text: tuple[str, ...] = ()
     image: str | None = None
     columns: tuple[str, ...] = ()
@@ -46,6 +48,9 @@ class Recipe(Settings):
     header_rows: int | None = Field(None, ge=0, le=30)
     edge_file: bool = False
     """Whether a file gave edges."""
+    directed: bool | None = None
+    """Whether those have a direction. None until the import has seen them."""
+    interaction_file: bool = False
     link_by: tuple[str, ...] = ()
     nearest: bool = False
     neighbours: int = Field(10, ge=1, le=200)

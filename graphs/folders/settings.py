@@ -37,6 +37,10 @@ class ColumnNames(Settings):
     """The column with its other end."""
     kind: str = "kind"
     """The column with each edge's kind."""
+    weight: str = "weight"
+    """The column with each edge's weight. '' reads none."""
+    time: str = "time"
+    """The column that says when each edge or node came. '' reads none."""
     inputs: Texts = ()
     """Columns of numbers or categories to learn from, such as [price,brand]."""
 
@@ -46,11 +50,10 @@ class ColumnNames(Settings):
             raise ValueError("the column of labels cannot be among the inputs")
         return self
 
-    @property
-    def family(self) -> str:
-        """`group`, or "" where that is only the default and the column of that name has another use."""
-        others = [*(self.standard | {"group": ""}).values(), *self.inputs]
-        return "" if self.group == "group" and "group" in map(str.casefold, others) else self.group
+    def optional(self, role: str) -> str:
+        """The nodes' `group` or `time`, or "" where that is only the default and has another use."""
+        name, others = getattr(self, role), [*(self.standard | {role: ""}).values(), *self.inputs]
+        return "" if name == role and role in map(str.casefold, others) else name
 
     @property
     def standard(self) -> dict[str, str]:
@@ -62,6 +65,8 @@ class DataSettings(Settings):
     """How task folders are read."""
 
     columns: ColumnNames = ColumnNames()
+    directed: bool | None = None
+    """Whether links have a direction. Empty: if some pairs are listed both ways, and others not."""
     unreadable_pictures_as_missing: bool = False
     """Go on without a picture that is absent or cannot be decoded, rather than stop."""
     merge_similar_labels: bool = False

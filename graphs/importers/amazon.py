@@ -10,9 +10,9 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.pictures import is_url
 from mscgl.graphs.data.raw import picture_items
-from mscgl.graphs.data.relations import undirected, within
 from mscgl.graphs.data.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.importers.amazon_catalogue import Catalogue
@@ -69,23 +69,22 @@ class AmazonImport:
         path = self.files[at]
         catalogue = Catalogue(path, self.relations, self.describe, notes, self.progress)
         labels = catalogue.labels(self.level, self.min_class, self.classes)
-        links = {
+        pairs = {
             kind: catalogue.co_reviewed(self.reviews[at]) if kind == "co-review" else catalogue.related(kind)
             for kind in self.relations
         }
-        edges = undirected(np.concatenate(list(links.values()), axis=1), len(catalogue.rows))
-        if not edges.size:
+        links = Links.joined([Links.of(some, kind) for kind, some in pairs.items()])
+        if not len(links):
             hint = "" if self.reviews else "; the 2023 files list none, so link those with --reviews FILE"
-            notes.append(f"no {' or '.join(links)} edges{hint}")
+            notes.append(f"no {' or '.join(pairs)} edges{hint}")
         columns = {"id": list(catalogue.rows), "text": catalogue.texts, "label": labels}
         nodes = pd.DataFrame(columns | {"image": catalogue.pictures}, dtype=TEXT)
         if self.max_products and len(nodes) > self.max_products:
-            kept = _best_linked(nodes, edges, self.max_products)
+            kept = _best_linked(nodes, links.edges, self.max_products)
             notes.append(
                 f"kept the {len(kept):,} best linked of {len(nodes):,} products, labelled ones first"
             )
-            links = {kind: within(pairs, kept, len(nodes)) for kind, pairs in links.items()}
-            nodes, edges = nodes.iloc[kept], within(edges, kept, len(nodes))
+            nodes, links = nodes.iloc[kept], links.among(kept, len(nodes))
         split_labels(nodes["id"].tolist(), nodes["label"], None, 0, str(path), notes)
 
         urls, pictures = [url if is_url(url) else "" for url in nodes.pop("image")], None
@@ -99,7 +98,7 @@ class AmazonImport:
             notes.append(f"{count(sum(map(bool, urls)), 'picture')} not fetched; --download fetches them")
         if not (nodes["text"] != "").any() and not (pictures and any(pictures.keys)):
             raise InputError(f"{path}: no product has a title, a description or a fetched picture")
-        return Draft(name, nodes, edges, notes, pictures, links=links)
+        return Draft(name, nodes, links, notes, pictures)
 
 
 def _best_linked(nodes: pd.DataFrame, edges: np.ndarray, most: int) -> np.ndarray:

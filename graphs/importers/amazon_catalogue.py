@@ -9,7 +9,7 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed
-from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.links import undirected
 from mscgl.graphs.encoders.features import Progress
 from mscgl.graphs.importers.amazon_records import product_id, read_records, reviewer, to_product
 from mscgl.graphs.importers.links import link_groups
@@ -79,7 +79,7 @@ class Catalogue:
         pairs = np.stack([links[:, 0], row_of[links[:, 1]]])
         if absent := int((pairs[1] < 0).sum()):
             self.notes.append(f"left out {count(absent, 'link')} to products that are not in the file")
-        return undirected(pairs[:, pairs[1] >= 0], len(self.rows))
+        return undirected(pairs[:, pairs[1] >= 0])
 
     def co_reviewed(self, path: Path) -> np.ndarray:
         """Edges between products that one person reviewed, without a clique for a prolific reviewer."""

@@ -1,5 +1,6 @@
 """One task's rows of an export as a graph, which is the same for an import and for rows to answer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,23 +9,35 @@ import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import quoted
+from mscgl.graphs.data.links import KINDS_READ, Links
+from mscgl.graphs.data.listing import Listing
 from mscgl.graphs.data.raw import RawGraph, text_items
-from mscgl.graphs.data.relations import KINDS_READ, by_kind, undirected
 from mscgl.graphs.data.splits import SPELLINGS, TEST
 from mscgl.graphs.encoders.features import Progress, encode_items, silent
 from mscgl.graphs.folders.labels import tidy_labels
-from mscgl.graphs.folders.nodes import COLUMN, LINK
+from mscgl.graphs.folders.links import users_among
+from mscgl.graphs.folders.nodes import COLUMN, LINK, row_times
 from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.importers.exports import Export, each_distinct
 from mscgl.graphs.importers.links import link_groups, link_nearest
-from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.picture_cells import PictureFinder
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.tables import TEXT
+from mscgl.graphs.tables.reading import Table
 from mscgl.graphs.values.labels import group_names_of
 
 NEAREST = "nearest"
 """The kind of the links that `--nearest` makes."""
+
+
+def listings(
+    edges: Table | None, interactions: Table | None, names: Mapping[str, str], notes: list[str]
+) -> tuple[Listing | None, Listing | None]:
+    """The files that name a table's rows. `names` are those of their columns."""
+    links = None if edges is None else Listing(edges, names)
+    log = None if interactions is None else Listing(interactions, names, interactions=True)
+    notes += [note for one in (links, log) if one for note in one.notes]
+    return links, log
 
 
 @dataclass(frozen=True)
@@ -33,7 +46,8 @@ class GraphBuilder:
 
     settings: ImportSettings
     learning: bool
-    edges: ListedEdges | None = None
+    edges: Listing | None = None
+    interactions: Listing | None = None
     pictures: Path | None = None
     open_paths: bool = True
     progress: Progress = silent
@@ -61,7 +75,7 @@ class GraphBuilder:
         return RawGraph(
             export.files[0],
             export.cells["id"].tolist(),
-            np.empty((2, 0), np.int64),
+            Links(),
             {},
             inputs,
             notes,
@@ -70,6 +84,7 @@ class GraphBuilder:
             group_names=group_names_of(export.cells["group"].tolist()) if "group" in export.cells else None,
             labels=labels,
             parts=self._parts(export) if "split" in export.cells else None,
+            times=self._times(export, notes) if "time" in export.cells else None,
         )
 
     def linked(self, graph: RawGraph, recipe: Recipe) -> RawGraph:
@@ -90,17 +105,25 @@ class GraphBuilder:
                 for k in kinds
             ]
             made[NEAREST] = link_nearest(ids, encoded, recipe.neighbours)
-        parts = [
-            (pairs, pd.Series([kind], dtype=TEXT).repeat(pairs.shape[1])) for kind, pairs in made.items()
-        ]
+        parts = [Links(), *(Links.of(pairs, kind) for kind, pairs in made.items())]
         if self.edges:
-            parts.append(self.edges.among(ids))
-            graph = graph if self.learning else replace(graph, loose=self.edges.leaving(ids))
-        if not parts:
-            return graph
-        pairs = np.concatenate([pairs for pairs, _ in parts], axis=1)
-        links = by_kind(pairs, pd.concat([kinds for _, kinds in parts]), len(ids), KINDS_READ)
-        return replace(graph, edges=undirected(pairs, len(ids)), links=links)
+            parts.append(self.edges.among(ids).commonest(KINDS_READ).tidy(bool(recipe.directed)))
+            graph = graph if self.learning else replace(graph, outside=self.edges.leaving(ids))
+        return replace(graph, links=Links.joined(parts).commonest(KINDS_READ).tidy(bool(recipe.directed)))
+
+    def whole(self, export: Export, recipe: Recipe) -> RawGraph:
+        """As it would be read from the task's folder."""
+        graph = self.linked(self.nodes(export, recipe), recipe)
+        if self.interactions and recipe.interaction_file:
+            graph = replace(graph, users=users_among(self.interactions, graph.ids, graph.times, []))
+        return graph.completed()
+
+    def _times(self, export: Export, notes: list[str]) -> np.ndarray | None:
+        table, where = pd.DataFrame({"time": export.cells["time"]}, export.rows, dtype=TEXT), export.files[0]
+        times = row_times(table, str(where), notes)
+        if times is None and self.learning:
+            raise InputError("\n".join([f"{where}: --time names a column that holds no times", *notes[-1:]]))
+        return times
 
     def _parts(self, export: Export) -> np.ndarray:
         """In rows to answer, a word that names no part holds its row out, so that the label cannot leak."""

@@ -4,22 +4,25 @@ import io
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.extensions import ExtensionArray
 from PIL import Image
 
 from mscgl.base.files import replacing
-from mscgl.graphs.data.raw import Items, LooseLink
+from mscgl.graphs.data.links import Links, Outside
+from mscgl.graphs.data.raw import Items
 from mscgl.graphs.folders.recipe import MARK, Recipe
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.writing import write_delimited
 
 FEATURES = "features.npy"
-WRITTEN = re.compile(r"\.imported|(nodes|edges|outside)\.csv|pictures/[0-9a-f]{32}(\.\w+)?")
+WRITTEN = re.compile(
+    r"\.imported|(nodes|edges|outside)\.csv|interactions\.parquet|pictures/[0-9a-f]{32}(\.\w+)?"
+)
 """The files that any import may write into a task folder."""
 
 
@@ -53,14 +56,13 @@ class Draft:
 
     name: str
     nodes: pd.DataFrame
-    edges: np.ndarray
+    links: Links
     notes: list[str]
     pictures: Items | None = None
     features: Path | None = None
     """A .npy file with one row for each node."""
-    links: Mapping[str, np.ndarray] = field(default_factory=dict)
-    """The edges by kind, if they have kinds."""
-    loose: Sequence[LooseLink] = ()
+    outside: Outside = field(default_factory=Outside)
+    interactions: pd.DataFrame | None = None
     recipe: Recipe | None = None
 
     def write(self, folder: Path) -> None:
@@ -73,15 +75,14 @@ class Draft:
         if self.features:
             link_or_copy(self.features, folder / FEATURES)
         usual = [name for name in ("id", "text", "image", "label", "split") if name in nodes]
-        pairs = np.concatenate(list(self.links.values()), axis=1) if self.links else self.edges
-        edges = pd.DataFrame({"source": ids[pairs[0]], "target": ids[pairs[1]]})
-        if self.links:
-            sizes = [some.shape[1] for some in self.links.values()]
-            edges["kind"] = pd.array(list(self.links), TEXT).repeat(sizes)
-        tables = {"nodes": nodes[usual + [name for name in nodes if name not in usual]], "edges": edges}
-        if self.loose:
-            rows, others, kinds = zip(*self.loose, strict=True)
-            tables["outside"] = pd.DataFrame({"source": ids[list(rows)], "target": others, "kind": kinds})
+        tables = {"nodes": nodes[usual + [name for name in nodes if name not in usual]]}
+        tables["edges"] = link_table(self.links, ids, ids)
+        if self.outside:
+            names = pd.array([*ids, *self.outside.ids[::-1]], TEXT)
+            tables["outside"] = link_table(self.outside.links, names, names)
+        if self.interactions is not None:
+            with replacing(folder / "interactions.parquet") as temporary:
+                self.interactions.to_parquet(temporary, index=False)
         for name, table in tables.items():
             with replacing(folder / f"{name}.csv") as temporary:
                 write_delimited(table, temporary)
@@ -89,7 +90,21 @@ class Draft:
     def summary(self, stream: Path) -> ImportedTask:
         counts = self.nodes["label"].value_counts().items() if "label" in self.nodes else ()
         classes = {str(label): int(total) for label, total in counts if label}
-        return ImportedTask(stream / self.name, len(self.nodes), self.edges.shape[1], classes, self.notes)
+        return ImportedTask(
+            stream / self.name, len(self.nodes), self.links.edges.shape[1], classes, self.notes
+        )
+
+
+def link_table(links: Links, sources: ExtensionArray, targets: ExtensionArray) -> pd.DataFrame:
+    """With the names of their ends."""
+    table = pd.DataFrame({"source": sources[links.index[0]], "target": targets[links.index[1]]})
+    if links.kind is not None:
+        table["kind"] = pd.array(links.kinds, TEXT)[links.kind]
+    if links.weight is not None:
+        table["weight"] = links.weight
+    if links.time is not None:
+        table["time"] = np.where(np.isfinite(links.time), links.time, np.nan)
+    return table
 
 
 def link_or_copy(source: Path, target: Path) -> None:

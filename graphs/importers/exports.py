@@ -24,7 +24,7 @@ from mscgl.graphs.tables.stray_rows import drop_second_header
 from mscgl.graphs.values.labels import NOTHING, group_name
 from mscgl.graphs.values.literals import items_of, unlisted
 
-ROLES = ("id", "task", "label", "split", "group", "image")
+ROLES = ("id", "task", "label", "split", "group", "time", "image")
 FALSE = frozenset(["False", "FALSE", "false"])
 
 

@@ -13,7 +13,7 @@ from mscgl.graphs.values.labels import NOTHING, plain_label
 
 
 def heads_to_learn(export: Export, needs_ids: bool) -> np.ndarray:
-    """For each row, the position of the row that stands for its product. Ids are unique within a task.
+    """For each row, the position of the row that stands for its product. Ids are unique in a task and time.
 
     A row that repeats an id must add no label. One with no id goes on from the row above, if it has no text
     or, unlike that row, no label. Any other with no id is a fault if the table `needs_ids`.
@@ -22,8 +22,9 @@ def heads_to_learn(export: Export, needs_ids: bool) -> np.ndarray:
     if _all_distinct(ids):
         return heads
     labels, contents = each_distinct(_label, export.get("label")), _contents(export)
-    products = list(zip(_tasks(export, ids), ids, strict=True))
-    first: dict[tuple[str, str], int] = {}
+    tasks, times = each_distinct(task_key, export.get("task")).tolist(), export.get("time").tolist()
+    products = list(zip(_carried(tasks, ids), _carried(times, ids), ids, strict=True))
+    first: dict[tuple[str, ...], int] = {}
     for at in np.argsort(labels == "", kind="stable").tolist():
         first.setdefault(products[at], at)
     faulty = []
@@ -55,7 +56,8 @@ def heads_to_learn(export: Export, needs_ids: bool) -> np.ndarray:
 
 def heads_to_answer(export: Export) -> np.ndarray:
     """The same where each row should have its answer, unless it lacks what the first with its id has."""
-    heads, ids = np.arange(len(export)), export.get("id").tolist()
+    heads = np.arange(len(export))
+    ids = [one and f"{one}\0{time}" for one, time in zip(export.get("id"), export.get("time"), strict=True)]
     if "id" not in export.cells or _all_distinct(ids):
         return heads
     contents = _contents(export)
@@ -101,17 +103,16 @@ def _contents(export: Export) -> np.ndarray:
     """Which rows have a text or, in a table without texts, any input."""
     inputs = [role for role in export.cells if role == "image" or ":" in role]
     roles = ["text"] if "text" in export.cells else inputs
-    return np.any([export.get(role) != "" for role in roles or ["text"]], axis=0)
+    return np.any([export.get(role) != "" for role in roles or ["id"]], axis=0)
 
 
 def _label(cell: str) -> str:
     return "" if NOTHING.fullmatch(cell.strip()) else plain_label(cell)
 
 
-def _tasks(export: Export, ids: list[str]) -> list[str]:
-    """A row that names no task is in that of the nearest row above with its id, or else the first below."""
-    tasks = each_distinct(task_key, export.get("task")).tolist()
-    latest = {own: task for own, task in zip(reversed(ids), reversed(tasks), strict=True) if task}
+def _carried(cells: list[str], ids: list[str]) -> list[str]:
+    """An empty cell is that of the nearest row above with its id, or else of the first below."""
+    latest = {own: cell for own, cell in zip(reversed(ids), reversed(cells), strict=True) if cell}
     for at, own in enumerate(ids):
-        tasks[at] = latest[own] = tasks[at] or latest.get(own, "")
-    return tasks
+        cells[at] = latest[own] = cells[at] or latest.get(own, "")
+    return cells

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.links import undirected
 from mscgl.graphs.data.task import Modality
 
 EXACT_UP_TO = 20_000
@@ -39,7 +39,7 @@ def link_groups(ids: Sequence[str], members: np.ndarray, groups: np.ndarray, nei
     for step in range(1, (neighbours + 1) // 2 + 1):
         at = np.flatnonzero(size >= 2 * step)
         pairs.append(np.stack([members[at], members[start[at] + (at - start[at] + step) % size[at]]]))
-    return undirected(np.concatenate(pairs, axis=1), len(ids))
+    return undirected(np.concatenate(pairs, axis=1))
 
 
 def link_nearest(ids: Sequence[str], modalities: Sequence[Modality], neighbours: int) -> np.ndarray:
@@ -52,7 +52,7 @@ def link_nearest(ids: Sequence[str], modalities: Sequence[Modality], neighbours:
         return np.empty((2, 0), np.int64)
     points = np.hstack([_directions(modality, order) for modality in modalities])
     nearest = (_nearest if len(points) <= EXACT_UP_TO else _nearly_nearest)(points, neighbours)
-    return undirected(np.stack([np.repeat(order, nearest.shape[1]), order[nearest.ravel()]]), len(ids))
+    return undirected(np.stack([np.repeat(order, nearest.shape[1]), order[nearest.ravel()]]))
 
 
 def _nearest(points: np.ndarray, neighbours: int) -> np.ndarray:

@@ -16,7 +16,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import MIB, check_unpacked_size
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.arrays import check_shape, row_slices
-from mscgl.graphs.data.relations import undirected, within
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.splits import SMALLEST_CLASS, split_labels
 from mscgl.graphs.importers.drafts import Draft, Imported
 from mscgl.graphs.importers.names import folder_name, numbered
@@ -31,7 +31,7 @@ MAX_UNPACKED = 8192 * MIB
 class _Benchmark:
     path: Path
     nodes: pd.DataFrame
-    edges: np.ndarray
+    links: Links
     features: Any
     """Dense or sparse."""
     classes: list[str]
@@ -60,12 +60,12 @@ def import_benchmarks(
             nodes = graph.nodes.assign(label=graph.nodes["label"].where(own, "")).iloc[members]
             found: list[str] = []
             split_labels(nodes["id"].tolist(), nodes["label"], None, 0, str(graph.path), found)
-            if not between_tasks and (cut := int((own[graph.edges].sum(axis=0) == 1).sum())):
+            if not between_tasks and (cut := int((own[graph.links.edges].sum(axis=0) == 1).sum())):
                 found.append(f"left out {count(cut, 'edge')} to nodes outside the task")
             features = scratch / f"{files.index(graph.path) if between_tasks else name}.npy"
             if not features.exists():
                 _save_rows(graph, members, features)
-            yield Draft(name, nodes, within(graph.edges, members, len(own)), found, features=features)
+            yield Draft(name, nodes, graph.links.among(members, len(own)), found, features=features)
 
     with tempfile.TemporaryDirectory() as scratch:
         return Imported(out, write_tasks(out, drafts(Path(scratch)), overwrite), notes)
@@ -136,8 +136,8 @@ def _parse(path: Path, arrays: Mapping[str, np.ndarray], notes: list[str]) -> _B
         "id": ids[:total] or list(map(str, range(total))),
         "label": [name_of.get(k, "") for k in codes.tolist()],
     }
-    edges = undirected(np.stack(adjacency.nonzero()), total)
-    return _Benchmark(path, pd.DataFrame(columns, dtype=TEXT), edges, features, list(name_of.values()))
+    links = Links.of(np.stack(adjacency.nonzero()))
+    return _Benchmark(path, pd.DataFrame(columns, dtype=TEXT), links, features, list(name_of.values()))
 
 
 def _matrix(path: Path, arrays: Mapping[str, np.ndarray], name: str) -> Any:

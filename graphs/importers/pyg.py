@@ -13,23 +13,25 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.data.arrays import check_shape, first_fault, scan
-from mscgl.graphs.data.raw import RawGraph, RawTask, cell_list
-from mscgl.graphs.data.relations import KINDS_LEARNED, KINDS_READ, by_kind, undirected
+from mscgl.graphs.data.interactions import users_of
+from mscgl.graphs.data.links import KINDS_LEARNED, KINDS_READ, Links
+from mscgl.graphs.data.raw import RawGraph, RawTask, cell_list, link_notes
 from mscgl.graphs.data.splits import NONE, PART_NAMES
+from mscgl.graphs.importers.hetero import as_array, flattened, with_weights
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.cells import cell_text
 from mscgl.graphs.values.labels import group_names_of
 
-_USED = {"y", "edge_index", "edge_type", "name", "ids", "group", "class_names", "num_nodes"}
-_USED |= {f"{part}_mask" for part in PART_NAMES.values()}
+_USED = {"y", "edge_index", "edge_type", "edge_weight", "edge_time", "node_time", "name", "ids", "group"}
+_USED |= {"class_names", "num_nodes", "interactions", *(f"{part}_mask" for part in PART_NAMES.values())}
 
 
-def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None = None) -> list[RawTask]:
+def read_data(
+    stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None = None, directed: bool | None = None
+) -> list[RawTask]:
     """Check a list of `Data` as `read_stream` checks folders, with the same result, fingerprints included.
 
-    `x` is the modality `features`, and each `x_NAME` the modality NAME. `y` holds class numbers, negative or
-    NaN where unlabelled. Optional: `edge_index`, `edge_type`, `train_mask`, `val_mask`, `test_mask`, `name`,
-    `ids`, `group` and `class_names`. `taken` has the fingerprints of a run's tasks by name.
+    docs/data.md lists the attributes. `taken` has the fingerprints of a run's tasks by name.
     """
     problems, tasks, stream = Problems(), [], list(stream)
     names = [str(getattr(data, "name", None) or "") for data in stream]
@@ -37,7 +39,7 @@ def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None 
         with problems.collecting():
             if name and name in names[: number - 1]:
                 raise InputError(f"two Data objects are named {quoted(name)}")
-            tasks.append(_read_task(data, name or f"task-{number}", seed))
+            tasks.append(_read_task(data, name or f"task-{number}", seed, directed))
     problems.raise_if_any()
     if not tasks:
         raise InputError("the list of Data objects is empty")
@@ -47,9 +49,9 @@ def read_data(stream: Iterable[Any], seed: int, taken: Mapping[str, str] | None 
 
 def read_data_graph(data: Any) -> RawGraph:
     """A `Data` to predict for, as `read_graph` gives a folder. Unfit labels and masks are dropped."""
-    graph = _read_graph(data, "Data", KINDS_READ)[0]
+    graph = _read_graph(values := _values(data, "Data"), "Data", KINDS_READ, directed=True)[0]
     with suppress(InputError):
-        graph = _labelled(graph, data.to_dict(), "Data")
+        graph = _labelled(graph, values, "Data")
     return graph
 
 
@@ -60,7 +62,7 @@ def _all_named(tasks: list[RawTask], given: list[str], taken: Mapping[str, str])
     """
     names = list(given)
     for at, task in enumerate(tasks):
-        same = [name for name, held in taken.items() if held in (task.fingerprint, task.bare_fingerprint)]
+        same = [name for name, held in taken.items() if held in (task.fingerprint, *task.plainer)]
         same.sort(key=lambda name: name != task.name)
         names[at] = names[at] or next((name for name in same if name not in names), "")
     in_place = any(name == task.name and name in taken for name, task in zip(names, tasks, strict=True))
@@ -71,59 +73,90 @@ def _all_named(tasks: list[RawTask], given: list[str], taken: Mapping[str, str])
     return names
 
 
-def _array(value: Any) -> np.ndarray:
-    if not hasattr(value, "detach"):
-        return np.asarray(value)
-    tensor = value.detach().cpu().to_dense()
-    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-
-
-def _read_graph(data: Any, where: str, most_kinds: int) -> tuple[RawGraph, dict[str, bytes]]:
-    if (
-        not hasattr(data, "to_dict")
-        or hasattr(data, "node_types")
-        or isinstance(data, pd.DataFrame | pd.Series)
-    ):
+def _values(data: Any, where: str) -> dict[str, Any]:
+    if not hasattr(data, "to_dict") or isinstance(data, pd.DataFrame | pd.Series):
         raise InputError(f"{where}: expected a torch_geometric Data, found {type(data).__name__}")
+    if hasattr(data, "node_types"):
+        return flattened(data, where)
     values = data.to_dict()
+    edges = np.shape(values.get("edge_index", []))[-1]
+    if "time" in values and np.shape(values["time"])[:1] in [(edges,), (data.num_nodes,)]:
+        values.setdefault(
+            "node_time" if len(values["time"]) == data.num_nodes else "edge_time", values.pop("time")
+        )
+    return with_weights(values)
+
+
+def _read_graph(
+    values: dict[str, Any], where: str, most_kinds: int, directed: bool | None
+) -> tuple[RawGraph, dict[str, bytes]]:
     keys = {
         "features" if key == "x" else key[2:]: key for key in values if key == "x" or key.startswith("x_")
     }
-    if not keys:
-        raise InputError(f"{where}: has no features; set `x`, or `x_text`, `x_image` and so on")
-    ready, digests = {name: _array(values[key]) for name, key in keys.items()}, {}
+    if not keys and not {"edge_index", "interactions"} & values.keys():
+        raise InputError(
+            f"{where}: has no features; set `x`, or `x_text`, `x_image` and so on, or `edge_index`"
+        )
+    ready, digests = {name: as_array(values[key]) for name, key in keys.items()}, {}
     for name, features in ready.items():
         check_shape(features, f"{where}.{keys[name]}")
         digests[name], faulty = scan(features)
         if len(faulty):
             raise InputError(f"{where}.{keys[name]}, row {faulty[0]}: {first_fault(features[faulty[0]])}")
     sizes = {keys[name]: len(features) for name, features in ready.items()}
+    sizes = sizes or {"nodes": values.get("num_nodes") or _implied_nodes(values, where)}
     nodes = max(sizes.values())
     if min(sizes.values()) < max(nodes, 1):
         raise InputError(f"{where}: each modality needs one row a node, found {sizes}")
-    ids = [str(one) for one in _array(values.get("ids", np.arange(nodes))).ravel().tolist()]
+    ids = [str(one) for one in as_array(values.get("ids", np.arange(nodes))).ravel().tolist()]
     if not len(set(ids)) == len(ids) == nodes:
         raise InputError(f"{where}.ids: expected {nodes:,} distinct ids, found {len(set(ids)):,}")
     if "edge_index" not in values and ("adj_t" in values or "adj" in values):
         raise InputError(f"{where}: give the edges as `edge_index`")
-    pairs, links = _pairs(_array(values.get("edge_index", [])), nodes, where), {}
-    if "edge_type" in values:
-        kinds = _array(values["edge_type"]).ravel()
-        if len(kinds) != pairs.shape[1]:
-            raise InputError(f"{where}.edge_type: has {len(kinds):,} kinds for {pairs.shape[1]:,} edges")
-        links = by_kind(pairs, pd.Series(kinds).astype(TEXT).fillna(""), nodes, most_kinds)
-    edges = undirected(pairs, nodes)
+    pairs = _pairs(as_array(values.get("edge_index", [])), nodes, where)
+    kinds, weights, times = (
+        _column(values, key, pairs.shape[1], where) for key in ("edge_type", "edge_weight", "edge_time")
+    )
+    named = None if kinds is None else pd.Series(kinds).astype(TEXT).fillna("")
+    links = Links.listed(pairs, named, weights, times).commonest(most_kinds).tidy(directed)
     unused = [key for key in sorted(values) if key not in _USED and key not in keys.values()]
     notes = [f"attributes not used: {listed(map(quoted, unused))}"] if unused else []
-    graph = RawGraph(Path(where), ids, edges, ready, {}, notes, links=links, own_ids="ids" in values)
-    return replace(graph, group_names=_group_names(values, nodes, where)), digests
+    times = _column(values, "node_time", nodes, where)
+    times = None if times is None else np.where(np.isnan(times), np.inf, times)
+    graph = RawGraph(Path(where), ids, links, ready, {}, notes, own_ids="ids" in values, times=times)
+    if "interactions" in values:
+        log, names = values["interactions"]
+        graph = replace(graph, users=users_of(log, names, ids, times))
+    return replace(graph, group_names=_group_names(values, nodes, where)).completed(), digests
+
+
+def _implied_nodes(values: dict[str, Any], where: str) -> int:
+    if given := [key for key in ("y", "ids") if key in values]:
+        return len(values[given[0]])
+    raise InputError(f"{where}: has no features, so set `num_nodes`")
+
+
+def _column(values: dict[str, Any], key: str, size: int, where: str) -> np.ndarray | None:
+    """A kind, weight or time for each edge or node."""
+    if key not in values:
+        return None
+    column, noun = as_array(values[key]).ravel(), key.partition("_")[0]
+    if len(column) != size:
+        raise InputError(f"{where}.{key}: has {len(column):,} values for {size:,} {noun}s")
+    if key == "edge_type":
+        return column
+    if column.dtype.kind == "M":
+        column = (column - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    if column.dtype.kind not in "biuf" or (np.abs(column.astype(float)) > 1e30).any():
+        raise InputError(f"{where}.{key}: expected finite numbers")
+    return column.astype(float)
 
 
 def _group_names(values: dict[str, Any], nodes: int, where: str) -> list[str] | None:
     """As in `y`, a negative number or NaN stands for none."""
     if "group" not in values:
         return None
-    groups = _array(values["group"]).ravel()
+    groups = as_array(values["group"]).ravel()
     if len(groups) != nodes:
         raise InputError(f"{where}.group: expected one for each of {nodes:,} nodes, found {len(groups):,}")
     groups = np.where(groups >= 0, groups.astype(object), "") if groups.dtype.kind in "if" else groups
@@ -145,9 +178,10 @@ def _pairs(pairs: np.ndarray, nodes: int, where: str) -> np.ndarray:
     return pairs
 
 
-def _read_task(data: Any, name: str, seed: int) -> RawTask:
-    graph, digests = _read_graph(data, name, KINDS_LEARNED)
-    return RawTask.of(_labelled(graph, data.to_dict(), name), name, digests, seed, name)
+def _read_task(data: Any, name: str, seed: int, directed: bool | None) -> RawTask:
+    graph, digests = _read_graph(values := _values(data, name), name, KINDS_LEARNED, directed)
+    graph.notes.extend(link_notes(graph) if len(graph.links) else ())
+    return RawTask.of(_labelled(graph, values, name), name, digests, seed, name)
 
 
 def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
@@ -155,7 +189,7 @@ def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
     labels = cell_list(_labels(values, nodes, name))
     parts = np.full(nodes, NONE, np.int8)
     for part, key in ((part, f"{word}_mask") for part, word in PART_NAMES.items()):
-        mask = _array(values.get(key, np.zeros(nodes, bool)))
+        mask = as_array(values.get(key, np.zeros(nodes, bool)))
         if mask.shape != (nodes,) or not np.isin(mask, (0, 1)).all():
             raise InputError(f"{name}.{key}: expected {nodes:,} booleans, found {mask.dtype} {mask.shape}")
         if (both := (mask != 0) & (parts != NONE)).any():
@@ -167,7 +201,7 @@ def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
 def _labels(values: dict[str, Any], nodes: int, where: str) -> pd.Series:
     if "y" not in values:
         raise InputError(f"{where}: has no labels `y`")
-    y = _array(values["y"])
+    y = as_array(values["y"])
     if y.shape not in ((nodes,), (nodes, 1)):
         raise InputError(f"{where}.y: expected one label for each of {nodes:,} nodes, found shape {y.shape}")
     if y.dtype.kind == "U":

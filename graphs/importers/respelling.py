@@ -46,7 +46,7 @@ def with_known_ids(graph: RawGraph, has: HasIds, learning: bool, notes: list[str
 
     `007` is not `7` in a table whose ids still have their zeros.
     """
-    written = list(dict.fromkeys([*graph.ids, *(other for _, other, _ in graph.loose)]))
+    written = list(dict.fromkeys([*graph.ids, *graph.outside.ids]))
     unknown = list(compress(written, ~has(written)))
     probed = unknown[:: 1 + len(unknown) // _PROBED]
     matches = _matches(probed, _SPELLINGS, has)
@@ -73,8 +73,8 @@ def with_known_ids(graph: RawGraph, has: HasIds, learning: bool, notes: list[str
         notes.append(f"{count(len(changed), 'id')} matched by value, as with lost leading zeros: {example}")
     if not chosen:
         return graph
-    loose = [(row, chosen.get(other, other), kind) for row, other, kind in graph.loose]
-    return replace(graph, ids=[chosen.get(one, one) for one in graph.ids], loose=loose)
+    outside = replace(graph.outside, ids=[chosen.get(one, one) for one in graph.outside.ids])
+    return replace(graph, ids=[chosen.get(one, one) for one in graph.ids], outside=outside)
 
 
 def with_known_labels(

@@ -33,7 +33,7 @@ def read_first_export(
     """
     _refuse_label_as_input(asked)
     named = columns_of(asked)
-    unasked = {"group", *map(header_key, named)}  # in an export, a `group` is mostly a broad category
+    unasked = {"group", "time", *map(header_key, named)}  # in an export, these mostly mean something else
     free = [role for role in ROLES if getattr(asked, role) is None and role not in unasked]
     free += ["text"] if not asked.text and "text" not in map(header_key, named) else []
     recipe = asked.changed(
@@ -119,7 +119,7 @@ def _require_roles(recipe: Recipe, path: Path, unused: list[str]) -> None:
             f"{path}: name the column to predict with --label, or give the --recipe of an earlier import; "
             f"the columns are {others}"
         )
-    if not (recipe.text or recipe.image or recipe.columns):
+    if not (recipe.text or recipe.image or recipe.columns or recipe.edge_file or recipe.interaction_file):
         raise InputError(
             f"{path}: name the inputs with --text or --image or --column; the columns are {others}"
         )
@@ -133,6 +133,7 @@ def _refuse_label_as_input(recipe: Recipe) -> None:
         "--image": [recipe.image],
         "--task": [recipe.task],
         "--group": [recipe.group],
+        "--time": [recipe.time],
     }
     for option, columns in uses.items():
         if recipe.label and header_key(recipe.label) in (header_key(column or "") for column in columns):

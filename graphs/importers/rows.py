@@ -10,10 +10,9 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.raw import RawGraph
 from mscgl.graphs.folders.recipe import Recipe
-from mscgl.graphs.importers.building import GraphBuilder
+from mscgl.graphs.importers.building import GraphBuilder, listings
 from mscgl.graphs.importers.exports import Export, by_role, columns_of
 from mscgl.graphs.importers.folding import fold, heads_to_answer, heads_to_learn
-from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import TaskFinder
 from mscgl.graphs.importers.own_headers import as_headed, read_either
 from mscgl.graphs.importers.settings import ImportSettings
@@ -48,6 +47,7 @@ def read_rows(
     task: str | None = None,
     any_task: bool = False,
     edges: Table | None = None,
+    interactions: Table | None = None,
     pictures: Path | None = None,
     open_paths: bool = True,
     learning: bool = False,
@@ -99,7 +99,7 @@ def read_rows(
         if len(lacking := np.flatnonzero((given == "") & (exports[leader].get("label") != ""))):
             raise InputError("\n".join(exports[leader].faults(lacking, lambda _: "the id is empty")))
         own_ids = True
-    if not whole and edges is not None:
+    if not whole and (edges is not None or interactions is not None):
         raise InputError(
             f"{path}: edges name rows by their ids, and a row has no {quoted(readings[leader].id or 'id')}"
         )
@@ -116,17 +116,18 @@ def read_rows(
     if not claims and (unfit := [name for name in reading_of if name not in usable]):
         notes.append(f"the table has none of the inputs of {listed(unfit)}")
 
-    listing = None if edges is None else ListedEdges(edges, settings.with_defaults(readings[leader].data))
-    notes += listing.notes if listing else []
-    builder = GraphBuilder(settings, False, listing, pictures, open_paths)
+    names = settings.with_defaults(readings[leader].data).data.columns.standard
+    builder = GraphBuilder(
+        settings, False, *listings(edges, interactions, names, notes), pictures, open_paths
+    )
     built: dict[tuple[str, bytes], RawGraph] = {}
     graphs = {}
     for name, positions in offers.items():
         key, recipe = (reading_of[name], positions.tobytes()), recipes[name]
         if key not in built:
-            graph = builder.nodes(exports[key[0]].having(id=ids).of(positions), recipe)
-            built[key] = replace(builder.linked(graph, recipe), own_ids=own_ids and key[0] not in numbered)
-            notes += _absences(cells, readings[key[0]], listing)
+            graph = builder.whole(exports[key[0]].having(id=ids).of(positions), recipe)
+            built[key] = replace(graph, own_ids=own_ids and key[0] not in numbered)
+            notes += _absences(cells, readings[key[0]], builder)
             notes += [f"{name}: {note}" if claims and len(offers) > 1 else note for note in graph.notes]
         graphs[name] = (positions, built[key])
     place = (
@@ -137,8 +138,8 @@ def read_rows(
 
 
 def _main_inputs(recipe: Recipe) -> list[str]:
-    """Numbers and categories alone identify a table only for a task that reads no text."""
-    return [*(recipe.text or recipe.columns), *filter(None, [recipe.image])]
+    """Columns identify a table only for a task that reads no text, and ids for one that reads nothing."""
+    return [*(recipe.text or recipe.columns), *filter(None, [recipe.image])] or [recipe.id or "id"]
 
 
 def _has_input(cells: Cells, recipe: Recipe) -> bool:
@@ -187,13 +188,15 @@ def _offers(claims: Mapping[str, np.ndarray], usable: list[str], rows: int) -> d
     return {name: positions for name, positions in offers.items() if len(positions)}
 
 
-def _absences(cells: Cells, recipe: Recipe, listing: ListedEdges | None) -> list[str]:
+def _absences(cells: Cells, recipe: Recipe, builder: GraphBuilder) -> list[str]:
     needed = columns_of(recipe, without=("id", "task", "label", "split", "group"))
     notes = [
         f"no column {quoted(name)}, so its cells count as empty"
         for name in needed
         if name not in cells.columns
     ]
-    if recipe.edge_file and not listing:
+    if recipe.edge_file and not builder.edges:
         notes.append("no --edges file, so these rows have none of the links that such a file gave")
+    if recipe.interaction_file and not builder.interactions:
+        notes.append("no --interactions file, so these rows have no users")
     return notes

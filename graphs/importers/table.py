@@ -12,15 +12,16 @@ import pandas as pd
 from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, count, quoted
 from mscgl.graphs.data.columns import column_notes
-from mscgl.graphs.data.raw import RawGraph
+from mscgl.graphs.data.links import KINDS_READ
+from mscgl.graphs.data.raw import RawGraph, link_notes
 from mscgl.graphs.data.splits import split_labels
 from mscgl.graphs.encoders.features import Progress, silent, source_for
+from mscgl.graphs.folders.links import log_of
 from mscgl.graphs.folders.recipe import Recipe, folder_recipes
-from mscgl.graphs.importers.building import GraphBuilder
-from mscgl.graphs.importers.drafts import Draft, Imported
+from mscgl.graphs.importers.building import GraphBuilder, listings
+from mscgl.graphs.importers.drafts import Draft, Imported, link_table
 from mscgl.graphs.importers.exports import Export, by_role, columns_of, each_distinct, read_columns
 from mscgl.graphs.importers.folding import fold, heads_to_learn
-from mscgl.graphs.importers.listed_edges import ListedEdges
 from mscgl.graphs.importers.names import folder_names
 from mscgl.graphs.importers.output import check_free, check_not_shrunk, write_tasks
 from mscgl.graphs.importers.roles import read_first_export
@@ -47,6 +48,7 @@ class TableImport:
     settings: ImportSettings
     overwrite: bool
     edges: Table | None = None
+    interactions: Table | None = None
     progress: Progress = silent
     notes: list[str] = field(default_factory=list)
 
@@ -60,8 +62,12 @@ class TableImport:
         existing = {
             name: one.changed(format=2) for name, one in folder_recipes(out).items()
         }  # by today's names
-        tasks = self._tasks(export, recipe, existing, self.notes)
         builder = self._builder(recipe, learning=True)
+        if builder.edges and recipe.directed is None:
+            recipe = recipe.changed(
+                directed=builder.edges.links.commonest(KINDS_READ).tidy(self.settings.data.directed).directed
+            )
+        tasks = self._tasks(export, recipe, existing, self.notes)
         check_free(out, tasks, self.overwrite)
         graphs = self._learnable(self._nodes(tasks, builder))
         for name, graph in graphs.items():
@@ -93,11 +99,12 @@ class TableImport:
         return self._write(out, tasks, graphs, builder)
 
     def _builder(self, recipe: Recipe, learning: bool) -> GraphBuilder:
-        edges = (
-            None if self.edges is None else ListedEdges(self.edges, self.settings.with_defaults(recipe.data))
-        )
-        self.notes.extend(edges.notes if edges else ())
-        return GraphBuilder(self.settings, learning, edges, progress=self.progress)
+        for option, table in (("--edges", self.edges), ("--interactions", self.interactions)):
+            if table is not None and not recipe.id:
+                raise InputError(f"{option} names rows by their ids; say which column holds those with --id")
+        names = self.settings.with_defaults(recipe.data).data.columns.standard
+        edges, log = listings(self.edges, self.interactions, names, self.notes)
+        return GraphBuilder(self.settings, learning, edges, log, progress=self.progress)
 
     def _given_encoders(self) -> dict[str, Any]:
         """With folders made absolute, as `learn` may run elsewhere."""
@@ -112,7 +119,7 @@ class TableImport:
         readings, refusals = [], []
         for recipe in {recipe.reading: recipe for recipe in recipes.values()}.values():
             own = {name for name in recipes if recipes[name].reading == recipe.reading}
-            required = columns_of(recipe, without=("label", "split", "group"))
+            required = columns_of(recipe, without=("label", "split", "group", "time"))
             try:
                 tables = [read_columns(path, [recipe], required)[0] for path in self.files]
             except MissingColumnError as error:
@@ -145,8 +152,6 @@ class TableImport:
             ]
             export = export.having(task=np.array(names, object)[export.file])
         if not recipe.id:
-            if self.edges is not None:
-                raise InputError("--edges names rows by their ids; say which column holds those with --id")
             notes.append("the ids are row numbers; --id names a column of your own, which corrections need")
             export = export.having(id=export.row_ids())
         export = fold(export, heads_to_learn(export, needs_ids=True), notes)
@@ -189,9 +194,9 @@ class TableImport:
             if not self.settings.data.numeric_classes:
                 refuse_measurements(sizes, str(graph.folder))
             try:
-                if not any(map(any, inputs)):
+                if not any(map(any, inputs)) and (inputs or self.edges is self.interactions is None):
                     raise InputError("; ".join([f"{where}: no row has a text or a picture", *graph.notes]))
-                split_labels(graph.ids, labels, graph.parts, 0, where, graph.notes)
+                split_labels(graph.ids, labels, graph.parts, 0, where, graph.notes, times=graph.times)
             except InputError as error:
                 self.notes.append(str(error))
                 continue
@@ -212,24 +217,34 @@ class TableImport:
     def _write(
         self, out: Path, tasks: Mapping[str, _Task], graphs: Mapping[str, RawGraph], builder: GraphBuilder
     ) -> Imported:
-        drafts = []
+        drafts, interactions = [], 0
         for name, graph in graphs.items():
             recipe, export = tasks[name]
             graph = builder.linked(graph, recipe)
+            graph.notes.extend(link_notes(graph) if len(graph.links) else ())
             cells = {role: column for role, column in export.cells.items() if role not in ("task", "image")}
             nodes = pd.DataFrame(
                 cells | ({} if graph.labels is None else {"label": graph.labels}), dtype=TEXT
             )
-            draft = Draft(name, nodes, graph.edges, graph.notes, graph.to_encode.get("image"))
-            drafts.append(replace(draft, links=graph.links, loose=graph.loose, recipe=recipe))
+            draft = Draft(name, nodes, graph.links, graph.notes, graph.to_encode.get("image"))
+            if log := builder.interactions:
+                own = log_of(log, graph.ids)
+                interactions += len(own)
+                graph.notes.append(f"{count(len(own), 'interaction')}, which link the rows that share users")
+                draft = replace(draft, interactions=link_table(own, log.names.array, nodes["id"].array))
+            drafts.append(replace(draft, outside=graph.outside, recipe=recipe))
+        if (log := builder.interactions) and builder.learning and not interactions:
+            raise InputError(
+                f"{log.path}: no target is an imported id; the sources are users, and the targets rows"
+            )
         if (edges := builder.edges) and builder.learning:
-            if edges.fits_nothing:
+            if len(edges.absent) == len(edges.links) > 0:
                 raise InputError(
                     f"{edges.path}: no edge joins two imported ids; the first unknown one is "
                     + "; ".join([edges.first_absent, *edges.notes])
                 )
             self.notes.extend(edges.left_out())
-        elif loose := sum(len(draft.loose) for draft in drafts):
+        elif loose := sum(len(draft.outside) for draft in drafts):
             self.notes.append(f"{count(loose, 'edge')} to rows outside their task, kept for --known")
         return Imported(out, write_tasks(out, drafts, self.overwrite), self.notes)
 

@@ -20,17 +20,25 @@ _ALIASES = {
     "target": re.compile(_END.format("target|tgt|dst|dest|destination|to|end|tail")),
     "kind": re.compile(r":type|~label|relation|(?:edge|rel|relationship) ?type"),
 }
+_OF_INTERACTIONS = {
+    "source": re.compile(_END.format("source|user|customer|visitor|session|reviewer|member|client")),
+    "target": re.compile(_END.format("target|item|product|movie|film|article|sku|asin|page")),
+    "weight": re.compile("rating|count|quantity"),
+}
+_TIME = {"time": re.compile("time ?stamp|date ?(?:time)?")}
 _ADVICE = "to use others, set data.columns.source=NAME and data.columns.target=NAME"
 
 
 def read_edge_table(
-    table: Table, rename: Mapping[str, str], optional: Sequence[str] = ("kind",)
+    table: Table, rename: Mapping[str, str], optional: Sequence[str] = (), interactions: bool = False
 ) -> pd.DataFrame:
     """`source`, `target` and any of `optional`, as `read_table` gives them. An empty file has no edges.
 
     Its notes name the columns that are not used.
     """
-    wanted = Columns(name_of(table), ENDS, optional, rename)
+    wanted = Columns(
+        name_of(table), ENDS, optional, rename, aliases=_TIME | (_OF_INTERACTIONS if interactions else {})
+    )
     try:
         edges = _read(table, wanted)
     except EmptyTableError:
@@ -59,7 +67,7 @@ def _read(table: Table, wanted: Columns) -> pd.DataFrame:
         if tuple(names) != ENDS:
             raise
         with suppress(MissingColumnError):
-            return read_wanted(table, replace(wanted, aliases=_ALIASES))
+            return read_wanted(table, replace(wanted, aliases=_ALIASES | dict(wanted.aliases)))
         with suppress(MissingColumnError):
             edges = read_wanted(table, replace(by_position, rename=positions))
             return edges if isinstance(table, pd.DataFrame) else _without_header(edges)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 Mark = Literal[".", ","]
 
@@ -77,6 +78,14 @@ def read_numbers(cells: Sequence[str], mark: Mark | None) -> np.ndarray:
         elif comma is not None and (point is None or mark == ","):
             values[cell] = comma
     return np.fromiter(map(values.__getitem__, texts), np.float64, len(texts))
+
+
+def read_column(cells: pd.Series) -> np.ndarray:
+    """A whole column by its own decimal mark, and quickly if its cells are as a program writes them."""
+    if cells.str.fullmatch(r"(?:-?[0-9]{1,30}(?:\.[0-9]+)?(?:e[-+]?[0-9]{1,2})?)?").all():
+        return cells.mask(cells == "").astype("float64[pyarrow]").to_numpy(np.float64, True, np.nan)
+    distinct = cells.unique().tolist()
+    return read_numbers(cells.tolist(), decimal_mark(distinct) or ("," if "," in "".join(distinct) else "."))
 
 
 def _readings(cell: str) -> tuple[float | None, float | None, bool]:

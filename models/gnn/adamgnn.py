@@ -39,11 +39,12 @@ class Layer(nn.Module):
         self.register_buffer("alive", torch.ones(units))
 
     def forward(self, h: Tensor | Constant, adjacency: Adjacency | None, matrix: Tensor) -> Tensor:
-        """`matrix` is [parts, units, width_in]: W, then W_self if the cell has a self path."""
+        """`matrix` is [parts, units, width_in]: as `Architecture.parts` has them."""
         if adjacency is None:
             out = linear(features_of(h), matrix[0], self.bias)
         else:
-            out = self.cell(h, adjacency, matrix[0], matrix[1] if self.choice.self_path else None, self.bias)
+            own, others = matrix[1] if self.choice.self_path else None, matrix[1 + self.choice.self_path :]
+            out = self.cell(h, adjacency, matrix[0], own, self.bias, others if len(others) else None)
         out = ACTIVATIONS[self.choice.activation](self.norm(out))
         return out * self.alive if out.is_cuda or not self.alive.all() else out
 
@@ -79,7 +80,9 @@ class AdaMGNN(nn.Module):
         self.head = nn.Linear(settings.fusion, classes)
         self.degree = nn.Parameter(torch.randn(units[0]) / 4) if architecture.degree else None
         self.labels = nn.Parameter(torch.randn(classes + 1, units[0]) / 4) if architecture.labels else None
-        self._masks = torch.empty(0)
+        relations = len(architecture.relations)
+        self.strength = nn.Parameter(torch.randn(relations, units[0]) / 4) if relations else None
+        self._masks: dict[float, Tensor] = {}
 
     def forward(
         self,
@@ -95,15 +98,17 @@ class AdaMGNN(nn.Module):
         def run(at: int, h: Tensor | Constant) -> Tensor:
             _, layer, choice = self.slots[at]
             adjacency = None if choice.correlation == "none" else adjacencies[layer - dense]
+            if not layer and self.training and self.architecture.input_dropout:
+                h = self._drop(features_of(h), self.architecture.input_dropout)
             return self.step(at, h, adjacency, matrices[at])
 
-        last = self.flow(features, run, adjacencies[0].degree, known)
+        last = self.flow(features, run, adjacencies[0], known)
         return self.classify(self.fuse([h.index_select(0, rows) for h in last]))
 
-    def flow(self, features: Mapping, run: Callable, degree: Tensor, known: Tensor | None) -> list[Tensor]:
+    def flow(self, features: Mapping, run: Callable, graph: Adjacency, known: Tensor | None) -> list[Tensor]:
         """The last cells' outputs, where `run(slot, input)` gives a cell's.
 
-        `known` is each node's class, or −1. It and the degree are added to the output of the very first cell.
+        `known` is each node's class, or −1. It and the degrees are added to the very first cell's output.
         """
         outputs: list[Tensor] = []
         for at, (name, layer, _) in enumerate(self.slots):
@@ -111,7 +116,9 @@ class AdaMGNN(nn.Module):
                 outputs = [sum(outputs[1:], start=outputs[0])]
             h = run(at, outputs.pop() if layer else features[name])
             if at == 0 and self.degree is not None:
-                h = h.addr(degree[: len(h)].log() - _USUAL_LOG_DEGREE, self.degree)
+                h = h.addr(graph.degree[: len(h)].log() - _USUAL_LOG_DEGREE, self.degree)
+            if at == 0 and self.strength is not None and graph.strength is not None:
+                h = h.addmm(graph.strength[: len(h)] - 1, self.strength)
             if at == 0 and self.labels is not None and known is not None:
                 h = h + self.labels.index_select(0, known[: len(h)] + 1)
             outputs.append(h)
@@ -119,7 +126,7 @@ class AdaMGNN(nn.Module):
 
     def step(self, at: int, h: Tensor | Constant, adjacency: Adjacency | None, matrix: Tensor) -> Tensor:
         """One cell, with its dropout and residual."""
-        out = self._drop(self.layers[at](h, adjacency, matrix))
+        out = self._drop(self.layers[at](h, adjacency, matrix), self.dropout)
         residual = self.architecture.residual and self.slots[at].layer
         return out + leading(features_of(h), len(out)) if residual else out
 
@@ -132,12 +139,12 @@ class AdaMGNN(nn.Module):
         logits = self.head(embeddings)
         return logits.tanh() if self.literal else logits
 
-    def _drop(self, h: Tensor) -> Tensor:
+    def _drop(self, h: Tensor, rate: float) -> Tensor:
         """Drawing a mask costs as much as a narrow cell, so each is a random stretch of one long draw."""
-        if not (self.training and self.dropout):
+        if not (self.training and rate):
             return h
-        if len(self._masks) < h.numel() + _SPARE_DRAWS:
+        if len(self._masks.get(rate, ())) < h.numel() + _SPARE_DRAWS:
             draws = torch.rand(2 * h.numel() + _SPARE_DRAWS, device=h.device)
-            self._masks = draws.ge_(self.dropout).div_(1 - self.dropout)
-        start = int(torch.randint(len(self._masks) - h.numel(), ()))
-        return h * self._masks[start : start + h.numel()].view(h.shape)
+            self._masks[rate] = draws.ge_(rate).div_(1 - rate)
+        start = int(torch.randint(len(self._masks[rate]) - h.numel(), ()))
+        return h * self._masks[rate][start : start + h.numel()].view(h.shape)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from mscgl.base.settings import Settings
+from mscgl.graphs.data.relations import Relation, traits
 from mscgl.models.gnn.choices import CellChoice
 
 LAYERS = 2
@@ -57,6 +58,9 @@ class Architecture(Settings):
     """Whether the logarithm of a node's degree is an input."""
     labels: bool = False
     """Whether the known labels of other nodes are."""
+    relations: tuple[Relation, ...] = ()
+    """Those that the links are read as, if not plainly. A cell that sums has a matrix for each."""
+    input_dropout: float = 0
     dropout: float | None = None
     """This and the next two replace the training settings."""
     learning_rate: float | None = None
@@ -67,7 +71,8 @@ class Architecture(Settings):
 
     def __str__(self) -> str:
         rows = self.cells | ({"joint": self.joint} if self.joint else {})
-        frame = self.model_dump(exclude={"cells", "joint"}, exclude_defaults=True)
+        frame = self.model_dump(exclude={"cells", "joint", "relations"}, exclude_defaults=True)
+        frame |= {name: value for name, value in traits(self.relations).items() if value}
         words = [name if value is True else f"{name} {value}" for name, value in frame.items()]
         return "; ".join(
             [f"{name}: {_chain(cells)}" for name, cells in rows.items()] + [", ".join(words)] * bool(words)
@@ -90,6 +95,11 @@ class Architecture(Settings):
                 yield Slot(modality, layer, choice)
         for layer, choice in enumerate(self.joint, start=len(self._tower)):
             yield Slot("+".join(self.cells), layer, choice)
+
+    def parts(self, choice: CellChoice) -> int:
+        """A cell's large matrices: W, any W_self, and what each further relation adds to W."""
+        apart = choice.correlation != "none" and choice.aggregation in ("sum", "mean")
+        return 1 + choice.self_path + max(0, len(self.relations) - 1) * apart
 
     @property
     def depth(self) -> int:

@@ -40,21 +40,29 @@ class Cell(nn.Module):
         weight: Tensor,
         self_weight: Tensor | None = None,
         bias: Tensor | None = None,
+        others: Tensor | None = None,
     ) -> Tensor:
-        """[sources, width_in] to [targets, rows]. Only a self path reads `self_weight`."""
+        """[sources, width_in] to [targets, rows]. Only a self path reads `self_weight`.
+
+        `others` has, for each of the adjacency's relations but the first, what it adds to W.
+        """
         if not self.choice.self_path:
             self_weight = None
         elif self_weight is None:
             raise ValueError(f"{self.choice} needs a self_weight")
         x, targets = _operand(h, adjacency), adjacency.targets
         matrix = weight if self.mlp is None else torch.cat([weight, self.mlp.down])
-        early = self._projects_first(h, adjacency, matrix.shape[0])
+        matrix = matrix if others is None else torch.cat([weight, *(weight + others)])
+        early = others is not None or self._projects_first(h, adjacency, matrix.shape[0])
         square = targets == adjacency.sources
         messages, own, probed = _project(
             x, matrix if early else None, self_weight if square else None, self.probes
         )
         if messages is not None:
-            out = self._aggregate(messages, adjacency, self._coefficients(h, adjacency, probed))
+            graph = adjacency if others is None else adjacency.stacked
+            out = self._aggregate(
+                messages.reshape(graph.sources, -1), graph, self._coefficients(h, adjacency, probed)
+            )
         else:
             out = linear(self._aggregate_input(h, adjacency, probed), matrix)
         if self.mlp is not None:

@@ -1,12 +1,13 @@
 """A graph in compressed sparse rows, and the blocks of it that compute a few rows."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 
@@ -35,7 +36,11 @@ class Adjacency:
     degree: Tensor
     """[sources] float32: |N(v)| in the whole graph, which counts v itself."""
     multiplicity: Tensor | None = None
-    """[entries] float32: how many neighbours each sampled entry stands for. None if nothing is left out."""
+    """[entries] float32: how many neighbours each entry stands for. None if each is one."""
+    relation: Tensor | None = None
+    """[entries] int32: which relation each is of. A row may then list a neighbour once for each."""
+    strength: Tensor | None = None
+    """[sources, relations] float32: log(1 + all that each hears in each relation), in the whole graph."""
     _memo: dict[Hashable, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -61,6 +66,27 @@ class Adjacency:
         degree = np.diff(offsets).astype(np.float32)
         return cls(torch.from_numpy(offsets), torch.from_numpy(indices), torch.from_numpy(degree))
 
+    @classmethod
+    def from_relations(cls, matrices: Sequence[sparse.csr_array], apart: bool = True) -> "Adjacency":
+        """From each relation's [nodes, nodes] weights, which count only against others of their row.
+
+        A row's relations count alike. Unless `apart`, there is one, and it has no weights.
+        """
+        nodes, count = matrices[0].shape[0], len(matrices)
+        totals = np.stack([matrix.sum(axis=1) for matrix in matrices], axis=1, dtype=np.float32)
+        whole = sparse.hstack([sparse.eye_array(nodes, format="csr", dtype=np.float32), *matrices], "csr")
+        if whole.nnz >= 2**31 or nodes * count >= 2**31:
+            raise ValueError(f"{whole.nnz:,} entries and {nodes:,} nodes do not fit 32-bit positions")
+        relation, indices = np.divmod(whole.indices.astype(np.int32), np.int32(nodes))
+        degree, relation = np.diff(whole.indptr), (relation - 1).clip(0)
+        arrays = [whole.indptr.astype(np.int32), indices, degree.astype(np.float32)]
+        if apart:
+            each = (degree[:, None] - 1) / (count * totals).clip(1e-30)
+            multiplicity = (whole.data * each[np.repeat(np.arange(nodes), degree), relation]).clip(1e-6)
+            multiplicity[whole.indptr[:-1]] = 1
+            arrays += [multiplicity.astype(np.float32), relation, np.log1p(totals)]
+        return cls(*map(torch.from_numpy, arrays))
+
     @property
     def targets(self) -> int:
         return self.offsets.shape[0] - 1
@@ -82,8 +108,9 @@ class Adjacency:
         indices = self.indices.to(device)
         if indices is self.indices:
             return self
-        multiplicity = None if self.multiplicity is None else self.multiplicity.to(device)
-        return Adjacency(self.offsets.to(device), indices, self.degree.to(device), multiplicity)
+        rest = (self.degree, self.multiplicity, self.relation, self.strength)
+        degree, *details = (None if one is None else one.to(device) for one in rest)
+        return Adjacency(self.offsets.to(device), indices, cast(Tensor, degree), *details)
 
     def memoised(self, key: Hashable, compute: Callable[[], Tensor]) -> Tensor:
         """A tensor that depends on the graph alone, computed once."""
@@ -96,6 +123,15 @@ class Adjacency:
     def rows(self) -> Tensor:
         """[entries] int32: each entry's target."""
         return torch.repeat_interleave(self.offsets.diff(), output_size=self.entries)
+
+    @cached_property
+    def stacked(self) -> "Adjacency":
+        """The same entries, where each source is there once for each relation. So one sum serves them all."""
+        assert self.relation is not None and self.strength is not None
+        count = self.strength.shape[1]
+        return Adjacency(
+            self.offsets, self.indices * count + self.relation, self.degree.repeat_interleave(count)
+        )
 
     @cached_property
     def transposed(self) -> Transposed:
@@ -128,7 +164,15 @@ class Adjacency:
         if self.multiplicity is not None:
             run = self.multiplicity[chosen] * (1 if run is None else run)
         indices, nodes = _renumber(self.indices[chosen], rows, loops=offsets[:-1])
-        return Adjacency(offsets.int(), indices, self.degree[nodes], run), nodes
+        return Adjacency(offsets.int(), indices, self.degree[nodes], run, *self.details(chosen, nodes)), nodes
+
+    def details(self, entries: Tensor, sources: Tensor | slice) -> tuple[Tensor, ...]:
+        """Their `relation` and `strength`, if there are relations."""
+        return (
+            ()
+            if self.relation is None or self.strength is None
+            else (self.relation[entries], self.strength[sources])
+        )
 
 
 def _draw(

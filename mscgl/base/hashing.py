@@ -31,6 +31,12 @@ def mixed(values: np.ndarray) -> np.ndarray:
     return values ^ values >> np.uint64(31)
 
 
+def stamped(hashes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Other hashes for each time. 0 stays 0, and an infinite time changes nothing."""
+    bits = (times.astype(np.float64) + 0.0).view(np.uint64)
+    return hashes + mixed(~bits) * (np.isfinite(times) & (hashes != 0))
+
+
 def gaussians(seeds: np.ndarray, count: int) -> np.ndarray:
     """[seeds, count] standard normal numbers. numpy's generators may change between its releases."""
     from scipy.special import ndtri

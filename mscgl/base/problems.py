@@ -22,7 +22,9 @@ class Problems:
     def add(self, line: str) -> None:
         self.lines.append(line)
 
-    def add_rows(self, path: Path, rows: Sequence[int] | np.ndarray, cause: Callable[[Any], str]) -> None:
+    def add_rows(
+        self, path: Path | str, rows: Sequence[int] | np.ndarray, cause: Callable[[Any], str]
+    ) -> None:
         """One kind of fault in many rows. `cause(row)` is called only for the rows shown."""
         self.lines += [f"{path}, row {row}: {cause(row)}" for row in rows[:SHOWN]]
         if len(rows) > SHOWN:

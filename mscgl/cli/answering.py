@@ -19,6 +19,9 @@ Task = Annotated[
 ]
 AnyTask = Annotated[bool, typer.Option("--any-task", help="Choose each row's task too.")]
 Edges = Annotated[Path | None, typer.Option(metavar="FILE", help="For a table: `source` and `target` ids.")]
+Interactions = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="For a table: a log of users and rows.")
+]
 
 
 @app.command()
@@ -30,6 +33,7 @@ def predict(
     any_task: AnyTask = False,
     known: Known = None,
     edges: Edges = None,
+    interactions: Interactions = None,
     top: Annotated[int, typer.Option(metavar="K", help="Give the K likeliest classes.")] = 1,
     accept: Annotated[
         float | None, typer.Option(metavar="PRECISION", help="Mark the rows that are safe at, say, 0.95.")
@@ -63,6 +67,7 @@ def update(
     task: Task = None,
     known: Known = None,
     edges: Edges = None,
+    interactions: Interactions = None,
     sample: Annotated[
         bool,
         typer.Option("--sample", help="The rows are a fair sample of new ones, so figures may follow them."),
@@ -77,7 +82,14 @@ def update(
 ) -> None:
     """Take in labelled rows: new ones, new classes and corrections. It needs no old data."""
     mscgl.load(run, known=known, settings=settings or ()).update(
-        rows, task, edges=edges, sample=sample, dry_run=dry_run, force=force, quiet=False
+        rows,
+        task,
+        edges=edges,
+        interactions=interactions,
+        sample=sample,
+        dry_run=dry_run,
+        force=force,
+        quiet=False,
     )
 
 
@@ -92,11 +104,20 @@ def evaluate(
     accept: Annotated[float, typer.Option(metavar="PRECISION", help="The one to accept rows at.")] = 0.95,
     known: Known = None,
     edges: Edges = None,
+    interactions: Interactions = None,
     settings: Set = None,
 ) -> None:
     """Measure the run on labelled rows. Those that it has learned are left out."""
     mscgl.load(run, known=known, settings=settings or ()).evaluate(
-        rows, task, version=version, out=out, any_task=any_task, accept=accept, edges=edges, quiet=False
+        rows,
+        task,
+        version=version,
+        out=out,
+        any_task=any_task,
+        accept=accept,
+        edges=edges,
+        interactions=interactions,
+        quiet=False,
     )
 
 

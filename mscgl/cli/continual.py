@@ -40,7 +40,7 @@ def learn(
     stream: Stream,
     out: Annotated[Path, typer.Option(help="The run folder, new or to be added to.")],
     preset: Annotated[
-        str | None, typer.Option(help="quick, default, best or paper (default: the run's own).")
+        str | None, typer.Option(help="quick, default, search, best or paper (default: the run's own).")
     ] = None,
     config: Config = None,
     settings: Set = None,

@@ -59,13 +59,24 @@ def table(
             metavar="COLUMN", help="Rows that share it, such as a product's sizes, are split as one."
         ),
     ] = None,
+    time: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="When each row came. The latest rows validate and test."),
+    ] = None,
     sheet: Annotated[str | None, _file("The sheet of a workbook.", "NAME")] = None,
     encoding: Annotated[str | None, _file("Of text that is not Unicode, such as cp1252.", "NAME")] = None,
     header_rows: Annotated[
         int | None, _file("0: columns go by position. 2: a row of units or names follows the header.", "N")
     ] = None,
     edges: Annotated[
-        list[Path] | None, _link("A table of `source`, `target` and `kind`.", metavar="FILE")
+        list[Path] | None,
+        _link("A table of `source` and `target`, perhaps with `kind`, `weight` and `time`.", metavar="FILE"),
+    ] = None,
+    directed: Annotated[
+        bool | None, _link("Those edges have a direction (default: if only some go both ways).")
+    ] = None,
+    interactions: Annotated[
+        list[Path] | None, _link("A log of users as `source` and rows as `target`.", metavar="FILE")
     ] = None,
     link_by: Annotated[
         list[str] | None,
@@ -92,6 +103,7 @@ def table(
 
     with Terminal() as terminal:
         options["edges"] = only("--edges", edges or ())
+        options["interactions"] = only("--interactions", interactions or ())
         imported = mscgl.import_table(**options, progress=terminal.progress)
     if recipe:
         _show(imported, ["predict", "RUN", str(out), "--out", "predictions.csv"])

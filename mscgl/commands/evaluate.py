@@ -11,7 +11,7 @@ from mscgl.base.terminal import Terminal, percent
 from mscgl.runs import evaluation
 from mscgl.runs.evaluation import Evaluation, Figures
 from mscgl.runs.folder import open_store, protect
-from mscgl.runs.inputs import Input, TableSource
+from mscgl.runs.inputs import Input, Listed, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.stacking.acceptance import USUAL_PRECISION
 
@@ -29,6 +29,7 @@ def evaluate(
     accept: float = USUAL_PRECISION,
     known: str | Path | None = None,
     edges: "TableSource | None" = None,
+    interactions: "TableSource | None" = None,
     settings: Overrides = (),
     quiet: bool = True,
 ) -> Evaluation:
@@ -38,13 +39,15 @@ def evaluate(
     """
     folder = Path(run).expanduser()
     store = open_store(folder)
-    protect([out], folder, [rows, edges])
+    protect([out], folder, [rows, edges, interactions])
     if out and Path(out).suffix.lower() != ".json":
         raise InputError(f"--out {out}: the figures are written as JSON, so name a .json file")
     old = Path(known).expanduser() if known else None
     snapshots = [Snapshot(store, old, settings, False, version=one) for one in dict.fromkeys([None, version])]
     with Terminal(quiet) as terminal:
-        read = snapshots[0].reader.read(rows, task, any_task, edges, loose=bool(known), learning=True)
+        read = snapshots[0].reader.read(
+            rows, task, any_task, Listed(edges, interactions), loose=bool(known), learning=True
+        )
         found = evaluation.evaluate(snapshots, read, accept, Encoding(progress=terminal.progress))
         _show(found, accept, terminal)
     if out:

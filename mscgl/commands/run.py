@@ -24,7 +24,7 @@ from mscgl.graphs.tables.writing import check_table_name
 from mscgl.runs.answering import Answerer
 from mscgl.runs.evaluation import Evaluation
 from mscgl.runs.folder import open_store, protect
-from mscgl.runs.inputs import Input, TableSource
+from mscgl.runs.inputs import Input, Listed, TableSource
 from mscgl.runs.results import Ledger, Results
 from mscgl.runs.snapshot import Encoding
 from mscgl.runs.updating import Updated
@@ -61,6 +61,7 @@ class Run:
         any_task: bool = False,
         known: str | Path | None = None,
         edges: "TableSource | None" = None,
+        interactions: "TableSource | None" = None,
         top: int = 1,
         accept: float | None = None,
         audit: float | None = None,
@@ -79,7 +80,7 @@ class Run:
         `audit` holds back that share of the accepted rows, at random, for a person to label.
         `out` names a file for the table, and `embeddings` a `.npy` file. `address` encodes on a Ray cluster.
         """
-        protect([out, embeddings], self.folder, [graph, edges])
+        protect([out, embeddings], self.folder, [graph, edges, interactions])
         if out:
             check_table_name(out)
         if embeddings and Path(embeddings).suffix.lower() != ".npy":
@@ -102,12 +103,13 @@ class Run:
                 explain=explain,
                 audit=audit,
                 edges=edges,
+                interactions=interactions,
                 encoding=Encoding(mapper, terminal.progress if terminal else silent),
             )
             if terminal and answers.notes:
                 terminal.say("\n".join(f"- {note}" for note in answers.notes))
         if embeddings:
-            np.save(buffer := io.BytesIO(), answerer.embed(graph, task, edges))
+            np.save(buffer := io.BytesIO(), answerer.embed(graph, task, Listed(edges, interactions)))
             write_atomically(Path(embeddings).expanduser(), buffer.getvalue())
         if out:
             write_table(answers.table, Path(out).expanduser())

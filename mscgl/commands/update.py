@@ -13,7 +13,7 @@ from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.changing import changing
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
-from mscgl.runs.inputs import Input, Offer, TableSource
+from mscgl.runs.inputs import Input, Listed, Offer, TableSource
 from mscgl.runs.matching import by_task, without_tests
 from mscgl.runs.results import Ledger
 from mscgl.runs.shifts import refuse_shifted
@@ -29,6 +29,7 @@ def update(
     *,
     known: str | Path | None = None,
     edges: "TableSource | None" = None,
+    interactions: "TableSource | None" = None,
     sample: bool = False,
     dry_run: bool = False,
     force: bool = False,
@@ -45,7 +46,9 @@ def update(
     opened = contextlib.nullcontext(open_store(folder)) if dry_run else changing(run)
     with opened as store, Terminal(quiet) as terminal:
         snapshot = Snapshot(store, Path(known).expanduser() if known else None, settings, serving=False)
-        read = without_tests(snapshot.reader.read(rows, task, False, edges, loose=True, learning=True))
+        read = without_tests(
+            snapshot.reader.read(rows, task, False, Listed(edges, interactions), loose=True, learning=True)
+        )
         read = replace(read, offers=[_with_inputs(snapshot, offer) for offer in read.offers])
         encoding = Encoding(progress=terminal.progress)
         if not force:
@@ -91,11 +94,12 @@ def _with_inputs(snapshot: Snapshot, offer: Offer) -> Offer:
 
 def _counts(done: Updated) -> str:
     line = f"{count(done.added, 'row')} added, {done.corrected:,} corrected, {done.unchanged:,} unchanged"
+    line += f", of which {done.relinked:,} have new links" * bool(done.relinked)
     return line + f"; new classes: {listed(map(quoted, done.new_classes))}" * bool(done.new_classes)
 
 
 def _line(done: Updated) -> str:
-    if not done.added and not done.corrected:
+    if not done.added and not done.corrected and not done.relinked:
         return f"{done.task}: nothing new in {count(done.unchanged, 'row')}"
     line = f"{done.task}: {_counts(done)}"
     if done.accuracy is None:

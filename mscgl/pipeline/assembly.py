@@ -13,11 +13,13 @@ from mscgl.base.errors import InputError
 from mscgl.base.hashing import plain
 from mscgl.graphs.data.columns import fit_columns
 from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.splits import TRAIN
 from mscgl.graphs.data.task import Labelled, TrainingTask
 from mscgl.pipeline.assignment import Assignment
 from mscgl.search.nas.jobs import Store
+from mscgl.search.nas.statistics import statistics
 from mscgl.search.settings import STEERING, LearnerSettings
-from mscgl.trainers.members.member import Fit, Member, SourceModel
+from mscgl.trainers.members.member import Fit, Member, SourceModel, blended
 from mscgl.trainers.members.registry import NETWORK
 from mscgl.trainers.stacking.out_of_fold import OutOfFold, stacking_rows
 from mscgl.trainers.store.card import Contribution, InputRecord, TaskCard
@@ -44,18 +46,21 @@ class MemberJob:
         source_models = [
             SourceModel(names, self.store.member(one, self.name)) for one, names in self.teachers.items()
         ]
-        yield self.member.fit(task, source_models, task.train + task.val if self.refit else task.train)
+        fit = self.member.fit(task, source_models, task.train + task.val if self.refit else task.train)
+        if self.refit and task.graph.times is not None:  # no row may be judged by a fit on later ones
+            fit = replace(self.member.fit(task, source_models, task.train), weights=fit.weights)
+        yield fit
 
 
 @dataclass(frozen=True)
 class Searched:
-    """A network that the search has trained."""
+    """The networks that the search has trained, as one member."""
 
     weights: Weights
     validation: np.ndarray
     """Its logits, from before any refit, for `Assembly.validation`'s rows."""
-    unaided: np.ndarray | None
-    """The same with no label shown, if it reads labels."""
+    unaided: np.ndarray
+    """The same with no label shown."""
     architecture: str
     dense_parameters: int
 
@@ -65,13 +70,24 @@ class Assembly:
 
     def __init__(self, assignment: Assignment, settings: LearnerSettings, store: Store) -> None:
         task, self._assignment, self._settings, self._store = assignment.task, assignment, settings, store
-        self._rows = Rows.of_task(task, assignment.own_ids, store.manifest().salt, settings.training.refit)
-        self.manifest, seen = store.inheritance(task.name, self._rows)
+        rows = Rows.of_task(task, assignment.own_ids, store.manifest().salt, settings.training.refit)
+        self.manifest, seen, self._declined = store.inheritance(task.name, rows)
         """Only what this task may start from."""
+        if settings.store.sharing == "none":
+            seen, self._declined = np.zeros_like(seen), ()
+        self._rows = replace(
+            rows, parts=np.where(seen, TRAIN, rows.parts).astype(np.int8), counted=rows.counted | seen
+        )
+        nodes = np.sort(np.concatenate([task.train.nodes, task.val.nodes, task.tested]))[seen]
+        moved = np.isin(task.val.nodes, nodes)
+        self.task = task = replace(
+            task, train=task.train + task.val.of(moved), val=task.val.of(~moved), seen=nodes
+        )
         members = {
             name: member
             for name, member in settings.wanted_members().items()
             if isinstance(task.target, member.targets) and member.reads(task.graph)
+            if settings.members or member.suits(task)
         }
         if not any(member.needs == Needs.ROW or member.searched for member in members.values()):
             wanted = ", ".join(settings.wanted_members())
@@ -85,8 +101,6 @@ class Assembly:
         self._teachers = sorted(earlier, key=lambda one: names.isdisjoint(map(plain, one.card.classes)))[
             :_TEACHERS
         ]
-        nodes = np.sort(np.concatenate([task.train.nodes, task.val.nodes, task.tested]))
-        self.task = replace(task, seen=nodes[seen]) if self._teachers else task
         self.inputs = {
             name: InputRecord(source=modality.source, width=modality.features.shape[1])
             for name, modality in task.graph.modalities.items()
@@ -100,13 +114,9 @@ class Assembly:
 
     def jobs(self, data: Callable[[], TrainingTask]) -> list[MemberJob]:
         """`data` gives `self.task` on a worker. Each job's report belongs in `fits`."""
-
-        def teachers(name: str) -> dict[str, tuple[str, ...]]:
-            return {one.card.name: one.card.output_names for one in self._teachers if name in one.members}
-
         refit = self._settings.training.refit
         return [
-            MemberJob(name, one, data, self._store, teachers(name), refit)
+            MemberJob(name, one, data, self._store, self._teaching(name), refit)
             for name, one in self._cheap.items()
         ]
 
@@ -126,25 +136,26 @@ class Assembly:
         """The same on validation rows alone, which are all that a network can hold out."""
         return self.out_of_fold.on(self.task.val.nodes)
 
-    def joined(self, *networks: Searched) -> OutOfFold:
-        """`validation` with some networks."""
-        out_of_fold, needs = self.validation, Needs.LINKS if self.task.graph.linked else Needs.ROW
-        for place, one in enumerate(networks):
-            out_of_fold = out_of_fold.joined(_network(place), needs, one.validation, one.unaided)
-        return out_of_fold
-
-    def trained(self, networks: list[Searched], trials: int) -> Trained:
-        """The task, with any number of networks."""
-        task, graph, classes = self.task, self.task.graph, len(self.task.classes)
-        final = self.joined(*networks)
-        blend = final.blend() if networks else self.out_of_fold.blend()
+    def trained(self, networks: Searched | None, trials: int) -> Trained:
+        """The task, with or without networks."""
+        task, graph, classes, final = self.task, self.task.graph, len(self.task.classes), self.validation
+        members, blend = {name: self.fits[name].weights for name in self._cheap}, self.out_of_fold.blend()
+        if networks:
+            needs = Needs.LINKS if graph.linked else Needs.ROW
+            final = final.joined(NETWORK, needs, networks.validation, networks.unaided)
+            blend = final.blend()
         growing = {name for name, member in self._cheap.items() if member.grows()}
-        if networks or growing != self._cheap.keys():
+        quick = {name for name in growing if not self._cheap[name].lags}
+        if any(self._cheap[name].needs == Needs.ROW for name in quick):
+            growing = quick
+        if growing != self._cheap.keys() or (networks and growing == quick):
             blend = replace(blend, spare=self._among(growing).weights, settled=classes)
-        members = {name: self.fits[name].weights for name in self._cheap}
         numbers = sum(array.size for weights in members.values() for array in weights.arrays.values())
         numbers += sum(array.size for array in blend.arrays().values())
-        dense = sum(network.dense_parameters for network in networks)
+        dense, teachers = (
+            networks.dense_parameters if networks else 0,
+            tuple(one.card.name for one in self._teachers),
+        )
         card = TaskCard(
             name=task.name,
             fingerprint=self._assignment.fingerprint,
@@ -155,29 +166,36 @@ class Assembly:
             inputs=self.inputs,
             columns=tuple(fit_columns(graph.columns)),
             linked=graph.linked,
-            kinds=graph.kinds,
+            kinds=graph.links.kinds,
+            links=graph.links.reading,
+            timed=graph.times is not None,
+            users=graph.users is not None,
+            structure=statistics(task, final.accuracy()),
+            borrowed={name: tuple(self._teaching(name)) for name in self._cheap if self.fits[name].borrowed},
+            declined=self._declined,
             steering=self._steering,
             search=self.search,
             trials=trials,
-            architecture=" | ".join(network.architecture for network in networks) or "none",
+            architecture=networks.architecture if networks else "none",
             validation_accuracy=final.accuracy(blend.offsets),
             dense_parameters=numbers + dense,
             dense_network=dense,
             contributions=self._contributions(networks, final),
             **self._assignment.origin,
         )
-        members |= {_network(place): network.weights for place, network in enumerate(networks)}
-        teachers = tuple(one.card.name for one in self._teachers)
+        members |= {NETWORK: networks.weights} if networks else {}
         return Trained(card, members, blend.arrays(), self._rows, teachers)
 
+    def _teaching(self, member: str) -> dict[str, tuple[str, ...]]:
+        return {one.card.name: one.card.output_names for one in self._teachers if member in one.members}
+
     def _blended(self, rows: Labelled, has: np.ndarray, names: Iterable[str]) -> OutOfFold:
-        held_out = {name: (self._cheap[name].needs, self.fits[name].held_out) for name in names}
-        return OutOfFold.of(rows, has, self.task.target, held_out, self.task.train + self.task.val)
+        return blended(self.task, rows, has, {name: (self._cheap[name], self.fits[name]) for name in names})
 
     def _among(self, names: Iterable[str]) -> OutOfFold:
         return self._blended(self.out_of_fold.rows, self.out_of_fold.has, names)
 
-    def _contributions(self, networks: list[Searched], final: OutOfFold) -> dict[str, Contribution]:
+    def _contributions(self, networks: Searched | None, final: OutOfFold) -> dict[str, Contribution]:
         whole, found = self.out_of_fold, {}
 
         def accuracy(names: set[str]) -> float:
@@ -187,13 +205,7 @@ class Assembly:
             found[name] = Contribution(
                 alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
             )
-        stages = [*(self.joined(*networks[:count]) for count in range(len(networks))), final]
-        for place, network in enumerate(networks):
-            before, after = stages[place].accuracy(), stages[place + 1].accuracy()
-            alone = 100 * np.mean(network.validation.argmax(axis=1) == final.rows.labels)
-            found[_network(place)] = Contribution(alone=alone, gain=after - before)
+        if networks:
+            alone = 100 * np.mean(networks.validation.argmax(axis=1) == final.rows.labels)
+            found[NETWORK] = Contribution(alone=alone, gain=final.accuracy() - self.validation.accuracy())
         return found
-
-
-def _network(place: int) -> str:
-    return f"{NETWORK}.{place + 1}" if place else NETWORK

@@ -33,12 +33,13 @@ class StreamSearch:
         share: Share = lambda task: lambda: task,
         change: Change | None = None,
         deadline: float = math.inf,
+        workers: int = 1,
     ) -> None:
         """`deadline` is the `time.monotonic()` by which every task should be stored."""
         self._change, self._deadline = change or Change(what="learn"), deadline
         self._assignments = deque(assignments)
         self._settings, self._store, self._journal = settings, store, journal
-        self._observer, self._share = observer, share
+        self._observer, self._share, self._workers = observer, share, workers
         self._current: TaskSearch | None = None
 
     @property
@@ -63,20 +64,21 @@ class StreamSearch:
     def _search(self) -> TaskSearch:
         if self._current is None:
             self._current = TaskSearch(
-                self._assignments[0],
+                self._observer.before_search(self._assignments[0]),
                 self._settings,
                 self._store,
                 self._journal,
                 self._observer,
                 self._share,
                 self._share_of_time(),
+                self._workers,
             )
         return self._current
 
     def _share_of_time(self) -> float:
         """The next task's deadline. The tasks share what is left by their sizes."""
         graphs, now = [each.task.graph for each in self._assignments], time.monotonic()
-        sizes = [len(graph.ids) + len(graph.relation()) / _EDGES_A_NODE for graph in graphs]
+        sizes = [len(graph.ids) + len(graph.links) / _EDGES_A_NODE for graph in graphs]
         return now + (self._deadline - now) * sizes[0] / sum(sizes)
 
     def _commit_if_ready(self) -> bool:
@@ -85,6 +87,7 @@ class StreamSearch:
         trained = self._observer.before_commit(search.result())
         self._store.commit(trained, self._settings.store.retention, search.id.generation, self._change)
         self._assignments.popleft()
+        self._journal.release()
         self._current = None
         self._observer.on_commit(search.id.task)
         return True

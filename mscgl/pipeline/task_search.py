@@ -1,45 +1,56 @@
-"""All the work for one task, in order: the cheap members, the trials, then the finalists."""
+"""All the work for one task, in order: the cheap members, the trials, the finalists, and their refits."""
 
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from mscgl.base.errors import MscglError
 from mscgl.graphs.data.task import TrainingTask
-from mscgl.models.gnn.architecture import Architecture
-from mscgl.pipeline.assembly import Assembly, MemberJob, Searched
+from mscgl.pipeline.assembly import Assembly, MemberJob
 from mscgl.pipeline.assignment import Assignment
-from mscgl.search.nas.jobs import ArchitectureJob, Finalist, FinalistJob, JobContext, Store, random_for
+from mscgl.pipeline.networks import Candidate, Ensemble, TaskNetworks
+from mscgl.search.nas.jobs import (
+    ArchitectureJob,
+    FinalistJob,
+    JobContext,
+    RefitJob,
+    Store,
+    random_for,
+)
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.outcome import Outcome
 from mscgl.search.nas.statistics import statistics
 from mscgl.search.nas.study import TRIALS_SHARE, ArchitectureStudy
 from mscgl.search.schedule import Failure, Job
 from mscgl.search.settings import LearnerSettings
 from mscgl.trainers.constants import WORTH_KEEPING
 from mscgl.trainers.gnn.footprint import thin
-from mscgl.trainers.gnn.growth import dense_size
-from mscgl.trainers.gnn.judging import METRICS, Judge, gain
+from mscgl.trainers.gnn.judging import Judge, gain
 from mscgl.trainers.gnn.regions import sample
-from mscgl.trainers.members.registry import NETWORK
-from mscgl.trainers.store.sharing import block_keys, find_reference
-from mscgl.trainers.store.weights import Delta, Trained, Weights
+from mscgl.trainers.stacking.selection import Selection
+from mscgl.trainers.store.weights import Trained
 
 Share = Callable[[TrainingTask], Callable[[], TrainingTask]]
 """Makes a task reachable from the workers."""
 
-_WINNERS_TRIED = 2
+_TRIALS, _FINALISTS, _REFITS = range(3)
 _RETRAINING_SHARE = 0.75
 """Of the time that is left when the trials end. The rest is for storing and measuring."""
 
 
 class Observer:
     """Hears how a stream's learning goes. This one ignores it all."""
+
+    def before_search(self, assignment: Assignment) -> Assignment:
+        """The tasks before it are stored. What this returns is learned."""
+        return assignment
 
     def on_search(self, search: SearchId, done: int, budget: int) -> None:
         """A task's search starts, or goes on with `done` trials from the journal."""
@@ -67,164 +78,217 @@ class TaskSearch:
         observer: Observer,
         share: Share,
         deadline: float,
+        workers: int = 1,
     ) -> None:
         self._assembly = assembly = Assembly(assignment, settings, store)
         self._settings, self._store, self._journal, self._observer = settings, store, journal, observer
-        self._share, self._deadline, self._sampled = share, deadline, assignment.sampled
+        self._share, self._deadline, self._sampled, self._workers = (
+            share,
+            deadline,
+            assignment.sampled,
+            workers,
+        )
         self.id = SearchId(
             task=assembly.task.name, fingerprint=assembly.search, generation=store.manifest().generation + 1
         )
-        self._data = share(assembly.task)
-        self._waiting: deque[Job] = deque(assembly.jobs(self._data))
-        self._alone = not self._waiting
-        self._required = self._alone or bool(settings.search.trials) or settings.search.space.fixes_cells
-        self._finalists: dict[FinalistJob, Finalist | Failure | None] | None = (
-            None if assembly.searches else {}
-        )
+        self._waiting: deque[Job] = deque(assembly.jobs(share(assembly.task)))
+        self._alone, options = not self._waiting, settings.search
+        self._required = self._alone or options.required or bool(options.trials) or options.space.fixes_cells
+        self._stage = _TRIALS if assembly.searches else _REFITS
+        self._ends: dict[Job, Outcome | Failure | None] = {}
+        """Of the jobs of that stage."""
+        self._finalists: list[TrialRecord] = []
+        self._ensemble: Ensemble | None = None
+
+    @property
+    def fitted(self) -> bool:
+        """Whether the cheap members are."""
+        return self._assembly.fitted
 
     @property
     def finished(self) -> bool:
-        return self._assembly.fitted and self._finalists is not None and all(self._finalists.values())
+        return self.fitted and self._stage == _REFITS and all(self._ends.values())
 
     def next_job(self) -> Job | None:
-        if self._finalists is None and self._assembly.fitted:
-            if (job := self._study.next_job()) is not None or not self._study.finished:
+        if self._stage == _TRIALS and self.fitted:
+            if self._hopeless:
+                self._start(_REFITS, [])
+            elif (job := self.study.next_job()) is not None or not self.study.finished:
                 return job
-            self._finalists = dict.fromkeys(self._finalist_jobs())
-            self._waiting.extend(self._finalists)
+            else:
+                self._start(_FINALISTS, self._finalist_jobs())
+        if self._stage == _FINALISTS and all(self._ends.values()):
+            self._ensemble = self._chosen()
+            self._start(_REFITS, self._refit_jobs())
         return self._waiting.popleft() if self._waiting else None
 
     def on_report(self, job: Any, report: Any) -> bool:
         if isinstance(job, MemberJob):
             self._assembly.fits[job.name] = report
-        elif self._finalists is None:
-            return self._study.on_report(job, report)
+        elif self._stage == _TRIALS:
+            return self.study.on_report(job, report)
         else:
-            self._finalists[job] = report
+            self._ends[job] = report
         return False
 
     def on_failure(self, job: Any, failure: Failure) -> None:
         if isinstance(job, MemberJob):
             raise MscglError(f"{self.id.task}: the member {job.name} failed: {failure}")
-        if self._finalists is None:
-            self._study.on_failure(job, failure)
+        if self._stage == _TRIALS:
+            self.study.on_failure(job, failure)
         else:
-            self._finalists[job] = failure
+            self._ends[job] = failure
 
     def result(self) -> Trained:
-        """The best finalist joins the blend, and then each of the others, if it adds something."""
-        assembly, ends = self._assembly, self._finalists or {}
-        networks = [self._searched(job, end) for job, end in ends.items() if isinstance(end, Finalist)]
-        if ends and not networks:
-            raise MscglError(f"{self.id.task}: retraining failed: {next(iter(ends.values()))}")
-        labels, loss = assembly.validation.rows.labels, assembly.task.target.loss
-        kept: list[Searched] = []
+        """A network whose refit failed is stored as it was."""
+        assembly, ensemble, searched = self._assembly, self._ensemble, None
+        if ensemble:
+            networks = [
+                replace(one, outcome=end) if isinstance(end, Outcome) else one
+                for one, end in zip_longest(ensemble.networks, self._ends.values())
+            ]
+            searched = self._networks.searched(
+                replace(ensemble, networks=networks), assembly.validation.rows.labels
+            )
+        return assembly.trained(searched, len(self.study.ended) if "study" in vars(self) else 0)
 
-        def blended(*some: Searched) -> np.ndarray:
-            return assembly.joined(*some).blended
+    def _start(self, stage: int, jobs: Sequence[Job]) -> None:
+        self._stage, self._ends = stage, dict.fromkeys(jobs)
+        self._waiting.extend(jobs)
 
-        networks.sort(key=lambda one: -METRICS[self._judge.metric](blended(one), labels))
-        for network in networks:
-            gained = gain(loss(blended(*kept), labels), loss(blended(*kept, network), labels), len(labels))
-            if self._required or gained > WORTH_KEEPING:
-                kept.append(network)
-                if self._required or self._settings.store.retention == "overwrite":
-                    break
-        return assembly.trained(kept, len(self._study.ended) if assembly.searches else 0)
+    @property
+    def _hopeless(self) -> bool:
+        """On text with no links, no probe has been worth its time."""
+        graph = self._assembly.task.graph
+        asked = self._required or self._settings.search.promise is not None
+        return graph.texts is not None and not graph.linked and not asked
 
     @cached_property
-    def _judge(self) -> Judge:
-        out_of_fold, settings = self._assembly.validation, self._settings
-        metric, others = settings.search.metric or settings.training.choose_by, out_of_fold.blended
-        return Judge(
-            metric, None if self._alone else others, out_of_fold.target.loss(others, out_of_fold.rows.labels)
+    def _networks(self) -> TaskNetworks:
+        return TaskNetworks(self._assembly.task, self._settings, self._assembly.manifest, self._store)
+
+    @cached_property
+    def whole(self) -> JobContext:
+        held, settings, networks = self._assembly.validation, self._settings, self._networks
+        metric, others = settings.search.metric or settings.training.choose_by, held.blended
+        judge = Judge(metric, None if self._alone else others, held.target.loss(others, held.rows.labels))
+        data, scalings = self._share(networks.task), networks.stem.after
+        return JobContext(
+            data, scalings, self._store, settings, networks.first, False, held.rows, judge, held.rows.nodes
         )
 
     @cached_property
-    def _whole(self) -> JobContext:
-        first, rows = not self._assembly.manifest.blocks, self._assembly.validation.rows
-        return JobContext(self._data, self._store, self._settings, first, False, rows, self._judge)
-
     def _for_trials(self) -> JobContext:
         """A region has few rows that the other members have held out, so there a network is judged alone."""
-        if not self._sampled or len(self._assembly.task.graph.ids) <= self._settings.scale.search_nodes:
-            return self._whole
-        held, random = self._whole.val, random_for(self._settings, self.id.task, "sample")
-        task, rows = sample(self._assembly.task, held, self._settings.scale.search_nodes, random)
-        inside, others = np.isin(held.nodes, rows[task.val.nodes]), self._judge.others
-        judge = replace(self._judge, others=None)
+        whole, nodes = self.whole, self._settings.scale.search_nodes
+        if not self._sampled or len(self._assembly.task.graph.ids) <= nodes:
+            return whole
+        task, rows = sample(
+            self._networks.task, whole.val, nodes, random_for(self._settings, self.id.task, "sample")
+        )
+        inside, others = np.isin(whole.val.nodes, rows[task.val.nodes]), whole.judge.others
+        judge = replace(whole.judge, others=None)
         if others is not None and inside.sum() == len(task.val.nodes):
             judge = Judge(judge.metric, others[inside], task.target.loss(others[inside], task.val.labels))
-        return replace(self._whole, data=self._share(task), val=task.val, judge=judge)
+        return replace(whole, data=self._share(task), val=task.val, judge=judge, rows=task.val.nodes)
 
     @cached_property
-    def _study(self) -> ArchitectureStudy:
-        assembly, context, now = self._assembly, self._for_trials(), time.monotonic()
-        winners = [
-            Architecture.model_validate(record.members[NETWORK].spec["architecture"])
-            for record in self._store.manifest().without(self.id.task).tasks[::-1]
-            if NETWORK in record.members
-        ]
+    def study(self) -> ArchitectureStudy:
+        assembly, context, networks, now = self._assembly, self._for_trials, self._networks, time.monotonic()
         study = ArchitectureStudy(
             self.id,
-            context.data().graph if self._sampled else assembly.task.graph,
+            context,
             statistics(assembly.task, assembly.validation.accuracy()),
-            winners[:_WINNERS_TRIED],
-            self._settings,
+            networks.winners(),
             self._journal,
             lambda architecture, *most: ArchitectureJob(
-                context, architecture, self._references(architecture), *most
+                context, architecture, networks.origin(architecture), *most
             ),
             self._observer.on_trial,
-            first=context.first,
             required=self._required,
+            worded=assembly.task.graph.texts is not None,
+            workers=self._workers,
             deadline=now + TRIALS_SHARE * (self._deadline - now),
         )
         self._observer.on_search(self.id, len(study.ended), study.budget)
         return study
 
+    @cached_property
+    def _final(self) -> JobContext:
+        if not self._sampled:
+            return self.whole
+        random = random_for(self._settings, self.id.task, "checks")
+        val = thin(self._assembly.task.val, self._settings.scale.labels // 5, random)
+        return replace(self.whole, sampled=True, val=val, judge=Judge(self.whole.judge.metric))
+
+    @property
+    def _seconds_left(self) -> float:
+        return _RETRAINING_SHARE * (self._deadline - time.monotonic())
+
     def _finalist_jobs(self) -> list[FinalistJob]:
-        study, context = self._study, self._whole
+        study = self.study
         if (study.ended or self._required) and not any(trial.scored for trial in study.ended):
             causes = Counter(f"{trial.status}: {trial.cause}" for trial in study.ended)
             lines = [f"{count} × {cause}" for cause, count in causes.most_common(3)]
             raise MscglError("\n".join([f"{self.id.task}: every trial failed", *lines]))
-        best, seconds = study.finalists(), _RETRAINING_SHARE * (self._deadline - time.monotonic())
+        self._finalists, seconds = study.finalists(), self._seconds_left / (1 + self._settings.training.refit)
         if math.isfinite(seconds):
-            best = best[: int(seconds > 0 or self._required)]
-        if self._sampled:
-            random = random_for(self._settings, self.id.task, "checks")
-            val = thin(self._assembly.task.val, self._settings.scale.labels // 5, random)
-            context = replace(context, sampled=True, val=val, judge=Judge(self._judge.metric))
+            self._finalists = self._finalists[: int(seconds > 0 or (self._required and not self._trials))]
         return [
             FinalistJob(
-                context,
-                one,
-                self._references(one),
-                study.final_epochs(one, self._sampled),
-                seconds,
-                self._whole.val.nodes,
+                self._final, one, self._networks.origin(one), study.final_epochs(one, self._sampled), seconds
             )
-            for one in (trial.architecture for trial in best)
+            for one in (trial.architecture for trial in self._finalists)
         ]
 
-    def _references(self, architecture: Architecture) -> tuple[str | None, ...]:
-        keys = block_keys(architecture, self._assembly.inputs, self._settings.model)
-        return tuple(
-            find_reference(self._assembly.manifest, key, slot.choice, self._settings.store)
-            for key, slot in zip(keys, architecture.slots(), strict=True)
-        )
+    @cached_property
+    def _trials(self) -> list[Candidate]:
+        """Those that were trained on the whole graph."""
+        trials = self.study.worthy() if self._for_trials is self.whole else []
+        found = [(trial, self.study.outcome(trial)) for trial in trials]
+        return [
+            Candidate(trial.architecture, trial.number, False, one) for trial, one in found if one and one.own
+        ]
 
-    def _searched(self, job: FinalistJob, finalist: Finalist) -> Searched:
-        inputs, model, architecture = self._assembly.inputs, self._settings.model, job.architecture
-        classes, widths = len(self._assembly.task.classes), {name: one.width for name, one in inputs.items()}
-        spec = {
-            "architecture": architecture.model_dump(mode="json"),
-            "model": model.model_dump(mode="json"),
-            "classes": classes,
-        }
-        keys, choices = block_keys(architecture, inputs, model), [one.choice for one in architecture.slots()]
-        deltas = tuple(map(Delta, keys, choices, job.references, finalist.deltas))
-        weights = Weights(finalist.own, spec, deltas=deltas)
-        size = dense_size(architecture, widths, classes, model)
-        return Searched(weights, finalist.validation, finalist.unaided, str(architecture), size)
+    def _chosen(self) -> Ensemble | None:
+        """A finalist stands beside its own trial, so one that came out worse gives way to that."""
+        ends, held = list(self._ends.values()), self._assembly.validation
+        candidates = self._trials + [
+            Candidate(trial.architecture, trial.number, True, end)
+            for trial, end in zip(self._finalists, ends, strict=True)
+            if isinstance(end, Outcome)
+        ]
+        if not candidates:
+            if ends:
+                raise MscglError(f"{self.id.task}: retraining failed: {ends[0]}")
+            return None
+        selection, options = Selection(held.rows, held.blended), self._settings.search
+        if options.ensemble == 1 or self._settings.store.retention == "overwrite":
+            retrained = [
+                one for one in candidates if one.trial in [trial.number for trial in self._finalists]
+            ]
+            judge, labels = self.whole.judge, held.rows.labels
+            candidates = [
+                max(retrained or candidates, key=lambda one: judge(one.outcome.validation, labels)[2])
+            ]
+        ensemble = self._networks.chosen(candidates, selection)
+        before = held.target.loss(held.blended, held.rows.labels)
+        gained = gain(before, selection.loss(ensemble.validation), len(held.blended))
+        return ensemble if self._required or gained > WORTH_KEEPING else None
+
+    def _refit_jobs(self) -> list[RefitJob]:
+        if not self._ensemble or not self._settings.training.refit:
+            return []
+        networks = self._ensemble.networks
+        seconds = self._seconds_left / math.ceil(len(networks) / self._workers)
+        return [
+            RefitJob(
+                self._final,
+                one.architecture,
+                self._networks.origin(one.architecture),
+                one.outcome.epochs,
+                seconds,
+                one.outcome,
+            )
+            for one in networks
+        ]

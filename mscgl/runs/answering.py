@@ -14,7 +14,7 @@ from mscgl.base.problems import count
 from mscgl.graphs.data.context import GraphContext
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
-from mscgl.runs.inputs import Input, Offer, Offers, TableSource
+from mscgl.runs.inputs import UNLISTED, Input, Listed, Offer, Offers, TableSource
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.inference.embedding import embed
 from mscgl.trainers.store.manifest import StoreError
@@ -90,6 +90,7 @@ class Answerer:
         explain: bool = False,
         audit: float | None = None,
         edges: "TableSource | None" = None,
+        interactions: "TableSource | None" = None,
         encoding: Encoding | None = None,
     ) -> Answers:
         """See `Run.predict`."""
@@ -97,16 +98,18 @@ class Answerer:
         while True:
             snapshot = self.snapshot()
             try:
-                read = snapshot.reader.read(source, task, any_task, edges, bool(snapshot.known_folders))
+                read = snapshot.reader.read(
+                    source, task, any_task, Listed(edges, interactions), bool(snapshot.known_folders)
+                )
                 return answer(snapshot, read, wishes, encoding or Encoding())
             except StoreError:  # two commits later, a file of this one is gone
                 if self._store.manifest() is snapshot.manifest:
                     raise
 
-    def embed(self, source: Input, task: str | None = None, edges: "TableSource | None" = None) -> np.ndarray:
+    def embed(self, source: Input, task: str | None = None, listed: Listed = UNLISTED) -> np.ndarray:
         """[rows, model.fusion]."""
         snapshot = self.snapshot()
-        read = snapshot.reader.read(source, task, False, edges, bool(snapshot.known_folders))
+        read = snapshot.reader.read(source, task, False, listed, bool(snapshot.known_folders))
         if len(read.offers) > 1 or len(read.offers[0].graphs) > 1:
             raise InputError("embeddings of different tasks cannot be compared; name one with --task")
         ((name, raw),) = read.offers[0].graphs.items()

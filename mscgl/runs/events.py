@@ -9,6 +9,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard import summary
 
 from mscgl.base.errors import MscglError
+from mscgl.search.trial import Trial
 
 
 class EventFile:
@@ -26,6 +27,14 @@ class EventFile:
             if value is not None
         ]
         self._append([Event(wall_time=time.time(), step=step, summary=each) for each in summaries])
+
+    def add_trial(self, trial: Trial, context: Mapping[str, str], scores: Mapping[str, float | None]) -> None:
+        """A row of the HParams table. TensorBoard finds the columns itself, as they differ by study."""
+        values = {**context, "origin": trial.origin, "status": trial.status, **trial.point}
+        values = {key: value if type(value) in (int, float) else str(value) for key, value in values.items()}
+        _, *session = summary.hparams(values, {})
+        self._append([Event(wall_time=time.time(), summary=each) for each in session])
+        self.add({f"result/{name}": value for name, value in {**scores, "seconds": trial.seconds}.items()})
 
     def _append(self, events: list[Event]) -> None:
         try:

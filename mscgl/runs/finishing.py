@@ -12,7 +12,7 @@ from mscgl.trainers.inference.intake import Sample, partial_fit
 from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.members.registry import member_named
 from mscgl.trainers.store.rows import salted
-from mscgl.trainers.store.weights import Trained
+from mscgl.trainers.store.weights import Block, Trained, Weights
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,17 @@ class NewTask:
     task: Task
     names: Graph | None
     """A node for each of `all_classes`, if the task has text."""
+
+    def split_as(self, raw: RawTask) -> "NewTask":
+        """The same rows in another split."""
+        training, names = self.task.training, self.names or self.task.training.names
+
+        def named(classes: tuple[str, ...]) -> Graph | None:
+            return names and names.of(pd.Index(names.ids).get_indexer(classes))
+
+        task = raw.split.task(raw.name, training.graph)
+        task = replace(task, training=replace(task.training, names=named(raw.split.classes)))
+        return NewTask(raw, task, self.names and named(all_classes(raw)))
 
     def learns_test_rows(self, trained: Trained) -> bool:
         """Not the user's, nor with no refit, nor where later tasks may make it forget."""
@@ -54,9 +65,15 @@ def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory:
     rows = Labelled(task.test_nodes, pd.Index(classes).get_indexer(task.test_labels), task.test_groups)
     context = predictor.context(training.graph, training.train + training.val, memory)
     blend = Sample.of(predictor, context, rows).blend(predictor, context, 0).with_outputs(len(classes))
-    members, sizes = partial_fit(
-        predictor, UpdateBatch(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names)
+    batch, learned = (
+        UpdateBatch(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names),
+        context.known,
     )
+    linked = replace(
+        batch, graph=context.graph, reminders=training.train + training.val, known=learned + rows
+    )
+    members, sizes = partial_fit(predictor, batch, linked)
+    members = {name: _merged(trained.members[name], weights) for name, weights in members.items()}
     changes = {"classes": classes, "outputs": tuple(range(len(classes))), "sizes": sizes}
     labels = trained.rows.labels.copy()
     labels[trained.rows.parts == TEST] = rows.labels
@@ -67,3 +84,12 @@ def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory:
         blend=blend.arrays(),
         rows=replace(trained.rows, labels=labels, counted=np.ones(len(labels), bool)),
     )
+
+
+def _merged(before: Weights, after: Weights) -> Weights:
+    """A member's changes as part of its deltas, since those are not stored yet."""
+    changed = [
+        replace(delta, block=Block.total([delta.block, change]))
+        for delta, change in zip(before.deltas, after.changes, strict=False)
+    ]
+    return Weights(after.arrays, after.spec, deltas=(*changed, *before.deltas[len(changed) :]))

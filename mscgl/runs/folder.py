@@ -19,6 +19,7 @@ _RUNS_OWN = (
     CONFIG_FILE,
     _LOCK_FILE,
     "store",
+    "trials",
     "audits",
     "tensorboard",
     "trials.jsonl",
@@ -54,7 +55,7 @@ def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[ob
         if (
             path in taken
             or (path.exists() and not path.is_file())
-            or (in_task and (stem in ("nodes", "edges", "outside") or name.endswith(".npy")))
+            or (in_task and (stem in ("nodes", "edges", "outside", "interactions") or name.endswith(".npy")))
         ):
             raise InputError(
                 f"cannot write to {path}: it is an input, a folder or a device, "

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,16 @@ TableSource: TypeAlias = "str | Path | pd.DataFrame"
 Input: TypeAlias = (
     "TableSource | pd.Series | Mapping[str, Any] | Data | Iterable[Data | Mapping[str, Any] | str]"
 )
+
+
+class Listed(NamedTuple):
+    """The files that name a table's rows."""
+
+    edges: "TableSource | None" = None
+    interactions: "TableSource | None" = None
+
+
+UNLISTED = Listed()
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,7 @@ class Reader:
         source: Input,
         task: str | None,
         any_task: bool,
-        edges: "TableSource | None",
+        files: Listed,
         loose: bool,
         learning: bool = False,
     ) -> Offers:
@@ -107,7 +117,7 @@ class Reader:
         if task is not None and task not in self._cards:
             raise InputError(f"the run has no task {quoted(task)}; it has {listed(self._cards)}")
         source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else as_frame(source)
-        offers = self._read(source, task, any_task, edges, loose, learning)
+        offers = self._read(source, task, any_task, files, loose, learning)
         for at, offer in enumerate(offers.offers):
             graphs = {
                 name: self._as_learned(name, graph, learning, loose, offers.notes)
@@ -130,7 +140,7 @@ class Reader:
             cells[name] is not graph.columns[name] for name in cells
         ):  # tasks that share a graph encode it once
             graph = replace(graph, columns={**graph.columns, **cells})
-        if not (learning or (card.linked and (loose or graph.edges.size))):
+        if not (learning or (card.linked and (loose or len(graph.links)))):
             return graph
         if graph.own_ids:
             graph = with_known_ids(graph, functools.partial(self._has_ids, task), learning, notes)
@@ -141,15 +151,16 @@ class Reader:
         source: Any,
         task: str | None,
         any_task: bool,
-        edges: "TableSource | None",
+        files: Listed,
         loose: bool,
         learning: bool,
     ) -> Offers:
         if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
-            listing = Path(edges).expanduser() if isinstance(edges, str) else edges
-            return self._table(source, task, any_task, listing, learning)
-        if edges is not None:
-            raise InputError("--edges goes with a table; a task folder has its own edges.csv")
+            edges, log = (Path(one).expanduser() if isinstance(one, str) else one for one in files)
+            return self._table(source, task, any_task, edges, log, learning)
+        for name, one in files._asdict().items():
+            if one is not None:
+                raise InputError(f"--{name} goes with a table; a task folder has its own {name}.csv")
         offers = Offers()
         if isinstance(source, Path):
             folders = task_folders(source)
@@ -199,7 +210,13 @@ class Reader:
         offers.ids += graph.ids
 
     def _table(
-        self, table: Table, task: str | None, any_task: bool, edges: Table | None, learning: bool
+        self,
+        table: Table,
+        task: str | None,
+        any_task: bool,
+        edges: Table | None,
+        log: Table | None,
+        learning: bool,
     ) -> Offers:
         recipes = {
             name: recipe
@@ -217,6 +234,7 @@ class Reader:
                     task=task,
                     any_task=any_task,
                     edges=edges,
+                    interactions=log,
                     open_paths=self._open_paths,
                     learning=learning,
                 )
@@ -253,7 +271,14 @@ class Reader:
         return offers
 
     def _settings_of(self, card: TaskCard) -> DataSettings:
-        inputs = {"columns.inputs": [column.name for column in card.columns]}
+        inputs: dict[str, Any] = {"columns.inputs": [column.name for column in card.columns]}
+        read = {
+            "weight": card.links.weighted or card.users,
+            "time": card.links.timed or card.timed or card.users,
+        }
+        inputs |= {f"columns.{name}": "" for name in read if not read[name]} | {
+            "directed": card.links.directed
+        }
         return DataSettings.model_validate(nest(flatten(card.reading) | inputs | dict(self._data)))
 
 
@@ -274,7 +299,7 @@ def _recipe(card: TaskCard) -> Recipe:
     """A task that came as a folder reads a table that has the columns of its nodes table."""
     commas = tuple(column.name for column in card.columns if column.knots and column.mark == ",")
     if card.recipe:
-        return Recipe.model_validate(card.recipe | {"commas": commas})
+        return Recipe.model_validate(card.recipe | {"commas": commas, "directed": card.links.directed})
     names = DataSettings.model_validate(card.reading).columns
     encoded = [name for name, source in card.sources.items() if source.encoder]
     columns = tuple(column.name for column in card.columns)
@@ -285,7 +310,10 @@ def _recipe(card: TaskCard) -> Recipe:
         task_values=(card.name,),
         label=names.label,
         split=names.split,
-        group=names.family or None,
+        group=names.optional("group") or None,
+        time=names.time if card.timed else None,
+        directed=card.links.directed,
+        interaction_file=card.users,
         text=(names.text,) * ("text" in encoded),
         image=names.image if "image" in encoded else None,
         columns=columns,
@@ -308,4 +336,6 @@ def _is_table(path: Path) -> bool:
 def _has_inputs(graph: RawGraph, card: TaskCard) -> bool:
     widths = {name: summary.width for name, summary in graph.modalities.items()}
     ready = all(widths.get(name) == one.width for name, one in card.inputs.items() if not one.source.encoder)
-    return ready and bool(widths.keys() & card.inputs.keys() if card.inputs else graph.columns)
+    return ready and bool(
+        widths.keys() & card.inputs.keys() if card.inputs else graph.columns or not card.columns
+    )

@@ -136,9 +136,7 @@ class Learning:
         write_settings(
             self.folder, settings.model_dump(mode="json")
         )  # only now, so a mistyped encoder is not kept
-        monitor = Monitor(
-            self.folder, self.store, self._earlier(on.mapper), new, machine_memory(settings.scale), terminal
-        )
+        monitor = Monitor(self.folder, self.store, self._earlier(on.mapper), new, settings, terminal)
         return StreamSearch(
             assignments,
             settings,
@@ -148,6 +146,7 @@ class Learning:
             share=on.share,
             change=self.change,
             deadline=self.request.deadline,
+            workers=on.size,
         )
 
     def _encoders(self, recipe: Recipe | None) -> EncoderSettings:
@@ -161,7 +160,7 @@ class Learning:
 
         @functools.cache
         def task(name: str) -> Task:
-            raw = Recorded.of(self.store, name).split(self.unchanged[name], self.settings.seed, grouped=False)
+            raw = Recorded.of(self.store, name).split(self.unchanged[name], self.settings.seed, exactly=True)
             sources = self.store.manifest().task(name).card.sources
             return raw.split.task(
                 name, encode_graph(raw, sources, self.settings.encoders, mapper, self.terminal.progress)

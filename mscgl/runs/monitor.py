@@ -3,18 +3,26 @@
 import functools
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from mscgl.base.problems import listed
 from mscgl.base.terminal import Terminal, percent
 from mscgl.graphs.data.task import Task
+from mscgl.pipeline.assignment import Assignment
 from mscgl.pipeline.stream import Observer
 from mscgl.runs.events import EventFile
 from mscgl.runs.finishing import NewTask, with_keys, with_test_rows
+from mscgl.runs.inheriting import inheritance_notes, resplit
 from mscgl.runs.results import Ledger
 from mscgl.search.nas.journal import SearchId, TrialRecord
+from mscgl.search.settings import LearnerSettings
+from mscgl.trainers.gnn.footprint import machine_memory
 from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.weights import Trained
 
 
@@ -27,14 +35,28 @@ class Monitor(Observer):
         store: ParameterStore,
         earlier: Mapping[str, Callable[[], Task]],
         new: Mapping[str, NewTask],
-        memory: float,
+        settings: LearnerSettings,
         terminal: Terminal,
     ) -> None:
         self._store, self._ledger, self._logs = store, Ledger(folder), folder / "tensorboard"
-        self._at_hand, self._new, self._memory, self._terminal = dict(earlier), new, memory, terminal
+        self._at_hand, self._new, self._terminal = dict(earlier), dict(new), terminal
+        self._settings, self._memory = settings, machine_memory(settings.scale)
         self._done = self._budget = 0
+        self._origins = Counter[str]()
         self._started = time.monotonic()
         self._curves = functools.cache(EventFile)  # a curve keeps one file while it grows
+
+    def before_search(self, assignment: Assignment) -> Assignment:
+        task, manifest = assignment.task, self._store.manifest()
+        if self._settings.store.sharing == "none" or not manifest.tasks:
+            return assignment
+        new, rows = self._new[task.name], Rows.of_task(task, assignment.own_ids, manifest.salt, True)
+        raw, note = resplit(new.raw, self._store.seen(task.name, rows), self._settings.seed)
+        if not note:
+            return assignment
+        self._terminal.say(f"{task.name}: {note}")
+        self._new[task.name] = new = new.split_as(raw)
+        return replace(assignment, task=replace(new.task.training, graph=task.graph))
 
     def on_search(self, search: SearchId, done: int, budget: int) -> None:
         self._done, self._budget = done, budget
@@ -44,6 +66,7 @@ class Monitor(Observer):
 
     def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
         self._done += 1
+        self._origins[str(trial.origin)] += 1
         self._show_progress(trial.search.task)
         if trial.cause:
             self._terminal.say(f"{trial.search.task}: trial {trial.number} {trial.status}: {trial.cause}")
@@ -53,6 +76,8 @@ class Monitor(Observer):
         for check in trial.curve:
             losses = {"trial/train_loss": check.train_loss, "trial/validation_loss": check.loss}
             events.add(losses | {"trial/validation_accuracy": check.accuracy}, check.epoch)
+        scores = {"accuracy": trial.accuracy, "gain": trial.gain if trial.scored else None}
+        events.add_trial(trial, {"task": trial.search.task}, scores)
         named = {f"controller/{name}": value for name, value in figures.items()}
         self._curves(folder / "controller").add(named, self._done)
 
@@ -70,10 +95,14 @@ class Monitor(Observer):
         self._at_hand[name] = lambda: self._new[name].task
         accuracy = percent(self._measure())
         seconds, self._started = time.monotonic() - self._started, time.monotonic()
-        labels = self._store.manifest().task(name).card.labels_learned
-        self._terminal.say(
-            f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy} with the {labels} labels"
-        )
+        record = (manifest := self._store.manifest()).task(name)
+        labels = record.card.labels_learned
+        line = f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy} with the {labels} labels"
+        origins, self._origins = self._origins, Counter()
+        trials = [
+            "trials by origin: " + listed(f"{origin} {size}" for origin, size in origins.most_common())
+        ] * bool(origins)
+        self._terminal.say("\n  - ".join([line, *trials, *inheritance_notes(manifest, record)]))
 
     def _measure(self) -> float | None:
         """Measure every task at hand, write the results, and give the latest task's accuracy."""

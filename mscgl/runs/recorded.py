@@ -7,8 +7,9 @@ import numpy as np
 
 from mscgl.base.hashing import mixed
 from mscgl.graphs.data.duplicates import Keys
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.raw import RawGraph, RawTask, picked
-from mscgl.graphs.data.splits import NONE, TRAIN, VAL
+from mscgl.graphs.data.splits import NONE, TEST, TRAIN, VAL
 from mscgl.graphs.data.task import Graph, Modality, Source
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.card import TaskCard
@@ -36,7 +37,10 @@ class Recorded:
         modalities = {name: Modality(features, Source()) for name, features in raw.ready.items()}
         for name, items in raw.to_encode.items():
             modalities[name] = Modality(np.empty((len(raw.ids), 0)), Source(), keys=items.hashes)
-        graph = Graph(raw.ids, modalities, raw.edges, columns=raw.columns)
+        links = Links(latest=raw.links.latest if self.card.links.timed else -np.inf)
+        graph = Graph(
+            raw.ids, modalities, links, columns=raw.columns, times=raw.times if self.card.timed else None
+        )
         rows = Rows.of(
             graph, nodes, raw.own_ids, self.salt, self.card.columns if self.card.cells_by_value else None
         )
@@ -85,12 +89,17 @@ class Recorded:
             now != rows.content(inputs)
         )
 
-    def split(self, raw: RawTask, seed: int, grouped: bool = True) -> RawTask:
-        """With classes' new names, and each row in its recorded part or, if `grouped`, in its group's."""
+    def split(self, raw: RawTask, seed: int, exactly: bool = False) -> RawTask:
+        """With classes' new names, and each row in its recorded part or, unless `exactly`, in its group's."""
         parts, nodes = np.full(len(raw.ids), NONE, np.int8), np.flatnonzero(raw.split.parts)
         parts[nodes] = self.at(self.places(self.hashed(raw, nodes))).parts
         labels = [self.card.renamed.get(label, label) for label in raw.labels or ()]
-        return replace(raw, labels=labels).resplit(parts, seed, grouped)
+        given = raw.parts
+        if (
+            exactly and given is not None and self.rows.contents
+        ):  # a few of its test rows may have been left out
+            given = np.where((given == TEST) & (parts != TEST), NONE, given).astype(np.int8)
+        return replace(raw, labels=labels, parts=given).resplit(parts, seed, exactly)
 
     def outdated(self, raw: RawGraph) -> tuple[np.ndarray, np.ndarray]:
         """The nodes whose label an update has since corrected, and their classes' names now."""
@@ -129,5 +138,6 @@ class Recorded:
 
 
 def is_unchanged(raw: RawTask, record: TaskRecord) -> bool:
-    """A task that reads neither columns nor kinds of link does not mind if they have appeared."""
-    return record.card.fingerprint == (raw.fingerprint if record.rows else raw.bare_fingerprint)
+    """A task does not mind if what it does not read has appeared, such as weights."""
+    bare, plain = raw.plainer
+    return record.card.fingerprint in ((raw.fingerprint, plain) if record.rows else (bare,))

@@ -44,8 +44,19 @@ RUN_WIDE: dict[str, Any] = {"seed": True, "model": True, "store": {"retention", 
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"search": {"most_trials": 6, "effort": 40, "finalists": 1}, "scale.steps": 4},
-    "best": {"search": {"most_trials": 64, "patience": 16, "promise": 0.01, "effort": 2400, "finalists": 3}},
+    "quick": {"search": {"most_trials": 6, "effort": 40, "finalists": 1, "ensemble": 3}, "scale.steps": 4},
+    "search": {"search": {"required": True, "most_trials": 12, "patience": 12, "effort": 120, "workers": 3}},
+    "best": {
+        "search": {
+            "most_trials": 64,
+            "patience": 24,
+            "promise": 0.01,
+            "effort": 2400,
+            "finalists": 3,
+            "ensemble": 16,
+            "workers": 4,
+        }
+    },
     "paper": {
         "encoders": {
             "text": "google-bert/bert-base-uncased",
@@ -67,6 +78,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "trials": 400,
             "rungs": [],
             "finalists": 1,
+            "ensemble": 1,
             "carry": False,
             "controller": {"window": 8, "every": 8, "changes": None},
             "space.self_path": False,

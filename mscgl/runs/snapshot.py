@@ -130,19 +130,19 @@ class Snapshot:
         if not card.linked:
             return predictor.context(graph, memory=self._memory)
         labels = [""] * len(raw.ids)
-        if labelled and raw.labels is not None and (raw.edges.size or task in self.known_folders):
+        if labelled and raw.labels is not None and (len(raw.links) or task in self.known_folders):
             labels = self.recorded(task).usable_labels(raw)
         if known := self.known(task):
             joined = known.join(raw, predictor.reach)
             old = self.encode(task, known.rows(joined.old), Encoding(encoding.mapper))
             for part in (graph, old):
                 predictor.check(part)
-            graph = replace(graph.followed_by(old), edges=joined.edges, links=joined.links)
+            graph = replace(graph.followed_by(old), links=joined.links)
             labels += joined.labels
             notes += joined.notes
-        elif raw.loose:
+        elif raw.outside:
             notes.append(
-                f"{count(len(raw.loose), 'link')} to other rows, left out; --known STREAM would follow them"
+                f"{count(len(raw.outside), 'link')} to other rows, left out; --known STREAM would follow them"
             )
         return predictor.context(graph, predictor.labelled(labels), self._memory)
 

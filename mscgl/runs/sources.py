@@ -30,7 +30,9 @@ def read_tasks(
         readings = {card.name: reading_of(card) for card in learned}
         return read_stream(Path(stream).expanduser(), settings.data, settings.seed, readings, notes)
     taken = {card.name: card.fingerprint for card in learned}
-    return read_data([stream] if hasattr(stream, "to_dict") else stream, settings.seed, taken)
+    return read_data(
+        [stream] if hasattr(stream, "to_dict") else stream, settings.seed, taken, settings.data.directed
+    )
 
 
 def imported_encoders(recipe: Recipe | None, typed: Collection[str]) -> dict[str, Any]:

@@ -18,11 +18,12 @@ from mscgl.graphs.encoders.features import encode_names
 from mscgl.runs import audits, sampling
 from mscgl.runs.matching import Matched
 from mscgl.runs.recorded import Recorded
+from mscgl.runs.relinking import in_graph, relearned, structure_notes, unchanged, with_links
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.inference.intake import as_outputs, partial_fit, skew_after, steadied
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store.card import Intake
-from mscgl.trainers.store.rows import Rows
+from mscgl.trainers.store.rows import Rows, link_keys
 from mscgl.trainers.store.weights import Trained
 
 _MOST_REMINDERS = 4000
@@ -46,6 +47,8 @@ class Updated:
     sampled: int = 0
     """The rows that were a fair sample. Without any, `accuracy` may say little of other rows."""
     notes: list[str] = field(default_factory=list)
+    relinked: int = 0
+    """Those of the unchanged rows that have new links."""
 
 
 @dataclass(frozen=True)
@@ -66,15 +69,21 @@ def update_task(
     if not recorded.rows.contents:
         raise InputError(f"{name} keeps no record of its rows, and no sums; `learn --relearn` adds them")
     if not any(member.grows() for member in predictor.members.values()):
-        raise InputError(
-            f"{name} is a network alone, which cannot take in rows; learn it again with --relearn"
-        )
+        raise InputError(f"{name} has no member that can take in rows; learn it again with --relearn")
     context = snapshot.context(name, raw, options.encoding, notes, labelled=False)
     recorded = _with_reused_names(snapshot, recorded, context, raw, nodes, notes)
     card, merge = recorded.card, snapshot.reader.settings(name).merge_similar_labels
-    fresh = _fresh(Matched.of(recorded, raw, nodes, merge, notes), recorded, options.force, notes)
+    matched = Matched.of(recorded, raw, nodes, merge, notes)
+    matched = replace(
+        matched, rows=replace(matched.rows, links=link_keys(context.graph, nodes, recorded.salt))
+    )
+    fresh = _fresh(matched, recorded, options.force, notes)
+    steady = unchanged(matched, fresh, recorded)
+    relinked = steady.rows.relinked(steady.before) & recorded.rows.links.any()
+    recorded = with_links(recorded, steady.some(relinked, len(card.classes)))
     if not len(fresh.nodes):
-        return Updated(name, unchanged=len(nodes), notes=notes), None, None
+        done = Updated(name, unchanged=len(nodes), relinked=int(relinked.sum()), notes=notes)
+        return done, relearned(predictor, recorded, context, steady, notes) if relinked.any() else None, None
 
     rows = as_outputs(predictor, context, Labelled(fresh.nodes, fresh.labels, fresh.groups))
     learned = recorded.rows.some(recorded.rows.labels >= 0)
@@ -112,7 +121,18 @@ def update_task(
         if sample and sample.whole
         else NO_LABELS,
     )
-    members, sizes = partial_fit(predictor, batch)
+    corrected = Labelled(rows.nodes, fresh.before.labels.astype(np.int64)).of(moved & ~stays)
+    linked = in_graph(context, names, rows, corrected, steady)
+    members, sizes = partial_fit(
+        predictor, batch, linked.among(~np.isin(np.arange(len(context.graph.ids)), rows.nodes[twins]))
+    )
+    notes += structure_notes(card, linked)
+    if len(outputs) > len(card.outputs) and not (
+        predictor.blend.spare or members.keys() == predictor.members.keys()
+    ):
+        raise InputError(
+            f"{name} has a member that cannot take in a new class; learn it again with --relearn"
+        )
 
     judged, sampled = novel & (fresh.labels < len(card.classes)), drawn & bool(sample)
     if (others := judged & ~twins & ~sampled).any() and not options.force:
@@ -147,6 +167,7 @@ def update_task(
         100 * intake.right / intake.judged if intake.judged else None,
         len(sample.rows.nodes) if sample else 0,
         notes + (sampling.advice(card) if intake.sample else []),
+        int(relinked.sum()),
     )
     blend = steadied(predictor, card, blend.with_outputs(len(outputs)), batch, own.of(judged & ~twins))
     trained = Trained(card, members, blend.arrays(), _record(recorded, fresh, taken))

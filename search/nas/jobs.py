@@ -1,17 +1,19 @@
-"""The two kinds of work that a worker does on a network: a trial, and a finalist."""
+"""The work that a worker does on a network: a trial, a finalist, and a refit."""
 
 import math
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import torch
 
 from mscgl.graphs.data.arrays import Arrays
-from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, TrainingTask
+from mscgl.graphs.data.task import NO_LABELS, Labelled, TrainingTask
 from mscgl.models.gnn.architecture import Architecture
+from mscgl.models.linear.scaling import Scaling
+from mscgl.search.nas.outcome import Outcome
 from mscgl.search.settings import LearnerSettings
 from mscgl.search.trial import Report
 from mscgl.trainers.gnn.batches import Batches, batches_for, classes_of
@@ -22,13 +24,17 @@ from mscgl.trainers.gnn.judging import Judge
 from mscgl.trainers.gnn.layerwise import embeddings
 from mscgl.trainers.gnn.loop import Training
 from mscgl.trainers.gnn.parts import Part, cut
+from mscgl.trainers.members.registry import NETWORK
+from mscgl.trainers.settings import TrainingSettings
+from mscgl.trainers.store.inheritance import Inheritance
 from mscgl.trainers.store.manifest import Change, Manifest
+from mscgl.trainers.store.networks import own_weights
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
 from mscgl.trainers.store.weights import Block, Trained, Weights
 
-_REFIT_SHARE = 0.25
-"""A long training is refitted by going on for this share of its epochs, or of its time."""
+REFIT_SHARE, _FEWEST_EPOCHS = 0.3, 8
+"""A network is refitted by going on for this share of its epochs."""
 
 
 class Store(Protocol):
@@ -38,7 +44,7 @@ class Store(Protocol):
     def block(self, name: str) -> Block: ...
     def member(self, task: str, name: str) -> Weights: ...
 
-    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]: ...
+    def inheritance(self, name: str, rows: Rows) -> Inheritance: ...
     def commit(self, trained: Trained, retention: Retention, generation: int, change: Change) -> None: ...
 
 
@@ -52,6 +58,8 @@ class JobContext:
     """What the jobs of one task have in common."""
 
     data: Callable[[], TrainingTask]
+    """As its stem reads it."""
+    scalings: Mapping[str, Scaling]
     store: Store
     settings: LearnerSettings
     first: bool
@@ -60,36 +68,45 @@ class JobContext:
     val: Labelled
     """The validation rows that are looked at."""
     judge: Judge
+    rows: np.ndarray
+    """The validation rows whose logits are wanted."""
 
 
 @dataclass(frozen=True)
-class Finalist:
-    """A retrained network, and its validation logits from before any refit."""
+class Origin:
+    """What a network starts from."""
 
-    own: Arrays
-    deltas: list[Block]
-    validation: np.ndarray
-    unaided: np.ndarray | None
+    references: tuple[str | None, ...]
+    """A stored block for each cell."""
+    task: str | None = None
+    """If those are all of one network, its task, whose own weights it starts from too."""
+    place: int = 0
+    outputs: tuple[int, ...] = ()
+    """That network's output for each class, or −1."""
 
 
 @dataclass(frozen=True, eq=False)
 class _NetworkJob:
     context: JobContext
     architecture: Architecture
-    references: tuple[str | None, ...]
+    origin: Origin
     epochs: int
     """The most that it may be stretched to."""
     seconds: float
 
-    def _training(
-        self, inputs: Inputs, train: Labelled, val: Labelled | None, purpose: str, seconds: float
-    ) -> tuple[Training, GrowingNetwork]:
-        context, task, settings = self.context, self.context.data(), self.context.settings
-        parts = self._parts(inputs)
-        steps_a_pass = len(train.nodes) / settings.scale.batch if context.sampled else len(parts)
+    def _learner(
+        self, inputs: Inputs, rows: int, purpose: str, own: Arrays | None = None
+    ) -> tuple[GrowingNetwork, TrainingSettings]:
+        context, task, settings, origin = (
+            self.context,
+            self.context.data(),
+            self.context.settings,
+            self.origin,
+        )
+        steps_a_pass = rows / settings.scale.batch if context.sampled else len(self._parts(inputs))
         training = settings.training.model_copy(update=self.architecture.rates(steps_a_pass))
-        blocks = [None if name is None else context.store.block(name) for name in self.references]
-        torch.manual_seed(random_for(settings, task.name, purpose).integers(2**63))
+        blocks = [None if name is None else context.store.block(name) for name in origin.references]
+        torch.manual_seed(random_for(settings, task.name, purpose, str(self.architecture)).integers(2**63))
         network = GrowingNetwork(
             self.architecture,
             blocks,
@@ -99,10 +116,46 @@ class _NetworkJob:
             settings.store,
             context.first,
             training.dropout,
-        ).to(inputs.device)
-        steps = self._batches(inputs, train, parts=parts)
-        checks = None if val is None else self._batches(inputs, val, shown=train)
-        return Training(network, steps, checks, training, context.judge, self.epochs, seconds), network
+            own,
+        )
+        if origin.task and not own:
+            network.start_from(
+                own_weights(origin.place, context.store.member(origin.task, NETWORK).arrays), origin.outputs
+            )
+        return network.to(inputs.device), training
+
+    def _training(self, inputs: Inputs, purpose: str) -> tuple[Training, GrowingNetwork]:
+        context, train = self.context, self.context.data().train
+        network, settings = self._learner(inputs, len(train.nodes), purpose)
+        steps = self._batches(inputs, train, parts=self._parts(inputs))
+        checks = self._batches(inputs, context.val, shown=train)
+        return Training(network, steps, checks, settings, context.judge, self.epochs, self.seconds), network
+
+    def _outcome(self, training: Training, learner: GrowingNetwork, inputs: Inputs) -> Outcome:
+        training.keep_best()
+        validation = self._logits(learner, inputs, self.context.data().train)
+        unaided = self._logits(learner, inputs, NO_LABELS) if self.architecture.labels else validation
+        return Outcome(validation, unaided, training.best.epoch if training.best else 0, *learner.export())
+
+    @torch.no_grad()
+    def _logits(self, learner: GrowingNetwork, inputs: Inputs, shown: Labelled) -> np.ndarray:
+        """As prediction would give them. Other workers need memory too."""
+        known, rows = (
+            part.to(inputs.device)
+            for part in (classes_of(shown, inputs.nodes), torch.tensor(self.context.rows))
+        )
+        memory = machine_memory(self.context.settings.scale) / 2
+        found = embeddings(learner.network, learner.matrices(), inputs, known, rows, memory)
+        if not (logits := learner.network.classify(found).cpu()).isfinite().all():
+            raise FloatingPointError("the outputs are not finite")
+        return logits.numpy()
+
+    def _inputs(self, device: torch.device) -> Inputs:
+        """A reused worker scales a task's features once, and holds one task at a time."""
+        graph = self.context.data().graph
+        if not _latest or _latest[0].graph is not graph or _latest[0].device != device:
+            _latest[:] = [Inputs(graph, device, self.context.scalings)]
+        return _latest[0].hearing(self.architecture.relations)
 
     def _batches(
         self, inputs: Inputs, labelled: Labelled, shown: Labelled | None = None, parts: Sequence[Part] = ()
@@ -112,74 +165,54 @@ class _NetworkJob:
 
     def _parts(self, inputs: Inputs) -> list[Part]:
         context, size = self.context, self.context.settings.scale.part_nodes
-        return cut(inputs.adjacency, context.data().train, size) if size and not context.sampled else []
+        if not size or context.sampled:
+            return []
+        return inputs.memoised("parts", lambda: cut(inputs.adjacency, context.data().train, size))
 
 
 class ArchitectureJob(_NetworkJob):
-    """Train a proposed architecture, reporting at each rung."""
+    """Train a proposed architecture, reporting at each rung. At its end it hands over its weights."""
 
     def __call__(self, device: torch.device) -> Iterator[Report]:
-        context, task = self.context, self.context.data()
-        training, _ = self._training(
-            _inputs(task.graph, device), task.train, context.val, "trial", self.seconds
-        )
-        for epoch in sorted({*context.settings.search.rungs, math.inf}):
+        training, learner = self._training(inputs := self._inputs(device), "trial")
+        for epoch in sorted({*self.context.settings.search.rungs, math.inf}):
             best = training.run(epoch).best
             assert best is not None
+            details = {"curve": tuple(training.curve), "accuracy": best.accuracy}
             yield Report(
-                best.merit, {"curve": tuple(training.curve), "accuracy": best.accuracy}, training.over
+                best.merit,
+                details,
+                training.over,
+                self._outcome(training, learner, inputs) if training.over else None,
             )
 
 
-@dataclass(frozen=True, eq=False)
 class FinalistJob(_NetworkJob):
-    """Retrain one of the best architectures from a new seed, then refit it with the validation labels too.
+    """Train one of the best architectures again, from a new seed and for longer."""
 
-    A short training is refitted from the start, for the epochs that were best, and a long one goes on.
-    """
+    def __call__(self, device: torch.device) -> Iterator[Outcome]:
+        training, learner = self._training(inputs := self._inputs(device), "final")
+        yield self._outcome(training.run(), learner, inputs)
 
-    rows: np.ndarray
-    """The validation rows whose logits are wanted."""
 
-    def __call__(self, device: torch.device) -> Iterator[Finalist]:
-        task, settings = self.context.data(), self.context.settings
-        inputs = _inputs(task.graph, device)
-        seconds = self.seconds / (1 + _REFIT_SHARE * settings.training.refit)
-        training, learner = self._training(inputs, task.train, self.context.val, "final", seconds)
-        training.run().keep_best()
-        validation = self._logits(learner, inputs, task.train)
-        unaided = self._logits(learner, inputs, NO_LABELS) if self.architecture.labels else None
-        if settings.training.refit and training.best is not None:
-            both, epochs = task.train + task.val, training.best.epoch
-            if epochs > settings.training.epochs or math.isfinite(seconds):
-                batches = self._batches(inputs, both, parts=self._parts(inputs))
-                training.settle(batches, math.ceil(_REFIT_SHARE * epochs), _REFIT_SHARE * seconds)
-            else:
-                training, learner = self._training(inputs, both, None, "final", seconds)
-                training.run(epochs)
-            training.keep_best()
+@dataclass(frozen=True, eq=False)
+class RefitJob(_NetworkJob):
+    """A chosen network goes on in smaller steps, with the validation labels too."""
+
+    trained: Outcome
+
+    def __call__(self, device: torch.device) -> Iterator[Outcome]:
+        task, inputs, trained = self.context.data(), self._inputs(device), self.trained
+        both = task.train + task.val
+        learner, settings = self._learner(inputs, len(both.nodes), "refit", trained.own)
+        for matrix, delta in zip(learner.shared, trained.deltas, strict=True):
+            matrix.restore(delta)
+        learner.start_from(trained.own, range(len(task.classes)))
+        settings = settings.settling(max(min(_FEWEST_EPOCHS, self.epochs), round(REFIT_SHARE * self.epochs)))
+        batches = self._batches(inputs, both, parts=self._parts(inputs))
+        Training(learner, batches, None, settings, seconds=self.seconds).run().keep_best()
         own, deltas = learner.export()
-        for name, scaling in inputs.scalings.items():
-            own |= scaling.arrays(name)
-        yield Finalist(own, deltas, validation, unaided)
-
-    @torch.no_grad()
-    def _logits(self, learner: GrowingNetwork, inputs: Inputs, shown: Labelled) -> np.ndarray:
-        """As prediction would give them. Other workers need memory too."""
-        known, rows = (
-            part.to(inputs.device) for part in (classes_of(shown, inputs.nodes), torch.tensor(self.rows))
-        )
-        memory = machine_memory(self.context.settings.scale) / 2
-        found = embeddings(learner.network, learner.matrices(), inputs, known, rows, memory)
-        return learner.network.classify(found).cpu().numpy()
+        yield replace(trained, own=own, deltas=deltas)
 
 
 _latest: list[Inputs] = []
-
-
-def _inputs(graph: Graph, device: torch.device) -> Inputs:
-    """A reused worker scales a task's features once, and holds one task at a time."""
-    if not _latest or _latest[0].graph is not graph or _latest[0].device != device:
-        _latest.clear()
-        _latest.append(Inputs(graph, device))
-    return _latest[0]

@@ -1,14 +1,20 @@
 """The record of trials. A search that was cut off goes on from it."""
 
 import os
+import shutil
 from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
+import safetensors.numpy
 from pydantic import ValidationError
+from safetensors import SafetensorError
 
 from mscgl.base.errors import InputError, MscglError
+from mscgl.base.files import content_key, write_atomically
 from mscgl.base.settings import Settings
 from mscgl.models.gnn.architecture import Architecture
+from mscgl.search.nas.outcome import Outcome
 from mscgl.search.trial import Trial
 from mscgl.trainers.gnn.judging import Check
 
@@ -40,10 +46,10 @@ class TrialRecord(Trial):
 
 
 class Journal:
-    """`trials.jsonl`, with a line for each trial."""
+    """`trials.jsonl`, with a line for each trial. Until a task is stored, `trials/` has their weights."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "trials.jsonl"
+        self._path, self._outcomes = folder / "trials.jsonl", folder / "trials"
         self._records: dict[SearchId, list[TrialRecord]] = defaultdict(list)
         content = self._path.read_bytes() if self._path.exists() else b""
         self._length = content.rfind(b"\n") + 1  # what follows is a line that a crash cut short
@@ -71,6 +77,28 @@ class Journal:
         """The trials of the latest searches that came before that one."""
         earlier = [other for other in self._records if other.generation < search.generation]
         return [self.trials(other) for other in earlier[-most:]]
+
+    def keep(self, search: SearchId, number: int, outcome: Outcome) -> None:
+        self._outcomes.mkdir(exist_ok=True)
+        arrays = {name: np.asarray(array, order="C") for name, array in outcome.arrays().items()}
+        write_atomically(self._file(search, number), safetensors.numpy.save(arrays))
+
+    def kept(self, search: SearchId, number: int) -> Outcome | None:
+        """None if its file is gone or damaged, which only takes that trial out of the choice."""
+        try:
+            return Outcome.of(safetensors.numpy.load(self._file(search, number).read_bytes()))
+        except (OSError, SafetensorError):
+            return None
+
+    def release(self) -> None:
+        """Once a task is stored, no search that came before can go on."""
+        shutil.rmtree(self._outcomes, ignore_errors=True)
+
+    def _file(self, search: SearchId, number: int) -> Path:
+        return (
+            self._outcomes
+            / f"{content_key(search.model_dump_json().encode()).hex()[:16]}.{number}.safetensors"
+        )
 
     def add(self, record: TrialRecord) -> None:
         """Append a trial, durably."""

@@ -4,12 +4,15 @@ A cell's names start with its modality's position, then 0 for the first cell or 
 point of one task is a point of another, whatever their modalities.
 """
 
+import functools
 import itertools
 import math
-from collections.abc import Sequence
+from typing import cast
 
 from optuna.distributions import CategoricalDistribution
 
+from mscgl.graphs.data.relations import ALL, partition, traits
+from mscgl.graphs.data.task import Graph, dense_modalities
 from mscgl.models.gnn.architecture import Architecture
 from mscgl.models.gnn.choices import CellChoice
 from mscgl.search.options import CELL, PAPER_FRAME, parse_cell
@@ -21,12 +24,23 @@ _OWN_CELLS = {"early": 0, "middle": 1, "late": math.inf}
 
 
 class ArchitectureSpace:
-    """For one task's modalities. `first` says that the store is empty."""
+    """For one task's graph, as its networks read it. `first` says that there is no block to start from."""
 
-    def __init__(self, modalities: Sequence[str], settings: LearnerSettings, first: bool = False) -> None:
-        self._modalities, self._settings, self._first = list(modalities), settings, first
-        space = settings.search.space
+    def __init__(self, graph: Graph, settings: LearnerSettings, first: bool = False) -> None:
+        self._modalities = modalities = dense_modalities(graph)
+        self._settings, self._first, links, space = settings, first, graph.links, settings.search.space
+        self._relations = functools.cache(lambda *asked: tuple(partition(links, *asked)))
         options = {name: getattr(space, name) for name in PAPER_FRAME}
+        has = {
+            "kinds": len(links.kinds) > 1,
+            "directions": links.directed,
+            "weights": links.weight is not None,
+        }
+        has |= {
+            "decay": links.time is not None,
+            "labels": graph.times is None,
+        }  # or it would hear its own time's
+        options |= {name: [PAPER_FRAME[name]] for name in has if not has[name]}
         if False not in space.residual or "late" not in space.fusion:  # these need a width
             options["width"] = [width for width in space.width if width] or [settings.store.first_rows]
         for (position, modality), layer in itertools.product(enumerate(modalities), (0, 1)):
@@ -67,6 +81,7 @@ class ArchitectureSpace:
             for position, modality in enumerate(self._modalities)
         }
         dense = self._settings.store.retention == "overwrite" or (width and self._first)
+        relations = self._relations(*(values[name] for name in ("kinds", "directions", "weights", "decay")))
         return Architecture(
             cells=towers,
             joint=(cell(0, 1),) * (depth - own),
@@ -76,6 +91,8 @@ class ArchitectureSpace:
             norm=values["norm"],
             degree=values["degree"],
             labels=bool(values["labels"] and depth + (not own) > 1),
+            relations=() if relations == (ALL,) else relations,
+            input_dropout=values["input_dropout"],
             dropout=values["dropout"],
             learning_rate=values["learning_rate"],
             weight_decay=values["weight_decay"],
@@ -83,7 +100,17 @@ class ArchitectureSpace:
 
     def encode(self, architecture: Architecture) -> Point:
         """Its values, but for those that mean nothing to it."""
-        point = architecture.model_dump(exclude={"cells", "joint"}) | {"depth": architecture.depth}
+        point = architecture.model_dump(exclude={"cells", "joint", "relations"}) | {
+            "depth": architecture.depth
+        }
+        point |= traits(architecture.relations)
+        half_life, decays = (
+            point.pop("half_life"),
+            cast(CategoricalDistribution, self.distributions["decay"]).choices,
+        )
+        point["decay"] = min(
+            decays, key=lambda one: abs(self._relations(False, False, False, one)[0].half_life - half_life)
+        )
         for position, tower in enumerate(architecture.cells.values()):
             for layer, cell in enumerate((tower if position else tower + architecture.joint)[:2]):
                 names = ["activation"] if cell.correlation == "none" else CELL

@@ -4,23 +4,37 @@ import math
 import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from mscgl.graphs.data.task import Graph, dense_modalities
+import numpy as np
+
 from mscgl.models.gnn.architecture import LAYERS, Architecture
 from mscgl.search.controller import PriorStudy
+from mscgl.search.nas.ensemble import RunningEnsemble
+from mscgl.search.nas.jobs import JobContext
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.search.nas.outcome import Outcome
+from mscgl.search.nas.prior import starting_logits
 from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.nas.statistics import likeness
-from mscgl.search.ranking import rewards
+from mscgl.search.ranking import Reward, rewards
 from mscgl.search.searchers import searcher_for
-from mscgl.search.settings import LearnerSettings
 from mscgl.search.study import Study
 from mscgl.search.trial import Point, Report, Trial, Work
 from mscgl.trainers.constants import TEXT_PROMISE, WORTH_KEEPING, WORTH_SEARCHING
 from mscgl.trainers.gnn.footprint import epoch_cost, machine_memory, room, row_budget
 
-_PLAIN = {"depth": 2, "correlation": "const", "aggregation": "mean", "activation": "elu", "labels": True}
+_PLAIN = {
+    "depth": 2,
+    "correlation": "const",
+    "aggregation": "mean",
+    "activation": "elu",
+    "labels": True,
+    "width": 64,
+    "dropout": 0.2,
+    "learning_rate": 0.01,
+}
 _DEEP = _PLAIN | {
     "depth": 8,
     "fusion": "early",
@@ -39,14 +53,12 @@ PROBES: list[Point] = [_PLAIN, _DEEP]
 _UNLINKED_PROBES: list[Point] = [
     _PLAIN | {"depth": 0, "width": 128, "activation": "leaky_relu", "learning_rate": 0.01}
 ]
-_USUAL: list[Point] = [
-    _DEEP | {"depth": 4, "width": 64, "correlation": "gat"},
-    _DEEP | {"depth": 12},
-    _DEEP | {"depth": 6, "width": 64, "correlation": "cos"},
-    _DEEP | {"depth": 4, "width": 128},
-    _DEEP | {"depth": 12, "width": 64},
-]
 _EARLIER_TASKS = 8
+_MOST_SCALE = 16
+_KEPT = 4
+"""Trials keep their weights while they are among the best so many for each place in the ensemble."""
+_PROGRESS = 0.002
+"""The share of the blend's loss that a trial must take away to count as adding something."""
 TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 """Of the effort: for all the trials, for one, and for a finalist before its refit."""
 _USUAL_NODES = 10_000
@@ -71,7 +83,9 @@ class _Section:
     def with_points(self, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
         return [each.model_copy(update={"point": self.space.encode(each.architecture)}) for each in trials]
 
-    def add(self, trial: Trial) -> TrialRecord:
+    def add(self, trial: Trial, product: Outcome | None) -> TrialRecord:
+        if product:
+            self.journal.keep(self.search, trial.number, product)
         own = {
             "search": self.search,
             "architecture": self.space.decode(trial.point),
@@ -82,7 +96,7 @@ class _Section:
 
 
 class ArchitectureStudy(Study[TrialRecord]):
-    """With `required`, the task is to have a network, however little it adds.
+    """With `required`, the task is to have a network, however little it adds. `worded` says that it has text.
 
     `work` gets an architecture, and the most epochs and seconds for it. No trial starts after the
     `deadline`, by `time.monotonic`, unless one is required and there is none.
@@ -91,54 +105,102 @@ class ArchitectureStudy(Study[TrialRecord]):
     def __init__(
         self,
         search: SearchId,
-        graph: Graph,
+        context: JobContext,
         statistics: Mapping[str, float],
         winners: Sequence[Architecture],
-        settings: LearnerSettings,
         journal: Journal,
         work: Callable[[Architecture, int, float], Work],
         on_trial: Callable[[TrialRecord, dict[str, float]], None],
         *,
-        first: bool,
         required: bool,
+        worded: bool,
+        workers: int = 1,
         deadline: float = math.inf,
     ) -> None:
+        graph, settings, options = context.data().graph, context.settings, context.settings.search
         self._graph, self._settings, self._required, self._deadline = graph, settings, required, deadline
-        self._is_first, self._space = first, ArchitectureSpace(dense_modalities(graph), settings, first)
-        options, seed = settings.search, settings.seed << 32 | zlib.crc32(search.task.encode())
-        section = _Section(journal, search, self._space, statistics)
+        self._is_first, self.space = context.first, ArchitectureSpace(graph, settings, context.first)
+        self.statistics = statistics
+        self._section = section = _Section(journal, search, self.space, statistics)
+        scale = min(max(1, workers / (options.workers or math.inf)), _MOST_SCALE)
         self._effort = options.effort * max(1, len(graph.ids) / _USUAL_NODES) ** 0.5
+        self._total_effort, self._patience = scale * self._effort, scale * options.patience
         affordable = (
-            math.inf if options.trials else _TRIAL_SHARE * self._effort / (2 * settings.training.epochs)
+            math.inf if options.trials else _TRIAL_SHARE * self._effort / (3 * settings.training.epochs)
         )
-        plain, deep = (self.cost(self._space.decode(probe)) for probe in PROBES)
+        plain, deep = (self.cost(self.space.decode(probe)) for probe in PROBES)
         self._limits = max(affordable, plain[0], deep[0]), max(room(machine_memory(settings.scale)), plain[1])
-
-        self._doubtful = graph.texts is not None and options.promise is None and not required
-        self._promise = TEXT_PROMISE if self._doubtful else options.promise or WORTH_SEARCHING
-        prior, linked = [], graph.linked
-        probes = (
-            [*map(self._space.encode, winners), *PROBES]
-            if linked
-            else _UNLINKED_PROBES * (not self._doubtful)
+        others = context.judge.others
+        others = (
+            np.zeros((len(context.val.nodes), len(context.data().classes)), np.float32)
+            if others is None
+            else others
         )
+        self.ensemble = RunningEnsemble(context.val, others, options.ensemble)
+        self._weighty: list[TrialRecord] = []
+        self._progress = 0, math.inf
+
+        self._doubtful = worded and options.promise is None and not required
+        self._promise = TEXT_PROMISE if self._doubtful else options.promise or WORTH_SEARCHING
+        probes = [*map(self.space.encode, winners)]
+        if not required:
+            probes = [*probes, *PROBES[len(probes) :]] if graph.linked else _UNLINKED_PROBES
+        knowledge: dict[str, Any] = {}
         if options.carry:
-            prior = [
+            knowledge["start"] = starting_logits(statistics)
+            knowledge["prior"] = [
                 PriorStudy(likeness(statistics, trials[0].statistics), rewards(section.with_points(trials)))
                 for trials in journal.before(search, _EARLIER_TASKS)
             ]
         self._probes = len({str(point) for point in map(self.admit, probes) if point})
         super().__init__(
-            searcher_for(self._space.distributions, options, "controller", settings.seed, prior),
-            lambda point: work(each := self._space.decode(point), *self._allowance(each)),
+            searcher_for(self.space.distributions, options, "controller", settings.seed, **knowledge),
+            lambda point: work(each := self.space.decode(point), *self._allowance(each)),
             section,
-            min(options.trials or options.most_trials, self._space.at_most),
-            seed,
-            first=probes + _USUAL * linked if options.carry else (),
+            min(options.trials or round(scale * options.most_trials), self.space.at_most),
+            settings.seed << 32 | zlib.crc32(search.task.encode()),
+            name=options.method or "controller",
+            first=probes if options.carry else (),
             keep=options.keep,
-            unstopped=self._probes,
+            unstopped=max(self._probes, min(2, options.ensemble)),
             on_trial=on_trial,
         )
+
+    def rewards(self) -> list[Reward]:
+        """Of a trial that ran to its end, half is for what it adds to the ensemble."""
+        latest, found = self.ended[-1], super().rewards()
+        if outcome := self.outcome(latest):
+            self.ensemble.add(latest.number, outcome.validation)
+            if self.ensemble.loss < (1 - _PROGRESS) * self._progress[1]:
+                self._progress = len(self.ended), self.ensemble.loss
+            self._let_go(latest)
+        if self._settings.search.ensemble == 1 or not self.ensemble.shares:
+            return found
+        worth, told = (
+            self.ensemble.worth(),
+            [one for one in self.ended if one.scored or one.status == "diverged"],
+        )
+        ranks = dict(
+            zip(sorted(worth, key=worth.__getitem__), np.linspace(1, 0.5, len(worth))[::-1], strict=True)
+        )
+        return [
+            Reward(point, (value + ranks.get(trial.number, value)) / 2)
+            for trial, (point, value) in zip(told, found, strict=True)
+        ]
+
+    def outcome(self, trial: TrialRecord) -> Outcome | None:
+        section = self._section
+        return section.journal.kept(section.search, trial.number) if trial.status == "finished" else None
+
+    def _let_go(self, latest: TrialRecord) -> None:
+        self._weighty.append(latest)
+        self._weighty.sort(key=lambda one: (one.number not in self.ensemble.shares, -one.standings[-1]))
+        if len(self._weighty) > _KEPT * self._settings.search.ensemble and (
+            outcome := self.outcome(worst := self._weighty.pop())
+        ):
+            self._section.journal.keep(
+                self._section.search, worst.number, replace(outcome, own={}, deltas=[])
+            )
 
     def cost(self, architecture: Architecture) -> tuple[float, float]:
         """An epoch's seconds and bytes."""
@@ -147,12 +209,12 @@ class ArchitectureStudy(Study[TrialRecord]):
         inherited = settings.store.spare_rows if self._is_first else settings.store.first_rows
         units = architecture.width or min(settings.model.width, rows + inherited)
         widths = {name: each.features.shape[1] for name, each in graph.modalities.items()}
-        return epoch_cost(architecture, units, widths, len(graph.ids), len(graph.relation()))
+        return epoch_cost(architecture, units, widths, len(graph.ids), graph.edges.shape[1])
 
     def admit(self, point: Point) -> Point | None:
-        architecture = self._space.decode(point)
+        architecture = self.space.decode(point)
         fits = all(cost <= limit for cost, limit in zip(self.cost(architecture), self._limits, strict=True))
-        return self._space.encode(architecture) if fits else None
+        return self.space.encode(architecture) if fits else None
 
     def wants_more(self, started: int) -> bool:
         options, scored = self._settings.search, any(trial.scored for trial in self.ended)
@@ -161,13 +223,10 @@ class ArchitectureStudy(Study[TrialRecord]):
             return False
         if options.trials or started < self._probes or (self._required and not scored):
             return True
-        best, found, spent = 0.0, 0, 0.0
-        for count, trial in enumerate(self.ended, start=1):
-            spent += self.cost(trial.architecture)[0] * (trial.curve[-1].epoch if trial.curve else 0)
-            if trial.gain > best + WORTH_SEARCHING:
-                best, found = trial.gain, count
-        hopeful = bool(self._promising) and started - max(found, self._probes) < options.patience
-        return hopeful and spent < TRIALS_SHARE * self._effort
+        spent = sum(self.cost(one.architecture)[0] * one.curve[-1].epoch for one in self.ended if one.curve)
+        hopeful = self._required or bool(self._promising)
+        patient = started - max(self._progress[0], self._probes) < self._patience
+        return hopeful and patient and spent < TRIALS_SHARE * self._total_effort
 
     @property
     def _promising(self) -> list[TrialRecord]:
@@ -179,14 +238,17 @@ class ArchitectureStudy(Study[TrialRecord]):
         epoch, stretched = report.details["curve"][-1].epoch, longest > self._settings.training.epochs
         return super().too_early(report) or (stretched and epoch < _GRACE * longest)
 
+    def worthy(self) -> list[TrialRecord]:
+        """The trials that may have a place in the blend, the best first."""
+        least = self._promise if self._doubtful else min(self._promise, WORTH_KEEPING)
+        fit = [trial for trial in self.ended if trial.scored]
+        if not self._required and all(trial.gain < least for trial in fit):
+            return []
+        return sorted(fit, key=lambda trial: (-trial.standings[-1], trial.number))
+
     def finalists(self) -> list[TrialRecord]:
-        """The best trials that are worth a place in the blend. If none is promising, that is one at most."""
-        least = (
-            0 if self._required else self._promise if self._doubtful else min(self._promise, WORTH_KEEPING)
-        )
-        fit = [trial for trial in self.ended if trial.scored and trial.gain >= least]
-        fit.sort(key=lambda trial: (-trial.standings[-1], trial.number))
-        return fit[: self._settings.search.finalists if self._required or self._promising else 1]
+        """If no trial is promising, that is one at most."""
+        return self.worthy()[: self._settings.search.finalists if self._required or self._promising else 1]
 
     def final_epochs(self, architecture: Architecture, sampled: bool) -> int:
         """The most for a finalist. Sampled epochs cost the same on any graph, so no effort limits them."""

@@ -55,6 +55,7 @@ class Tuning(Study[Trial]):
             log,
             trials,
             seed,
+            name=settings.method or "tpe",
             first=[first],
             on_trial=lambda trial, _: on_trial(trial),
         )
@@ -104,6 +105,7 @@ class _Database:
                 latest[number] = Trial(
                     number=number,
                     status=statuses.get(end["status"], end["status"]),
+                    origin=kept.user_attrs.get("origin"),
                     point=kept.user_attrs["parameters"],
                     cause=details.pop("cause", None),
                     standings=(*steps, end["score"]) if end["status"] == "complete" else tuple(steps),
@@ -111,7 +113,7 @@ class _Database:
                 )
         return list(latest.values())
 
-    def add(self, trial: Trial) -> Trial:
+    def add(self, trial: Trial, product: None) -> Trial:
         end, steps = _end(trial), trial.standings[:-1] if trial.status == "finished" else trial.standings
         kept = as_optuna_trial(
             self._space,
@@ -119,7 +121,12 @@ class _Database:
             state=_STATES.get(trial.status, TrialState.FAIL),
             value=end["score"],
             intermediate_values=dict(enumerate(steps, start=1)),
-            user_attrs={"number": trial.number, "parameters": trial.point, "end": end},
+            user_attrs={
+                "number": trial.number,
+                "origin": trial.origin,
+                "parameters": trial.point,
+                "end": end,
+            },
         )
         self._study.add_trial(kept)
         return trial

@@ -18,6 +18,7 @@ from sklearn.svm import LinearSVC
 from torch.nn.functional import cross_entropy
 
 from mscgl.base.terminal import Terminal
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, TrainingTask
 from mscgl.runs.experiments import Experiment
 from mscgl.runs.settings import run_settings
@@ -27,7 +28,6 @@ from mscgl.trainers.baselines.lwf import distillation
 from mscgl.trainers.baselines.tfidf import yardstick
 from tests.shops import products
 
-NO_EDGES = np.empty((2, 0), np.int64)
 ALL_NODES = {"baselines.importance_nodes": 1000}
 
 
@@ -205,7 +205,9 @@ def couples():
     """Each node has one neighbour, and its class is the sign of that neighbour's feature."""
     x = np.random.default_rng(0).normal(3, 50, size=(200, 1)).astype(np.float32)
     labels = (x[np.arange(200) ^ 1, 0] > 3).astype(np.int64)
-    graph = Graph(list(map(str, range(200))), {"x": Modality(x, Source())}, np.arange(200).reshape(-1, 2).T)
+    graph = Graph(
+        list(map(str, range(200))), {"x": Modality(x, Source())}, Links(np.arange(200).reshape(-1, 2).T)
+    )
     train, val = (Labelled(nodes, labels[nodes]) for nodes in (np.arange(100), np.arange(100, 200)))
     return TrainingTask("couples", graph, ("low", "high"), train, val)
 
@@ -246,7 +248,7 @@ def test_tfidf_is_the_ten_lines_of_scikit_learn_with_categories_appended():
     table = products(8)
     labels, classes = pd.factorize(table["kind"], sort=True)
     columns = {name: table[name].tolist() for name in ("brand", "price")}
-    graph = Graph(table["sku"].tolist(), {}, NO_EDGES, texts=table["title"].tolist(), columns=columns)
+    graph = Graph(table["sku"].tolist(), {}, texts=table["title"].tolist(), columns=columns)
     train, val = (Labelled(nodes, labels[nodes]) for nodes in np.split(np.arange(56), [40]))
     fitted = yardstick(TrainingTask("shop", graph, tuple(classes), train, val))
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
@@ -258,7 +260,7 @@ def test_tfidf_is_the_ten_lines_of_scikit_learn_with_categories_appended():
 
 def test_tfidf_answers_where_the_texts_hold_no_word():
     graph, rows = (
-        Graph(list("abcd"), {}, NO_EDGES, texts=[""] * 4),
+        Graph(list("abcd"), {}, texts=[""] * 4),
         Labelled(np.arange(4), np.array([0, 1, 1, 1])),
     )
     task = TrainingTask("empty", graph, ("x", "y"), rows.of(np.arange(3)), rows.of(np.arange(3, 4)))

@@ -14,6 +14,7 @@ from fastapi.testclient import TestClient
 import mscgl
 from mscgl.base.errors import InputError
 from mscgl.runs.answering import Answerer
+from mscgl.runs.inputs import UNLISTED
 from mscgl.serving.app import application
 from tests.graphs.test_exports import SAMPLES, USUAL
 
@@ -46,7 +47,7 @@ def update(learned, tmp_path):
 
 
 def read(run, rows, learning=True):
-    offers = Answerer(run.folder).snapshot().reader.read(rows, None, False, None, True, learning)
+    offers = Answerer(run.folder).snapshot().reader.read(rows, None, False, UNLISTED, True, learning)
     return next(iter(offers.offers[0].graphs.values())), "\n".join(offers.notes)
 
 

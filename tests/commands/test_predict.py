@@ -151,7 +151,7 @@ def test_a_row_with_no_link_is_answered_as_by_a_model_that_had_none(tmp_path):
         )
         for name, degree, more in [
             ("linked", 3, {}),
-            ("plain", 0, {"members": ["features", "linear", "summary"]}),
+            ("plain", 0, {"members": ["features", "trees", "linear", "summary"]}),
         ]
     ]
     new = write_task(tmp_path / "new", degree=0, signal=1, labelled=False, seed=5)

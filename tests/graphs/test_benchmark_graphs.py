@@ -97,7 +97,7 @@ def test_data_objects_equal_the_folder_with_the_same_content(tmp_path):
         class_names=["c0", "c1"],
         **{f"x_{name}": torch.tensor(features) for name, features in folder.ready.items()},
     )
-    (task,) = read_data([same], 3)
+    (task,) = read_data([same], 3, directed=False)
     assert (task.name, task.fingerprint) == ("task-1", folder.fingerprint)
     assert np.array_equal(task.split.test_nodes, folder.split.test_nodes)
 
@@ -118,7 +118,7 @@ def test_masks_give_the_split_and_negative_labels_are_none():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"x": None}, "has no features"),
+        ({"x": None, "edge_index": None}, "has no features"),
         ({"x": torch.full((40, 1), torch.nan)}, "x, row 0: holds NaN"),
         ({"x_text": torch.ones(39, 1)}, "one row a node"),
         ({"y": torch.tensor([1])}, "one label for each of 40 nodes"),
@@ -134,7 +134,10 @@ def test_bad_data_names_its_task_and_attribute(changes, message):
 
 def test_edge_types_are_kinds_and_only_given_ids_are_the_users():
     (task,) = read_data([data(edge_type=torch.tensor([0, 0, 1, 7]))], 0)
-    assert {kind: edges.tolist() for kind, edges in task.links.items()} == {"0": [[0], [1]], "7": [[0], [3]]}
+    assert {kind: edges.tolist() for kind, edges in task.links.by_kind.items()} == {
+        "0": [[0], [1]],
+        "7": [[0], [3]],
+    }
     graph = read_data_graph(data(ids=list(range(100, 140))))
     assert (task.own_ids, graph.own_ids, graph.labels[:3]) == (False, True, ["0", "1", "0"])
 
@@ -162,5 +165,5 @@ def test_a_datas_group_gives_its_families():
 
 
 def test_a_datas_unused_attributes_are_named():
-    (task,) = read_data([data(edge_weight=torch.ones(3), edge_attr=torch.ones(3, 2), time=torch.ones(40))], 0)
-    assert "attributes not used: 'edge_attr', 'edge_weight', 'time'" in task.notes
+    (task,) = read_data([data(pos=torch.ones(3), edge_attr=torch.ones(3, 2), time=torch.ones(40))], 0)
+    assert "attributes not used: 'edge_attr', 'pos'" in task.notes

@@ -27,7 +27,7 @@ def test_samples_give_their_six_edges(tmp_path, name, kinds):
     result = Result((SAMPLES / name).with_name("a.csv"), tmp_path, edges=SAMPLES / name)
     graph = read_graph(result.task.folder, DataSettings())
     assert graph.edges.T.tolist() == [[0, 1], [1, 2], [2, 3], [4, 5], [5, 6], [6, 7]]
-    assert list(graph.links) == kinds
+    assert list(graph.links.kinds) == kinds
     assert "not used" not in result.notes
 
 
@@ -76,4 +76,4 @@ def test_import_and_check_name_the_edge_columns_that_are_not_used(tmp_path, caps
     edges.replace(result.task.folder / "edges.csv")
     assert command("check", result.task.folder) == 0
     for said in (result.notes, capsys.readouterr().out):
-        assert "edges.csv: columns not used: 'weight', 'time', 'Type'" in said
+        assert "edges.csv: columns not used: 'Type'" in said

@@ -11,13 +11,15 @@ from hypothesis import strategies as st
 
 from mscgl import demo_data
 from mscgl.base.errors import InputError
-from mscgl.graphs.data.relations import as_kinds, find_ids, undirected
+from mscgl.graphs.data.links import undirected
+from mscgl.graphs.data.listing import find_ids
 from mscgl.graphs.data.splits import NONE, TEST, TRAIN
 from mscgl.graphs.folders.reading import read_graph, read_stream, read_task
 from mscgl.graphs.folders.recipe import MARK, Recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders
 from mscgl.graphs.tables import TEXT
+from tests.links import loose
 from tests.streams import write_stream, write_task
 
 NODES = "id,text,label,split\n1,a,x,train\n2,é,y,train\n3,c,x,val\n4,d,y,test\n12,e,,\n"
@@ -54,7 +56,7 @@ def test_a_task_is_read_as_written(tmp_path):
         {"nodes": NODES.replace("\n12,", "\n\n12.0,")},
         {"nodes": NODES.replace("1,a,x", "1,a,x ")},
         {"nodes": NODES.replace("é", "e\u0301")},
-        {"edges": "Target,Source,weight\n2.0,1.0,1\n1,2,1\n12.0,3,1\n4,4,1\n"},
+        {"edges": "Target,Source,weight\n2.0,1.0,1\n1,2,1\n12.0,3,1\n3,12,1\n4,4,1\n"},
     ],
 )
 def test_the_fingerprint_ignores_the_path_the_seed_and_the_way_of_saving(tmp_path, files):
@@ -91,7 +93,10 @@ def with_value(value):
     [
         ({"nodes": NODES.replace("id,", "sku,")}, "nodes.csv: no column 'id'.*data.columns.id"),
         ({"nodes": NODES.replace("label", "genre")}, "nodes.csv: no column 'label'.*'genre'"),
-        ({"nodes": NODES.replace("text", "title")}, "nodes.csv: the nodes have no features.*'title'"),
+        (
+            {"nodes": NODES.replace("text", "title"), "edges": ""},
+            "nodes.csv: the nodes have no features.*'title'",
+        ),
         ({"nodes": NODES + "\n2,f,x,\n"}, "nodes.csv, row 8: duplicate id '2', first used in row 3"),
         ({"nodes": NODES + ",f,x,\n"}, "nodes.csv, row 7: the id is empty"),
         ({"nodes": NODES.replace("test", "holdout")}, "nodes.csv, row 5: split 'holdout' is not"),
@@ -245,32 +250,32 @@ def test_pictures_may_be_inside_a_parquet_table(tmp_path):
 
 def test_edges_are_kept_by_kind_and_the_released_fingerprint_stays(tmp_path):
     plain = read(folder_with(tmp_path))
-    assert (plain.links, plain.fingerprint) == ({}, "504980773cf328cda7b5403553d61279")
+    assert (plain.links.by_kind, plain.fingerprint) == ({}, "504980773cf328cda7b5403553d61279")
     task = read(folder_with(tmp_path, edges="source,target,Kind\n2,1,seen\n3,12,\n1,2,bought\n"))
-    links = {kind: edges.tolist() for kind, edges in task.links.items()}
+    links = {kind: edges.tolist() for kind, edges in task.links.by_kind.items()}
     assert links == {"": [[2], [4]], "bought": [[0], [1]], "seen": [[0], [1]]}
-    assert task.fingerprint != task.bare_fingerprint == plain.fingerprint
-    assert read(folder_with(tmp_path, edges="source,target,kind\n1,2,\n3,12,\n")).links == {}
+    assert task.fingerprint != task.plainer[0] == plain.fingerprint
+    assert read(folder_with(tmp_path, edges="source,target,kind\n1,2,\n3,12,\n")).links.by_kind == {}
 
 
 def test_a_kind_takes_its_commonest_spelling(tmp_path):
     task = read(folder_with(tmp_path, edges="source,target,kind\n1,2,SEEN.\n2,3,seen\n3,4,seen\n"))
-    assert {kind: edges.shape[1] for kind, edges in task.links.items()} == {"seen": 3}
+    assert {kind: edges.shape[1] for kind, edges in task.links.by_kind.items()} == {"seen": 3}
 
 
 def test_rare_kinds_count_as_one_and_a_small_batch_is_read_under_the_tasks_kinds(tmp_path):
     common = "".join(f"1,2,k{at}\n" for at in range(8)) * 2
     task = read(folder_with(tmp_path, edges=f"source,target,kind\n{common}3,4,a\n3,12,b\n"))
-    assert (len(task.links), task.links[""].tolist()) == (9, [[2, 2], [3, 4]])
+    assert (len(task.links.kinds), task.links.by_kind[""].tolist()) == (9, [[2, 2], [3, 4]])
     graph = read_graph(folder_with(tmp_path, edges="source,target,kind\n1,2,K7\n3,4,a\n"), DataSettings())
-    links = as_kinds(graph.edges, graph.links, task.links, 5)
+    links = graph.links.read_as(task.links.kinds, task.links.reading).by_kind
     assert {kind: e.tolist() for kind, e in links.items() if e.size} == {"": [[2], [3]], "k7": [[0], [1]]}
 
 
 def test_links_to_nodes_elsewhere_are_loose(tmp_path):
     folder_with(tmp_path, edges=EDGES + "old,2\nno,where\n", outside="source,target,kind\n3,far,seen\n")
     graph = read_graph(tmp_path, DataSettings(), loose=True)
-    assert (graph.edges.tolist(), graph.loose) == ([[0, 2], [1, 4]], [(1, "old", ""), (2, "far", "seen")])
+    assert (graph.edges.tolist(), loose(graph)) == ([[0, 2], [1, 4]], [(1, "old", ""), (2, "far", "seen")])
     with pytest.raises(InputError, match="source 'old' is not the id of any node"):
         read_graph(tmp_path, DataSettings())
 
@@ -294,7 +299,7 @@ def test_a_learned_task_has_its_own_settings_and_cannot_block_the_others(tmp_pat
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6))))
 def test_edges_become_the_sorted_set_of_unordered_pairs(pairs):
-    edges = undirected(np.array(pairs, np.int32).reshape(-1, 2).T, 7)
+    edges = undirected(np.array(pairs, np.int32).reshape(-1, 2).T)
     assert list(map(tuple, edges.T.tolist())) == sorted({(min(p), max(p)) for p in pairs if p[0] != p[1]})
 
 

@@ -112,7 +112,7 @@ def test_options_choose_the_edges_the_level_and_the_size(tmp_path):
     task, _ = run(tmp_path, records, max_products=23, overwrite=True)
     assert (task.ids[0], len(task.ids), task.edges.shape[1]) == ("0000000001", 23, 22)
     task, _ = run(tmp_path, records, edges="also-viewed,also-bought", overwrite=True)
-    assert {kind: edges.shape[1] for kind, edges in task.links.items()} == {
+    assert {kind: edges.shape[1] for kind, edges in task.links.by_kind.items()} == {
         "also-bought": 23,
         "also-viewed": 24,
     }

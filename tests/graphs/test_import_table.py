@@ -62,8 +62,10 @@ def test_next_weeks_export_needs_no_labels_and_has_only_the_users_own_links(expo
     later = run(export.drop(columns="Kind"), tmp_path, "next", recipe=first)
     for learned, new in zip(tasks(first), later.tasks, strict=True):
         assert new.folder.name == learned.name
-        assert set(learned.links) == {"brand", "nearest"}
-        assert read_graph(new.folder, DataSettings()).edges.tolist() == learned.links["brand"].tolist()
+        assert set(learned.links.kinds) == {"brand", "nearest"}
+        assert (
+            read_graph(new.folder, DataSettings()).edges.tolist() == learned.links.by_kind["brand"].tolist()
+        )
     with pytest.raises(InputError, match="--neighbours: not as in the recipe"):
         run(export, tmp_path, "other", recipe=first, neighbours=3)
     assert run(export[:1], tmp_path, "one", recipe=first).tasks[0].nodes == 1
@@ -88,7 +90,7 @@ def test_edges_from_a_file_stay_inside_their_task(export, tmp_path):
     assert "--edges gives those" in run(export, tmp_path, "bare", recipe=imported).notes[0]
     later = run(export[:1], tmp_path, "next", recipe=imported, edges=tmp_path / "pairs.csv")
     outside = (later.tasks[0].folder / "outside.csv").read_text()
-    assert outside == "source,target,kind\n000,001,\n000,047,\n000,999,\n"
+    assert outside == "source,target\n000,001\n001,000\n000,047\n000,999\n"
 
 
 def test_urls_are_fetched_only_when_asked(export, tmp_path, shop):

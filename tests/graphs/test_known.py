@@ -7,22 +7,19 @@ from hypothesis import strategies as st
 
 from mscgl.graphs.data.known import Known
 from mscgl.graphs.data.raw import RawGraph, RawTask, text_items
-from mscgl.graphs.data.relations import by_kind, undirected
 from mscgl.graphs.data.splits import TEST, TRAIN, VAL
-from mscgl.graphs.tables import TEXT
+from tests.links import listed, outside
 
 
 def graph(ids, edges=(), **fields):
     """Each row's text, column and feature tell its id. An edge is two rows and a kind."""
-    pairs = np.array([edge[:2] for edge in edges], np.int64).reshape(-1, 2).T
     return RawGraph(
         Path("here"),
         [str(one) for one in ids],
-        undirected(pairs, len(ids)),
+        listed(edges).tidy(False),
         {"number": np.array(ids, np.float32)[:, None]},
         {"text": text_items(pd.Series([f"text {one}" for one in ids]))},
         [],
-        links=by_kind(pairs, pd.Series([edge[2] for edge in edges], dtype=TEXT), len(ids), 8),
         columns={"price": [f"${one}" for one in ids]},
         **fields,
     )
@@ -36,7 +33,7 @@ def known(nodes, edges=(), **fields):
 
 
 def linked(joined, new):
-    ids, links = [*new, *joined.old], joined.links or {"": joined.edges}
+    ids, links = [*new, *joined.old], joined.links.by_kind or {"": joined.links.edges}
     return {(*sorted([int(ids[a]), int(ids[b])]), kind) for kind, edges in links.items() for a, b in edges.T}
 
 
@@ -51,7 +48,7 @@ KIND, OLD = st.sampled_from(["", "a", "b"]), st.integers(0, 11)
 )
 def test_the_join_is_the_whole_graph_as_far_as_it_reaches(edges, loose, hops):
     ids = [100, 4, 101]
-    new = graph(ids, [(0, 2, "b")], loose=[(row, str(other), kind) for row, other, kind in loose])
+    new = graph(ids, [(0, 2, "b")], outside=outside([(row, str(other), kind) for row, other, kind in loose]))
     old = known(12, edges)
     joined = old.join(new, hops)
     whole = [*edges, (100, 101, "b"), *((ids[row], other, kind) for row, other, kind in loose)]
@@ -61,7 +58,7 @@ def test_the_join_is_the_whole_graph_as_far_as_it_reaches(edges, loose, hops):
         touching = {edge for edge in whole if near & set(edge[:2])}
         near |= {end for edge in touching for end in edge[:2]}
     assert linked(joined, ids) == touching
-    assert joined.edges.shape[1] == len({edge[:2] for edge in touching})
+    assert joined.links.edges.shape[1] == len({edge[:2] for edge in touching})
     rows = [*ids, *joined.old.tolist()]
     assert sorted(rows) == sorted(near)
     added, expected = old.rows(joined.old), graph(rows[3:])
@@ -86,12 +83,12 @@ def test_a_row_meets_the_same_ten_of_its_group_in_any_batch():
 
 
 def test_row_numbers_replace_no_old_row_and_an_old_link_may_await_a_new_id():
-    old = known(6, [(0, 1, "")], loose=[(2, "100", "")])
+    old = known(6, [(0, 1, "")], outside=outside([(2, "100", "")]))
     assert linked(old.join(graph([0, 100]), 1), [0, 100]) == {(0, 1, ""), (2, 100, "")}
     assert old.join(graph([0, 100], own_ids=False), 1).old.size == 0
 
 
 def test_a_link_finds_an_id_that_a_spreadsheet_changed_and_an_unknown_one_is_noted():
-    joined = known(6).join(graph([100], loose=[(0, "3.0", ""), (0, "gone", "")]), 1)
+    joined = known(6).join(graph([100], outside=outside([(0, "3.0", ""), (0, "gone", "")])), 1)
     assert linked(joined, [100]) == {(3, 100, "")}
     assert joined.notes == ["left out 1 link to unknown ids, such as 'gone'"]

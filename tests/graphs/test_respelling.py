@@ -4,12 +4,14 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.raw import RawGraph
 from mscgl.graphs.importers import respelling
+from tests.links import loose, outside
 
 
 def graph_of(ids, **fields):
-    return RawGraph(Path("a"), ids, np.empty((2, 0), int), {}, {}, [], **fields)
+    return RawGraph(Path("a"), ids, Links(), {}, {}, [], **fields)
 
 
 def respelt(graph, recorded):
@@ -27,8 +29,8 @@ def test_ids_get_back_the_zeros_that_they_lost(numbers, width):
 def test_a_large_table_and_its_links_are_matched_whole(monkeypatch):
     monkeypatch.setattr(respelling, "_PROBED", 5)
     recorded = [f"{number:05}" for number in range(51)]
-    graph, _ = respelt(graph_of(list(map(str, range(50))), loose=[(0, "50", "")]), recorded)
-    assert (graph.ids, graph.loose) == (recorded[:50], [(0, "00050", "")])
+    graph, _ = respelt(graph_of(list(map(str, range(50))), outside=outside([(0, "50", "")])), recorded)
+    assert (graph.ids, loose(graph)) == (recorded[:50], [(0, "00050", "")])
 
 
 def test_an_id_that_could_be_either_of_two_is_named():

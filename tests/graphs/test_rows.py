@@ -14,6 +14,7 @@ from mscgl.graphs.folders.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.rows import read_rows
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.importing import import_table
+from tests.links import loose
 
 SHOP = Recipe(id="sku", task="department", label="kind", split="split", text=("title",), columns=("price",))
 RECIPES = {
@@ -103,11 +104,11 @@ def test_only_the_users_own_links_join_new_rows():
     table = {"sku": list("abcd"), "title": ["mug"] * 4, "brand": ["Oru", "N/A", " ORU", "N/A"]}
     edges = pd.DataFrame({"source": ["b", "old", "x"], "target": ["d", "c", "y"], "kind": "seen"})
     graph = read(table, {"t": recipe}, edges=edges).graphs["t"][1]
-    assert {kind: pairs.T.tolist() for kind, pairs in graph.links.items()} == {
+    assert {kind: pairs.T.tolist() for kind, pairs in graph.links.by_kind.items()} == {
         "brand": [[0, 2]],
         "seen": [[1, 3]],
     }
-    assert (graph.groups, graph.loose) == ({"brand": ["oru", "", "oru", ""]}, [(2, "old", "seen")])
+    assert (graph.groups, loose(graph)) == ({"brand": ["oru", "", "oru", ""]}, [(2, "old", "seen")])
     assert graph.edges.T.tolist() == [[0, 2], [1, 3]]
 
 
@@ -137,7 +138,7 @@ def test_a_table_is_read_as_its_import_was(tmp_path):
         stored = read_graph(imported.stream / name, DataSettings())
         for field in ("ids", "to_encode", "columns", "groups", "labels"):
             assert getattr(graph, field) == getattr(stored, field)
-        assert np.array_equal(graph.links["brand"], stored.links["brand"])
+        assert np.array_equal(graph.links.by_kind["brand"], stored.links.by_kind["brand"])
 
 
 @settings(max_examples=30)

@@ -30,13 +30,13 @@ class Kept(list):
     def trials(self):
         return list(self)
 
-    def add(self, trial):
+    def add(self, trial, product):
         self.append(trial)
         return trial
 
 
 def search(method, space, score, trials, seed=0, log=(), prior=(), first=()):
-    searcher = searcher_for(space, SearcherSettings(method=method), "random", seed, prior)
+    searcher = searcher_for(space, SearcherSettings(method=method), "random", seed, prior=prior)
 
     def work(point):
         return lambda device: iter([Report(score(point), last=True)])

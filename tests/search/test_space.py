@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mscgl.graphs.data.task import Graph, Modality, Source
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.search.nas.space import ArchitectureSpace
 from mscgl.search.searchers import RandomSearch
@@ -18,7 +19,10 @@ ONE_CELL = {
 
 
 def space_of(modalities="x", preset="default", settings=()):
-    return ArchitectureSpace(modalities, run_settings(preset, settings=settings))
+    return ArchitectureSpace(
+        Graph(["a"], dict.fromkeys(modalities, Modality(np.ones((1, 1)), Source()))),
+        run_settings(preset, settings=settings),
+    )
 
 
 def drawn(space, count, seed=0):

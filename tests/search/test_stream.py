@@ -7,6 +7,7 @@ import pytest
 
 from mscgl.base.errors import MscglError
 from mscgl.graphs.data.task import Labelled
+from mscgl.models.gnn.architecture import Architecture
 from mscgl.pipeline.stream import Observer
 from tests.learning import learn_inline, measured, probabilities
 from tests.streams import make_task
@@ -61,7 +62,7 @@ def test_overwrite_changes_earlier_tasks_and_adds_no_block(tmp_path, tasks):
 @pytest.mark.parametrize("retention", ["exact", "overwrite"])
 @pytest.mark.parametrize("linear_path", [True, False])
 def test_the_stored_model_is_the_one_that_was_validated(tmp_path, retention, linear_path):
-    settings = {"training.refit": False, "search.carry": False, "search.trials": 1}
+    settings = {"training.refit": False, "search.carry": False, "search.trials": 1, "search.ensemble": 1}
     settings |= {"store.retention": retention, "model.linear_path": linear_path}
     for seed in range(3):
         task = make_task(tmp_path / f"t{seed}", classes=4, nodes=400, signal=1, seed=seed)
@@ -89,19 +90,21 @@ def test_tasks_may_differ_in_modalities_widths_classes_and_edges(tmp_path):
         for block in store.manifest().blocks.values()
         if block.parent and not block.key.layer
     ]
-    assert shared == [("t1", "text"), ("t2", "image")]
+    assert set(shared) == {("t1", "text"), ("t2", "image")}
 
 
 def test_no_architecture_is_tried_twice_weak_ones_stop_and_winners_come_first(tmp_path, tasks):
     recorder = Recorder()
     store = learn_inline(tmp_path, tasks[:2], {"search.trials": 8}, observer=recorder)
+    leader = store.manifest().tasks[0].members["network"].spec["networks"][0]
     first, second = recorder.trials[:8], recorder.trials[8:]
     assert len({trial.architecture for trial in first}) == len({trial.architecture for trial in second}) == 8
     assert {(trial.status, trial.curve[-1].epoch) for trial in recorder.trials} == {
         ("stopped", 5),
         ("finished", 10),
     }
-    assert str(second[0].architecture) == store.manifest().tasks[0].card.architecture
+    assert second[0].architecture.cells == Architecture(**leader["architecture"]).cells
+    assert [trial.origin for trial in second] == ["probe"] + ["controller"] * 7
 
 
 @pytest.mark.parametrize("after", [3, 5, 8])

@@ -71,14 +71,15 @@ def test_where_structure_decides_the_search_goes_on_and_trials_run_while_they_im
     )
 
 
-def test_the_first_of_two_like_networks_is_credited_with_what_they_add(tmp_path):
+def test_the_networks_are_credited_with_what_they_add(tmp_path):
     task, store = rings().training, ParameterStore(tmp_path)
     store.prepare()
     assembly = Assembly(Assignment(task, ""), run_settings(settings=BRIEF), store)
     assembly.fits = {job.name: next(job(CPU)) for job in assembly.jobs(lambda: task)}
-    perfect = Searched(Weights({}), np.eye(2, dtype=np.float32)[assembly.validation.rows.labels], None, "", 0)
-    worth = assembly.trained([perfect, perfect], trials=2).card.contributions
-    assert worth["network"].gain > 30 and worth["network.2"].gain == 0
+    logits = np.eye(2, dtype=np.float32)[assembly.validation.rows.labels]
+    perfect = Searched(Weights({}), logits, logits, "", 0)
+    worth = assembly.trained(perfect, trials=2).card.contributions
+    assert worth["network"].gain > 30
 
 
 def test_the_effort_ends_a_search_that_is_still_finding_things(tmp_path):

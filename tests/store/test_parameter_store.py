@@ -244,5 +244,5 @@ def test_nothing_is_inherited_that_was_trained_on_a_held_out_row_even_through_an
     commit(store, "a", contents=(1, 2, 3))
     commit(store, "b", contents=(4, 5, 6))
     store.forget("a", erase=True)
-    manifest, trained_on = store.inheritance("c", rows(*new))
-    assert (bool(manifest.blocks), trained_on.tolist()) == (inherits, seen)
+    manifest, trained_on, _ = store.inheritance("c", rows(*new))
+    assert (bool(manifest.blocks), np.flatnonzero(trained_on).tolist()) == (inherits, seen)

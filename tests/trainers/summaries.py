@@ -3,6 +3,7 @@
 import numpy as np
 
 from mscgl.graphs.data.context import Needs
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.task import Graph, Labelled, Modality, Source, TrainingTask
 from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.members.summary import Summary
@@ -10,7 +11,6 @@ from mscgl.trainers.stacking.out_of_fold import OutOfFold, stacking_rows
 from mscgl.trainers.store.card import InputRecord, TaskCard
 from mscgl.trainers.store.weights import Stored
 
-NO_EDGES = np.empty((2, 0), np.int64)
 ENCODED = Source(encoder="some encoder")
 
 
@@ -29,7 +29,7 @@ def department(number, rows=300, seed=0, widths=None, signal=4.0, source=ENCODED
     }
     texts = [" ".join(map("".join, title)) for title in chosen] if words else None
     graph = Graph(
-        [f"{number}-{row}" for row in range(rows)], modalities, NO_EDGES, {}, texts, cells if columns else {}
+        [f"{number}-{row}" for row in range(rows)], modalities, Links(), texts, cells if columns else {}
     )
     train, val = (Labelled(nodes, labels[nodes]) for nodes in np.split(np.arange(rows), [2 * rows // 3]))
     return TrainingTask(str(number), graph, ("a", "b", "c"), train, val)

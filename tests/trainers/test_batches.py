@@ -35,7 +35,7 @@ def test_a_step_learns_from_the_labels_that_it_is_not_shown(seed):
 def test_epochs_between_two_checks_never_wait_for_the_gpu(probe, in_parts):
     task, settings = rings(nodes=4000).training, LearnerSettings()
     inputs = Inputs(task.graph, torch.device("cuda"))
-    architecture = ArchitectureSpace(["x"], settings, True).decode(probe)
+    architecture = ArchitectureSpace(rings().training.graph, settings, True).decode(probe)
     blocks = [None for _ in architecture.slots()]
     network = GrowingNetwork(
         architecture, blocks, inputs.widths, 2, settings.model, settings.store, True, 0.2

@@ -3,6 +3,7 @@ import pytest
 
 import mscgl
 from mscgl.runs.answering import Answerer
+from mscgl.runs.inputs import UNLISTED
 from mscgl.runs.snapshot import Encoding
 from mscgl.trainers.inference.embedding import embed
 from tests import shops
@@ -12,7 +13,7 @@ from tests.streams import write_task
 
 def embeddings(run, rows, task=None):
     snapshot = Answerer(run).snapshot()
-    ((name, raw),) = snapshot.reader.read(rows, task, False, None, False).offers[0].graphs.items()
+    ((name, raw),) = snapshot.reader.read(rows, task, False, UNLISTED, False).offers[0].graphs.items()
     return embed(snapshot.predictor(name), snapshot.context(name, raw, Encoding(), []), 64)
 
 

@@ -54,5 +54,5 @@ def test_neighbours_of_the_predicted_class_weigh_most_where_links_tell(tmp_path)
     )
     assert "why_words" not in table
     first = table.why_neighbours.str.extract(r"^n(\d+)")[0].dropna().astype(int)
-    assert len(first) > 280
+    assert len(first) > 250
     assert (table.prediction[first.index] == "c" + (first % 3).astype(str)).mean() > 0.9

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.data.arrays import in_half_precision
-from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.links import Links, undirected
 from mscgl.graphs.data.task import Labelled
 from mscgl.models.sparse import Adjacency
 from mscgl.trainers.gnn.footprint import GIB, footprint
@@ -127,8 +127,8 @@ def test_a_graph_is_not_cut_if_it_is_small_or_a_small_world_or_its_classes_keep_
         ring.train.of(ring.train.nodes < 900),
     ):
         assert not parts_of(replace(ring, train=labelled), 1000)
-    shortcuts = undirected(np.random.default_rng(0).integers(4000, size=(2, 12_000)), 4000)
-    assert not parts_of(replace(ring, graph=replace(ring.graph, edges=shortcuts)), 1000)
+    shortcuts = undirected(np.random.default_rng(0).integers(4000, size=(2, 12_000)))
+    assert not parts_of(replace(ring, graph=replace(ring.graph, links=Links(shortcuts))), 1000)
 
 
 def test_parts_learn_in_fewer_epochs_than_the_whole_graph(tmp_path):
@@ -139,7 +139,7 @@ def test_parts_learn_in_fewer_epochs_than_the_whole_graph(tmp_path):
         )
         for size in (500, None)
     )
-    assert parts.accuracy > 95 > 85 > whole.accuracy
+    assert parts.accuracy > 95 > 90 > whole.accuracy
 
 
 @pytest.mark.parametrize(

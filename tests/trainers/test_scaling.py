@@ -11,7 +11,6 @@ def scaled(features, missing=None):
     graph = Graph(
         list(map(str, range(len(features)))),
         {"x": Modality(features, Source(), missing)},
-        np.empty((2, 0), int),
     )
     return Inputs(graph).read("x").numpy()
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mscgl.graphs.data.context import GraphContext
-from mscgl.graphs.data.relations import undirected
+from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, Modality, Source, UpdateBatch
 from mscgl.models.statistics import classes as summaries
 from mscgl.trainers.inference.routing import Router
@@ -191,7 +191,7 @@ def test_inputs_that_a_task_never_had_filled_say_nothing():
 
 def test_a_row_with_no_input_gets_shares_all_the_same():
     blank = Modality(np.zeros((1, 24)), Source(), np.ones(1, bool))
-    found = shares(router(), Graph(["a"], {"text": blank}, np.empty((2, 0), int), texts=[""]), np.arange(1))
+    found = shares(router(), Graph(["a"], {"text": blank}, texts=[""]), np.arange(1))
     np.testing.assert_allclose(found, 1 / 3, atol=1e-6)
 
 
@@ -200,9 +200,7 @@ def linked():
     """Weak features, and links within the departments."""
     random = np.random.default_rng(0)
     pairs = random.integers(300, size=(2, 3000)) + 300 * random.integers(3, size=3000)
-    return router(words=False, signal=1.5), replace(
-        mixture(words=False, signal=1.5), edges=undirected(pairs, 900)
-    )
+    return router(words=False, signal=1.5), replace(mixture(words=False, signal=1.5), links=Links.of(pairs))
 
 
 def test_links_help_and_the_neighbours_labels_more_but_never_a_rows_own(linked):
@@ -219,7 +217,7 @@ def test_links_help_and_the_neighbours_labels_more_but_never_a_rows_own(linked):
 def test_a_link_to_an_old_row_of_a_task_speaks_for_that_task(linked):
     chooser, graph = linked
     new = graph.of(np.arange(1)).unlinked()
-    joined = replace(new.followed_by(graph.of(np.array([700]))), edges=np.array([[0], [1]]))
+    joined = replace(new.followed_by(graph.of(np.array([700]))), links=Links(np.array([[0], [1]])))
     before, after = (
         chooser.shares({"0": GraphContext(new), "1": GraphContext(new), "2": GraphContext(one)}, ROWS[:1])
         for one in (new, joined)
@@ -236,10 +234,10 @@ def test_a_task_without_a_summary_is_named():
 def test_the_neighbours_member_reads_their_words_and_stores_nothing_new():
     task = department(0, widths={})
     pairs = 3 * np.random.default_rng(0).integers(100, size=(2, 900)) + np.arange(900) % 3
-    task = replace(task, graph=replace(task.graph, edges=undirected(pairs, 300)))
+    task = replace(task, graph=replace(task.graph, links=Links.of(pairs)))
     own, around = (member.fit(task, [], task.train + task.val).weights for member in (Summary, Neighbours))
     assert safetensors.numpy.save(own.arrays) == safetensors.numpy.save(around.arrays)
     new = department(0, seed=1, widths={}).graph
-    graph = replace(new, edges=task.graph.edges, texts=[""] * 30 + new.texts[30:])
+    graph = replace(new, links=task.graph.links, texts=[""] * 30 + new.texts[30:])
     near, far = Neighbours(around).decision_function(GraphContext(graph), np.arange(30)).argmax(axis=2)
     assert near.tolist() == far.tolist() == [0, 1, 2] * 10

@@ -59,4 +59,4 @@ def scaling_size(scalings: Mapping[str, Scaling]) -> int:
 def data_size(graph: Graph, *labelled: Labelled) -> int:
     """The numbers in a graph's features and edges, and in those labels."""
     features = sum(modality.features.size for modality in graph.modalities.values())
-    return features + graph.relation().index.size + sum(part.labels.size for part in labelled)
+    return features + graph.edges.size + sum(part.labels.size for part in labelled)

@@ -76,10 +76,16 @@ def epoch_cost(
     entries, nanoseconds, numbers = 2 * edges + nodes, 0.0, 0.0
     for modality, layer, choice in architecture.slots():
         width = units if layer else widths[modality]
-        products = (1 + choice.self_path) * (3 if layer else 2)
+        products = architecture.parts(choice) * (3 if layer else 2)
         nanoseconds += 400_000 + nodes * units * (0.025 * products * width + 14)
         numbers += 8 * nodes * units
-        if choice.correlation != "none" and (layer or choice.learned or choice.aggregation == "mlp"):
+        if choice.correlation != "none" and (
+            layer
+            or choice.learned
+            or choice.aggregation == "mlp"
+            or architecture.relations
+            or architecture.input_dropout
+        ):
             carried = width if choice.aggregation == "max" else units
             nanoseconds += entries * (0.2 * carried * (1 + choice.learned) + 25 * choice.learned)
             nanoseconds += entries * 0.3 * width * (choice.correlation == "mgat" and layer > 0)
@@ -130,4 +136,4 @@ def thin(labelled: Labelled, most: int, random: np.random.Generator) -> Labelled
     kept = np.sort(
         np.concatenate([random.permutation(rows)[: max(1, int(share * len(rows)))] for rows in classes])
     )
-    return Labelled(labelled.nodes[kept], labelled.labels[kept])
+    return labelled.of(kept)

@@ -39,20 +39,33 @@ class SharedMatrix(nn.Module):
         columns: np.ndarray | None,
         rows: int,
         spare: int,
+        units: np.ndarray | None = None,
     ) -> None:
+        """Given its `units`, it adds none, and ψ starts at zero."""
         super().__init__()
         self.shape, self.columns, self.rows, self.has_block = shape, columns, rows, block is not None
         block = block or Block(np.empty(0, np.int32), np.empty((parts, 0, shape[1]), np.float32))
         free = np.setdiff1d(np.arange(shape[0], dtype=np.int32), block.units)
-        self.units = np.union1d(block.units, free[: rows + spare])
+        self.units = np.union1d(block.units, free[: rows + spare]) if units is None else units
         self._left = len(self.units)
         self.register_buffer("reference", torch.from_numpy(block.select(parts, self.units, columns)))
         self.register_buffer("reference_gram", gram(self.reference))
         self.register_buffer("stored", torch.from_numpy(np.isin(self.units, block.units)))
         self.register_buffer("changing", torch.ones(len(self.units), 1))
-        bound = (_BESIDE_A_BLOCK if self.has_block else 1) / math.sqrt(parts * self.reference.shape[2])
+        bound = (_BESIDE_A_BLOCK if self.has_block else 1) / math.sqrt(
+            min(parts, 2) * self.reference.shape[2]
+        )
         start = torch.empty_like(self.reference).uniform_(-bound, bound)
         self.change = nn.Parameter(start * ~self.stored[:, None])
+        if units is not None:
+            self.restore(Block(block.units, 0 * block.matrix))
+
+    @torch.no_grad()
+    def restore(self, delta: Block) -> None:
+        """The inverse of `export`."""
+        self.change.copy_(torch.from_numpy(delta.select(len(self.change), self.units, self.columns)))
+        self.changing.copy_(torch.from_numpy(np.isin(self.units, delta.units)[:, None]))
+        self._left = len(delta.units)
 
     @property
     def alive(self) -> Tensor:
@@ -94,7 +107,9 @@ class GrowingNetwork(Learner):
         store: StoreSettings,
         first: bool,
         dropout: float,
+        own: Arrays | None = None,
     ) -> None:
+        """Given the `own` weights of a network that `export` gave, it has that one's units."""
         super().__init__()
         self.store, self._sparse = store, not architecture.width
         self.shared: list[SharedMatrix] = []
@@ -105,10 +120,32 @@ class GrowingNetwork(Learner):
             )
             spare = shape[0] if architecture.width else 0 if block else store.spare_rows
             columns = self.shared[-1].units if layer else None
-            self.shared.append(SharedMatrix(block, 1 + choice.self_path, shape, columns, rows, spare))
+            fixed = None if own is None else own[f"units.{len(self.shared)}"]
+            self.shared.append(
+                SharedMatrix(block, architecture.parts(choice), shape, columns, rows, spare, fixed)
+            )
         self.registered = nn.ModuleList(self.shared)
         units = [len(matrix.units) for matrix in self.shared]
         self.network = AdaMGNN(architecture, widths, units, classes, model, dropout)
+
+    @torch.no_grad()
+    def start_from(self, own: Arrays, outputs: Sequence[int]) -> None:
+        """From a network's own weights. `outputs` has that one's output for each of this one's, or −1."""
+        theirs = np.array(outputs)
+        rows = {
+            "head.weight": theirs,
+            "head.bias": theirs,
+            "labels": np.append(0, (theirs + 1) - (theirs < 0)),
+        }
+        for name, value in self.network.state_dict().items():
+            if (given := own.get(f"network.{name}")) is None or name.endswith(".alive"):
+                continue
+            if name in rows and given.shape[1:] == value.shape[1:]:
+                known = rows[name] >= 0
+                value[torch.from_numpy(known)] = torch.tensor(given[rows[name][known]]).to(value)
+            elif given.shape == value.shape or given.size == value.numel() == 1:
+                value.copy_(torch.tensor(given).view(value.shape))
+        self.after_epoch(0)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.network(batch.features, batch.adjacencies, self.matrices(), batch.rows, batch.known)
@@ -156,6 +193,6 @@ def dense_size(
     with torch.random.fork_rng(devices=[]):
         network = AdaMGNN(architecture, widths, [units for units, _ in shapes], classes, model)
     return sum(weight.numel() for weight in network.parameters()) + sum(
-        (1 + slot.choice.self_path) * math.prod(shape)
+        architecture.parts(slot.choice) * math.prod(shape)
         for slot, shape in zip(architecture.slots(), shapes, strict=True)
     )

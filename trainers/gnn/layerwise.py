@@ -22,9 +22,9 @@ def embeddings(
 
     def run(at: int, source: Tensor | Callable[[Tensor | slice], Tensor]) -> Tensor:
         read = source.__getitem__ if isinstance(source, Tensor) else source
-        choice, (_, units, width) = network.slots[at].choice, matrices[at].shape
+        choice, (parts, units, width) = network.slots[at].choice, matrices[at].shape
         copies, linked = 3 if choice.aggregation == "max" else 1, choice.correlation != "none"
-        sources = int(_MEMORY_SHARE * memory / (4 * (copies * width + 6 * units)))
+        sources = int(_MEMORY_SHARE * memory / (4 * (copies * width + (4 + parts) * units)))
         if adjacency.sources <= sources:
             return network.step(at, read(slice(None)), adjacency if linked else None, matrices[at])
         out = matrices[at].new_empty(adjacency.targets, units)
@@ -35,5 +35,5 @@ def embeddings(
         return out
 
     readers = {name: partial(inputs.read, name) for name in inputs.widths}
-    last = network.eval().flow(readers, run, adjacency.degree, known)
+    last = network.eval().flow(readers, run, adjacency, known)
     return torch.cat([network.fuse([h[part] for h in last]) for part in rows.split(_ROWS)])

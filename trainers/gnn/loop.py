@@ -17,7 +17,6 @@ _PROGRESS = 0.05
 """The rise in merit that counts as improving."""
 _WAIT = 1.5
 """A stretched training ends when it is this many times as long as at its latest improvement."""
-_SETTLING_RATE = 1 / 3
 
 
 class Learner(nn.Module):
@@ -99,14 +98,6 @@ class Training:
             if due and self._val is not None:
                 self._check(self._val, torch.stack(losses).mean().item(), settled)
         return self
-
-    def settle(self, train: Batches, epochs: int, seconds: float) -> "Training":
-        """From the best weights, go on with other batches, in smaller steps and with no validation."""
-        self.keep_best()
-        self._train, self._val, self._kept, self._average = train, None, None, _copies(self._weights)
-        self._most, self._deadline = self.epoch + epochs, time.monotonic() + seconds
-        self._optimiser.param_groups[0]["lr"] *= _SETTLING_RATE
-        return self.run()
 
     def keep_best(self) -> None:
         """Leave the learner with its best weights or, without validation, its latest."""

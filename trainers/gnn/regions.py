@@ -50,8 +50,13 @@ def among(graph: Adjacency, nodes: Tensor) -> Adjacency:
     rows, degree = block.rows[kept].long(), block.degree[: len(nodes)]
     counts = rows.bincount()
     offsets = torch.cat([counts.new_zeros(1), counts.cumsum(0)])
-    multiplicity = ((degree - 1) / (counts - 1))[rows].index_fill_(0, offsets[:-1], 1)
-    return Adjacency(offsets.int(), block.indices[kept], degree, multiplicity)
+    own = (
+        torch.ones(len(rows), device=rows.device) if block.multiplicity is None else block.multiplicity[kept]
+    )
+    multiplicity = (own * ((degree - 1) / (counts - 1))[rows]).index_fill_(0, offsets[:-1], 1)
+    return Adjacency(
+        offsets.int(), block.indices[kept], degree, multiplicity, *block.details(kept, slice(len(nodes)))
+    )
 
 
 def subgraph(task: TrainingTask, nodes: int, random: np.random.Generator) -> TrainingTask:
@@ -69,7 +74,7 @@ def sample(
     """
     graph, seeds = task.graph, _SEED_SHARE * nodes
     inside = np.zeros(len(graph.ids), bool)
-    whole = Adjacency.from_edges(graph.relation().index, len(inside))
+    whole = Adjacency.from_edges(graph.edges, len(inside))
     links, reached, _ = region(whole, torch.tensor(task.train.nodes), nodes, random)
     inside[reached] = True
     local = graph.linked and links.entries > _WHOLE_ENOUGH * links.degree.sum()
@@ -79,7 +84,7 @@ def sample(
         train, val = thin(task.train, int(0.6 * seeds), random), thin(val, int(0.4 * seeds), random)
         inside[:] = False
         inside[train.nodes] = inside[val.nodes] = True
-        neighbours = np.flatnonzero(graph.relation().hearing(inside) & ~inside)
+        neighbours = np.flatnonzero((graph.adjacency() @ inside > 0) & ~inside)
         inside[random.permutation(neighbours)[: max(0, nodes - inside.sum())]] = True
     rows = np.flatnonzero(inside)
     train, val = (Labelled(np.searchsorted(rows, part.nodes), part.labels) for part in (train, val))

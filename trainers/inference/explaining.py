@@ -98,6 +98,12 @@ class _Case:
         self._chosen = np.array(predictor.card.outputs) == classes[:, None]
         self._alone = [name for name in self._answers if predictor.members[name].needs == Needs.ROW]
         self.graph = context.graph.unlinked().of(rows)
+        self._by_links = {  # what a member that reads links too owes to them
+            name: self._answers[name]
+            - centred_logits(member.decision_function(GraphContext(self.graph), np.arange(len(rows))))
+            for name in self._alone
+            if (member := predictor.members[name]).reach
+        }
 
     def words(self) -> list[str]:
         causes, texts = [], []
@@ -130,7 +136,7 @@ class _Case:
                 label = f" ({names[labels[other]]})" if labels[other] >= 0 else ""
                 causes.append((place, context.graph.ids[other] + label))
                 ends.append((row, other))
-        linked = [name for name in self._answers if name not in self._alone]
+        linked = [name for name in self._answers if self._predictor.members[name].reach]
         if not causes or not linked:
             return [""] * len(self._rows)
         own, others = np.transpose(ends)
@@ -158,6 +164,9 @@ class _Case:
             answers |= {
                 name: centred_logits(predictor.members[name].decision_function(context, nodes))
                 for name in asked
+            }
+            answers |= {
+                name: answers[name] + one[:, at] for name, one in self._by_links.items() if name in asked
             }
             logits, chosen = predictor.blend.logits(answers, self._has[at]), self._chosen[at]
             pro, contra = (special.logsumexp(np.where(side, logits, -1e4), 1) for side in (chosen, ~chosen))

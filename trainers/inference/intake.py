@@ -71,14 +71,21 @@ def skew_after(predictor: Predictor, outputs: Outputs, labels: np.ndarray) -> Sk
     return blend.skew.after(len(predictor.card.outputs), labels, wrong, due)
 
 
-def partial_fit(predictor: Predictor, batch: UpdateBatch) -> tuple[dict[str, Weights], tuple[int, ...]]:
-    """The new weights of the members that can, and the rows that each output has then been trained on."""
-    if not (len(batch.added.nodes) or len(batch.removed.nodes)):
-        return {}, predictor.card.sizes
-    members = {name: new for name, member in predictor.members.items() if (new := member.partial_fit(batch))}
+def partial_fit(
+    predictor: Predictor, batch: UpdateBatch, linked: UpdateBatch | None = None
+) -> tuple[dict[str, Weights], tuple[int, ...]]:
+    """The new weights of the members that can, and the rows that each output has then been trained on.
+
+    `linked` has the rows in their graph.
+    """
+    members: dict[str, Weights] = {}
+    for name, member in predictor.members.items():
+        rows = linked if linked and member.follows_links else batch
+        if len(rows.added.nodes) or len(rows.removed.nodes) or (rows is linked and len(rows.reminders.nodes)):
+            members |= {name: new} if (new := member.partial_fit(rows)) else {}
     sizes = widened(np.array(predictor.card.sizes), len(batch.classes))
-    for sign, rows in ((1, batch.added), (-1, batch.removed)):
-        sizes += sign * np.bincount(rows.labels, minlength=len(sizes))
+    for sign, part in ((1, batch.added), (-1, batch.removed)):
+        sizes += sign * np.bincount(part.labels, minlength=len(sizes))
     return members, tuple(sizes.tolist())
 
 

@@ -110,9 +110,10 @@ class Predictor:
         """The graph as this task reads it. A task that was learned without links looks at none."""
         card = self.card
         self.check(graph)
+        graph = replace(graph, times=graph.times if card.timed else None)
         if not (card.linked and graph.linked):
             return GraphContext(graph.unlinked(), NO_LABELS, memory)
-        return GraphContext(graph.with_kinds(card.kinds), known, memory)
+        return GraphContext(replace(graph, links=graph.links.read_as(card.kinds, card.links)), known, memory)
 
     def labelled(self, labels: Sequence[str]) -> Labelled:
         """The rows whose label is a class, under its present name or an earlier one, as outputs."""

@@ -12,9 +12,9 @@ from mscgl.graphs.data.arrays import batches
 from mscgl.graphs.data.context import GraphContext
 from mscgl.graphs.data.task import Labelled, TrainingTask
 from mscgl.models.linear.logistic import centred_logits
-from mscgl.trainers.members.member import Member
+from mscgl.trainers.members.member import Member, blended
 from mscgl.trainers.metrics import copies
-from mscgl.trainers.stacking.out_of_fold import OutOfFold, stacking_rows
+from mscgl.trainers.stacking.out_of_fold import stacking_rows
 
 _FOLDS = 4
 _NOISE = 0.05
@@ -86,9 +86,10 @@ class _Refitted:
     def __init__(self, task: TrainingTask, members: Members) -> None:
         trained, rows = task.train + task.val, stacking_rows(task)
         fits = {name: member.fit(task, [], trained) for name, member in members.items()}
-        held_out = {name: (members[name].needs, fit.held_out) for name, fit in fits.items()}
         has = GraphContext(task.graph, task.train).has()[rows.nodes]
-        self.out_of_fold = OutOfFold.of(rows, has, task.target, held_out, trained)
+        self.out_of_fold = blended(
+            task, rows, has, {name: (members[name], fit) for name, fit in fits.items()}
+        )
         self._members = {name: members[name](fit.weights) for name, fit in fits.items()}
         self._context = GraphContext(task.graph, trained)
 

@@ -1,11 +1,12 @@
 """Ridge regressions on a row's own features, and on those with its neighbours'.
 
-logits = Σ_k Pᵏ X V_k + b, where P takes the mean over a node's neighbours. Each hop and each kind of link has
+logits = Σ_k Pᵏ X V_k + b, where P takes the mean over a node's neighbours. Each hop and each relation has
 its own weights, so neighbours that mostly disagree with a node are as useful as those that agree. With links
 come the `pairs` of all those features, for what only a combination of a node and its surroundings says.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -13,10 +14,12 @@ import numpy as np
 
 from mscgl.graphs.data.arrays import Arrays, row_slices
 from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.relations import Relation, stored_relations, telling
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
 from mscgl.models.linear import pairs, ridge
 from mscgl.models.linear.hops import hop_features, neighbour_mean
 from mscgl.models.linear.scaling import Scaling, stored_scalings
+from mscgl.trainers.gnn.footprint import thin
 from mscgl.trainers.members.member import Fit, Member, SourceModel
 from mscgl.trainers.stacking.out_of_fold import stacking_rows
 from mscgl.trainers.stacking.transfer import transfer
@@ -26,7 +29,8 @@ _PENALTIES = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _SHARES = (0.0, 0.05, 0.2, 0.5, 1.0, 3.0, 10.0)
 """The variance given to a hop or a modality."""
 _WIDEST = 4096
-"""Kinds of link get blocks of their own only up to this many features in all."""
+"""Relations get blocks of their own only up to this many features in all."""
+_MOST_REMINDERS = 1500
 _MOST_PAIRED_NODES = 60_000
 """Answering with pairs holds each node's components in memory."""
 
@@ -38,7 +42,7 @@ class Linear(Member):
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
-        self.scalings, self._kinds = stored_scalings(self.arrays), weights.spec["kinds"]
+        self.scalings, self._relations = stored_scalings(self.arrays), stored_relations(weights.spec)
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:
@@ -49,12 +53,11 @@ class Linear(Member):
         graph, held, classes = task.graph, stacking_rows(task), len(task.classes)
         scalings = {name: Scaling.fit(graph.modalities[name]) for name in dense_modalities(graph)}
         width = sum(len(scaling.mean) for scaling in scalings.values())
-        kinds = list(graph.kinds) if cls.hops > 1 and len(graph.kinds) > 1 else []
-        kinds = sorted(kinds, key=lambda kind: -len(graph.relation(kind)))[
-            : max(0, _WIDEST // width - cls.hops)
-        ]
+        relations = telling(graph.links)[: max(0, _WIDEST // width - cls.hops)] if cls.hops > 1 else []
         context, nodes = GraphContext(graph), np.union1d(trained.nodes, held.nodes)
-        blocks = [hop_features(context, one, name, nodes, cls.hops, kinds) for name, one in scalings.items()]
+        blocks = [
+            hop_features(context, one, name, nodes, cls.hops, relations) for name, one in scalings.items()
+        ]
         del context
         penalty, factors = _tune(blocks, nodes, trained)
 
@@ -74,8 +77,11 @@ class Linear(Member):
 
         weights, held_out = ridge.fit(paired if share else read, trained, held, classes, penalty)
         weights, of_pairs = weights[: len(factors)] * factors[:, None], weights[len(factors) :] * share**0.5
+        transferred = None
         if source_models:
-            earlier = np.hstack([_converted(one, graph, scalings, cls.hops, kinds) for one in source_models])
+            earlier = np.hstack(
+                [_converted(one, graph, scalings, cls.hops, relations) for one in source_models]
+            )
             outputs = [name for one in source_models for name in one.classes]
             if transferred := transfer(held_out, raw(held.nodes) @ earlier, held, outputs, task.classes):
                 weights = transferred.keep * weights + earlier @ transferred.mixing
@@ -89,24 +95,46 @@ class Linear(Member):
                 arrays[f"axes.{name}"] = part.astype(np.float16)
         for name, scaling in scalings.items():
             arrays |= scaling.arrays(name)
-        if cls.hops == 1:
-            arrays |= ridge.memory(read, trained, classes, penalty) | {"factors": factors}
+        arrays |= ridge.memory(paired if share else read, trained, classes, penalty) | {"factors": factors}
         sources = {name: graph.modalities[name].source.model_dump(mode="json") for name in scalings}
-        return Fit(Weights(arrays, {"kinds": kinds, "sources": sources}), ridge.as_logits(held_out))
+        spec = {"relations": relations, "sources": sources, "share": share}
+        return Fit(Weights(arrays, spec), ridge.as_logits(held_out), borrowed=bool(transferred))
 
     def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         return ridge.as_logits(self._projected(context.graph, rows)[0] + self.arrays["bias"])
 
     def partial_fit(self, batch: UpdateBatch) -> Weights | None:
-        factors, modalities = self.arrays["factors"].clip(1e-9)[:, None], batch.graph.modalities
+        if "factors" not in self.arrays:
+            return None
+        arrays, context, scalings = self.arrays, GraphContext(batch.graph), self.scalings
+        batch = batch.among(context.has() >= self.needs)
+        if self.follows_links:
+            batch = replace(batch, reminders=thin(batch.reminders, _MOST_REMINDERS, np.random.default_rng(0)))
+        nodes = np.unique(
+            np.concatenate([part.nodes for part in (batch.added, batch.removed, batch.reminders)])
+        )
+        blocks = [
+            hop_features(context, one, name, nodes, self.hops, self._relations)
+            for name, one in scalings.items()
+        ]
+        factors, root = arrays["factors"].clip(1e-9)[:, None], self.weights.spec.get("share", 0) ** 0.5
+        old = np.vstack([*self._stacked("weights"), arrays["bias"]]) / factors
+        if root:
+            axes = np.vstack(self._stacked("axes"), dtype=np.float32)
+            old = np.vstack([old, arrays["pairs"].astype(np.float32) / root])
 
-        def read(nodes: np.ndarray) -> np.ndarray:
-            parts = [one.read(modalities[name], nodes)[:, None] for name, one in self.scalings.items()]
-            return _side_by_side(parts) * factors.T
+        def read(wanted: np.ndarray) -> np.ndarray:
+            x = _side_by_side([block[np.searchsorted(nodes, wanted)] for block in blocks])
+            return np.hstack([x * factors.T, *([pairs.products(x[:, :-1] @ axes) * root] if root else [])])
 
-        old = np.vstack([*(self.arrays[f"weights.{name}"][0] for name in self.scalings), self.arrays["bias"]])
-        weights, memory = ridge.partial_fit(read, old / factors, self.arrays, batch)
-        return Weights(self.arrays | memory | _split(weights * factors, self.scalings), self.weights.spec)
+        weights, memory = ridge.partial_fit(read, old, arrays, batch)
+        memory |= {"pairs": (weights[len(factors) :] * root).astype(np.float16)} if root else {}
+        return Weights(
+            arrays | memory | _split(weights[: len(factors)] * factors, scalings), self.weights.spec
+        )
+
+    def _stacked(self, kind: str) -> list[np.ndarray]:
+        return [block for name in self.scalings for block in self.arrays[f"{kind}.{name}"]]
 
     def _projected(self, graph: Graph, rows: np.ndarray | slice) -> np.ndarray:
         """X·V: [blocks, rows, outputs], and after the outputs any principal components."""
@@ -125,10 +153,10 @@ class Linear(Member):
         }
 
 
-class Links(Linear):
+class LinkedLinear(Linear):
     """The same with two hops of neighbours."""
 
-    needs, hops = Needs.LINKS, 3
+    needs, hops, follows_links, lags = Needs.LINKS, 3, True, True
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:
@@ -137,18 +165,16 @@ class Links(Linear):
     def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         def whole() -> np.ndarray:
             parts = row_slices(max((one.features for one in context.graph.modalities.values()), key=np.size))
-            own, near, far, *by_kind = np.hstack([self._projected(context.graph, part) for part in parts])
+            own, near, far, *others = np.hstack([self._projected(context.graph, part) for part in parts])
             total = own + neighbour_mean(context, near + neighbour_mean(context, far))
-            for kind, projected in zip(self._kinds, by_kind, strict=True):
-                total += neighbour_mean(context, projected, kind)
+            for relation, projected in zip(self._relations, others, strict=True):
+                total += neighbour_mean(context, projected, relation)
             return total
 
         scores, components = np.hsplit(context.memoised(self, whole)[rows], [len(self.arrays["bias"])])
         if "pairs" in self.arrays:
             scores = scores + pairs.products(components) @ self.arrays["pairs"].astype(np.float32)
         return ridge.as_logits(scores + self.arrays["bias"])
-
-    partial_fit = Member.partial_fit  # new rows come without most of their neighbours
 
 
 def _side_by_side(blocks: Sequence[np.ndarray]) -> np.ndarray:
@@ -207,12 +233,16 @@ def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) ->
 
 
 def _converted(
-    source_model: SourceModel, graph: Graph, scalings: dict[str, Scaling], hops: int, kinds: Sequence[str]
+    source_model: SourceModel,
+    graph: Graph,
+    scalings: dict[str, Scaling],
+    hops: int,
+    relations: Sequence[Relation],
 ) -> np.ndarray:
     """An earlier task's [features, outputs] weights, for this task's features. Zeros where it has none."""
     earlier, outputs, parts = source_model.weights, len(source_model.weights.arrays["bias"]), []
     for name, scaling in scalings.items():
-        part = np.zeros((hops + len(kinds), len(scaling.mean), len(source_model.classes)), np.float32)
+        part = np.zeros((hops + len(relations), len(scaling.mean), len(source_model.classes)), np.float32)
         same = earlier.spec["sources"].get(name) == graph.modalities[name].source.model_dump(mode="json")
         if same and len(scale := earlier.arrays[f"scale.{name}"]) == len(scaling.scale):
             weights = earlier.arrays[f"weights.{name}"] * (scaling.scale / scale).clip(0.1, 10)[:, None]

@@ -1,7 +1,7 @@
 """What a member is given, and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -12,12 +12,13 @@ from mscgl.graphs.data.targets import Classes
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch
 from mscgl.models.statistics.classes import ClassStatistics
 from mscgl.models.text.vocabulary import Vocabulary
+from mscgl.trainers.stacking.out_of_fold import OutOfFold, lone_rows
 from mscgl.trainers.store.weights import Weights
 
 
 @dataclass(frozen=True)
 class SourceModel:
-    """The same member of an earlier task, which was trained on none of this task's rows."""
+    """The same member of an earlier task, which was trained on none of this task's held-out rows."""
 
     classes: tuple[str, ...]
     """The name of each of its outputs."""
@@ -31,6 +32,12 @@ class Fit:
     weights: Weights
     held_out: np.ndarray
     """Logits for the `stacking_rows(task)`, each from a fit that had not seen its group."""
+    by_needs: bool = False
+    """Whether it has a set of logits for each of the `Needs`, and none for the others."""
+    complete: bool = False
+    """Whether it has read all that the others have, so that they count only if they add more than chance."""
+    borrowed: bool = False
+    """Whether it builds on its source models."""
 
 
 class Member(ABC):
@@ -48,6 +55,10 @@ class Member(ABC):
     """Whether the architecture search trains it, in place of `fit`."""
     routes: ClassVar[bool] = False
     """Whether it has `statistics`."""
+    follows_links: ClassVar[bool] = False
+    """Whether `partial_fit` is given the rows in their graph, and those again that have new links."""
+    lags: ClassVar[bool] = False
+    """Whether it may miss a new class, so that the members that cannot should speak for that."""
     statistics: ClassStatistics | None = None
     """What chooses among tasks, and tells unfamiliar rows and drift."""
     vocabulary: Vocabulary | None = None
@@ -60,6 +71,11 @@ class Member(ABC):
     @abstractmethod
     def reads(cls, graph: Graph) -> bool:
         """Whether the graph has anything for it."""
+
+    @classmethod
+    def suits(cls, task: TrainingTask) -> bool:
+        """Whether it is worth fitting, where it was not asked for by name."""
+        return True
 
     @classmethod
     def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
@@ -87,3 +103,14 @@ class Member(ABC):
     def partial_fit(self, batch: UpdateBatch) -> Weights | None:
         """New weights from the old ones and the new rows, or None if it cannot."""
         return None
+
+
+def blended(
+    task: TrainingTask, rows: Labelled, has: np.ndarray, fits: Mapping[str, tuple[type[Member], Fit]]
+) -> OutOfFold:
+    """Some members' held-out logits for the `stacking_rows`, weighed."""
+    held_out = {
+        name: (None if fit.by_needs else kind.needs, fit.held_out) for name, (kind, fit) in fits.items()
+    }
+    complete = [name for name, (_, fit) in fits.items() if fit.complete]
+    return OutOfFold.of(rows, has, task.target, held_out, lone_rows(task, rows), complete)

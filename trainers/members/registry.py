@@ -12,20 +12,22 @@ READS = {
     "words": "words, letters and cells",
     "names": "likeness to the classes' names",
     "features": "features and columns, non-linearly",
+    "users": "who interacted with a row",
+    "trees": "columns, narrow features and sums over links, by boosted trees",
     "linear": "features, linearly",
     "links": "neighbours' features",
     "labels": "neighbours' labels",
     "summary": "each class's means and counts",
     "neighbours": "neighbours' words and features",
-    NETWORK: "the searched network",
+    NETWORK: "the searched networks",
 }
 MEMBERS: Registry[type["Member"]] = Registry(
     "member",
     {name: f"{__package__}.{name}:{name.title()}" for name in READS}
-    | {"links": f"{__package__}.linear:Links"},
+    | {"links": f"{__package__}.linear:LinkedLinear"},
 )
 
 
 def member_named(name: str) -> type["Member"]:
-    """A task may hold several of one kind: `network`, `network.2` and so on."""
+    """A task may hold several of one kind, such as `network` and `network.2`."""
     return MEMBERS[name.partition(".")[0]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -38,6 +39,9 @@ class Words(Member):
     """The strongest member on titles, in any language."""
 
     encoded = False
+    counts = staticmethod(count_grams)
+    styles: ClassVar[tuple[tuple[float, float, float], ...]] = ()
+    """Those to try, if they do not follow from the texts' length."""
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -50,13 +54,18 @@ class Words(Member):
         return graph.texts is not None or bool(graph.columns)
 
     @classmethod
+    def suits(cls, task: TrainingTask) -> bool:
+        """Numbers alone are better read by others."""
+        return task.graph.texts is not None or not all(one.knots for one in fit_columns(task.graph.columns))
+
+    @classmethod
     def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:
         held, classes, columns = stacking_rows(task), len(task.classes), fit_columns(task.graph.columns)
         rows = trained + held.of(~np.isin(held.nodes, trained.nodes))
         places, used = np.searchsorted(rows.nodes, held.nodes), np.isin(rows.nodes, trained.nodes)
-        parts, labels, real = count_grams(task.graph, rows.nodes, columns), rows.labels, np.flatnonzero(used)
+        parts, labels, real = cls.counts(task.graph, rows.nodes, columns), rows.labels, np.flatnonzero(used)
         if task.names is not None:  # a class's name is one more example of it
-            parts += count_grams(task.names, np.arange(classes), columns)
+            parts += cls.counts(task.names, np.arange(classes), columns)
             labels, used = np.append(labels, np.arange(classes)), np.append(used, np.ones(classes, bool))
         keys, frequency = np.unique(np.concatenate([part.keys for part in parts]), return_counts=True)
         common = np.sort(np.argsort(-frequency, kind="stable")[: int(2 * room(len(real)) * KEYS)])
@@ -79,31 +88,35 @@ class Words(Member):
             return vocabulary, x, costs, held_out
 
         pair = (_PROSE, _TITLES) if frequency.sum() > _PROSE_FROM * len(labels) else (_TITLES, _SPELLING)
-        styles = (tried(*style) for style in pair[: 1 if frequency.sum() * classes > _MOST_WORK else 2])
+        styles = (
+            tried(*style)
+            for style in (cls.styles or pair)[: 1 if frequency.sum() * classes > _MOST_WORK else 2]
+        )
         vocabulary, x, costs, held_out = min(styles, key=lambda one: tempered_loss(one[3], held.labels))
         parts.clear()
         lexicon = Lexicon.fresh(vocabulary, svm.fit(x, labels, costs, classes, keep)).counting(
             x, labels, real
         )
-        earlier = [Lexicon.of(source_model.weights.arrays) for source_model in source_models]
+        transferred, earlier = (
+            None,
+            [Lexicon.of(source_model.weights.arrays) for source_model in source_models],
+        )
         if earlier and sum(len(one.mass) for one in (lexicon, *earlier)) * classes < 10**8:
             wide = lexicon.grown(np.concatenate([one.vocabulary.keys for one in earlier]), classes)
             matrix = sparse.hstack(
                 [wide.vocabulary.moved(one.matrix, one.vocabulary) for one in earlier]
             ).tocsr()
-            logits = (
-                wide.vocabulary.vectors(count_grams(task.graph, held.nodes, columns)) @ matrix
-            ).toarray()
+            logits = (wide.vocabulary.vectors(cls.counts(task.graph, held.nodes, columns)) @ matrix).toarray()
             outputs = [name for one in source_models for name in one.classes]
             if transferred := transfer(held_out, logits, held, outputs, task.classes):
                 folded = transferred.keep * wide.matrix.toarray() + matrix @ transferred.mixing
                 folded[0] += transferred.bias / CONSTANT
                 lexicon, held_out = wide.with_matrix(folded), transferred.held_out
         spec = {"columns": [column.model_dump(mode="json") for column in columns]}
-        return Fit(Weights(lexicon.arrays(), spec), held_out)
+        return Fit(Weights(lexicon.arrays(), spec), held_out, borrowed=bool(transferred))
 
     def decision_function(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
-        x = self.lexicon.vocabulary.vectors(count_grams(context.graph, rows, self._columns))
+        x = self.lexicon.vocabulary.vectors(self.counts(context.graph, rows, self._columns))
         return svm.margins(x, self.lexicon.matrix) if self._dense is None else x @ self._dense
 
     def partial_fit(self, batch: UpdateBatch) -> Weights | None:
@@ -113,10 +126,10 @@ class Words(Member):
         """
         classes, old = len(batch.classes), len(self.lexicon.counts)
         groups = batch.added, batch.reminders, batch.removed
-        parts = [part for group in groups for part in count_grams(batch.graph, group.nodes, self._columns)]
+        parts = [part for group in groups for part in self.counts(batch.graph, group.nodes, self._columns)]
         labels = np.concatenate([group.labels for group in groups])
         if batch.names is not None:
-            parts += count_grams(batch.names, np.arange(old, classes), self._columns)
+            parts += self.counts(batch.names, np.arange(old, classes), self._columns)
             labels = np.append(labels, np.arange(old, classes))
         added, _, removed, _ = np.split(np.arange(len(labels)), np.cumsum([len(one.nodes) for one in groups]))
 

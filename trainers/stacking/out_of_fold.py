@@ -1,12 +1,12 @@
 """Fit a task's blend on its members' held-out logits."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mscgl.graphs.data.context import Needs
-from mscgl.graphs.data.targets import Target
+from mscgl.graphs.data.targets import Classes, Target
 from mscgl.graphs.data.task import Labelled, TrainingTask
 from mscgl.models.linear.logistic import PRIOR, centred_logits, weigh
 from mscgl.trainers.metrics import macro_f1
@@ -40,24 +40,30 @@ class OutOfFold:
         rows: Labelled,
         has: np.ndarray,
         target: Target,
-        held_out: Mapping[str, tuple[Needs, np.ndarray]],
-        trained: Labelled | None = None,
+        held_out: Mapping[str, tuple[Needs | None, np.ndarray]],
+        lone: np.ndarray | None = None,
+        complete: Collection[str] = (),
     ) -> "OutOfFold":
         """Fit each blend on the rows that meet its needs, from the members that need no more.
 
-        `trained` are all the labelled rows, if `rows` are only some.
+        A member whose needs are None has a set of logits for each blend. `lone` is needed if `rows` are only
+        some of the labelled ones. The `complete` members stand alone unless the others add more than chance.
         """
-        lone = np.isin(rows.nodes, (trained or rows).nodes[(trained or rows).lone()])
+        lone = rows.lone() if lone is None else lone
         parts = {name: centred_logits(logits) for name, (_, logits) in sorted(held_out.items())}
         stack = np.concatenate([np.empty((0, len(has), target.width), np.float32), *parts.values()])
-        needs = np.array([held_out[name][0] for name, part in parts.items() for _ in part])
+        own = [(held_out[name][0], at) for name, part in parts.items() for at in range(len(part))]
+        needs = np.array([at if least is None else least for least, at in own])
+        only = np.array([least is None for least, _ in own], bool)
+        leads = np.array([name in complete for name, part in parts.items() for _ in part], bool)
         flat = np.zeros((len(Needs), len(stack)), np.float32)
         curvature = np.zeros((len(Needs), *[len(stack)] * 2))
         for level in Needs:
-            used, meets = needs <= level, _telling(has >= level, lone)
+            used, meets = np.where(only, needs == level, needs <= level), _telling(has >= level, lone)
             if level and (meets.sum() < _FEWEST_ROWS or level not in needs):
                 flat[level], curvature[level] = flat[level - 1], curvature[level - 1]
             elif used.any():
+                used = _needed(stack[:, meets], rows.labels[meets], used, used & leads)
                 flat[level, used], curvature[level][np.ix_(used, used)] = weigh(
                     stack[used][:, meets], rows.labels[meets]
                 )
@@ -124,6 +130,16 @@ class OutOfFold:
         return 100 * float(np.mean(right & ~self.lone))
 
 
+def _needed(stack: np.ndarray, labels: np.ndarray, every: np.ndarray, few: np.ndarray) -> np.ndarray:
+    """Which sets to weigh, by Akaike's criterion."""
+
+    def cost(used: np.ndarray) -> float:
+        weights = weigh(stack[used], labels)[0]
+        return len(labels) * Classes.loss(np.tensordot(weights, stack[used], 1), labels) + used.sum()
+
+    return min(few, every, key=cost) if few.any() else every
+
+
 def _telling(rows: np.ndarray, lone: np.ndarray) -> np.ndarray:
     """A lone row is found by its class's name or not at all, which says nothing of the members' worth."""
     return rows & ~lone if (rows & ~lone).sum() >= _FEWEST_ROWS else rows
@@ -147,12 +163,22 @@ def _decision_offsets(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def stacking_rows(task: TrainingTask) -> Labelled:
     """The rows that the blend is fitted on: all training and validation rows, or a sample of a large task.
 
-    Rows that earlier tasks have seen are left out.
+    Rows that earlier tasks have seen are left out. Where rows have times, only the validation rows are
+    later than all that a member was fitted on.
     """
-    total, random = len(task.train.nodes) + len(task.val.nodes), np.random.default_rng(0)
+    timed = task.graph.times is not None
+    total, random = len(task.train.nodes) * (not timed) + len(task.val.nodes), np.random.default_rng(0)
     share = np.clip(_STACKING_CELLS // len(task.classes), _FEWEST_STACKED, _MOST_STACKED) / total
     train, val = (
         part.of(np.sort(random.permutation(len(part.nodes))[: max(1, int(share * len(part.nodes)))]))
         for part in (task.train, task.val)
     )
-    return train.of(~np.isin(train.nodes, task.seen)) + val
+    return val if timed else train.of(~np.isin(train.nodes, task.seen)) + val
+
+
+def lone_rows(task: TrainingTask, rows: Labelled) -> np.ndarray:
+    """As `OutOfFold.lone`."""
+    if task.graph.times is not None:
+        return ~np.isin(rows.labels, task.train.labels)
+    both = task.train + task.val
+    return np.isin(rows.nodes, both.nodes[both.lone()])

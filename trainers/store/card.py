@@ -6,6 +6,7 @@ from pydantic import Field
 
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.columns import Column
+from mscgl.graphs.data.links import LinkReading
 from mscgl.graphs.data.task import Source
 
 
@@ -21,7 +22,7 @@ class Contribution(Settings):
 
     alone: float
     gain: float
-    """The blend's accuracy, less that of a blend without it. Networks join last, one after the other."""
+    """The blend's accuracy, less that of a blend without it. The networks join last."""
 
 
 class Intake(Settings):
@@ -60,6 +61,13 @@ class TaskCard(Settings):
     linked: bool = False
     """Whether it reads links."""
     kinds: tuple[str, ...] = ()
+    links: LinkReading = LinkReading()
+    timed: bool = False
+    """Whether its rows have times."""
+    users: bool = False
+    """Whether it reads interactions."""
+    structure: dict[str, float] = Field(default_factory=dict)
+    """The statistics of the graph that it was learned on."""
     reading: dict[str, Any] = Field(default_factory=dict)
     """The `data` settings that its folder was read with."""
     recipe: dict[str, Any] | None = None
@@ -76,6 +84,10 @@ class TaskCard(Settings):
     """All its members as they would stand alone, with dense networks."""
     dense_network: int = 0
     contributions: dict[str, Contribution] = Field(default_factory=dict)
+    borrowed: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """For each member that builds on earlier tasks' members, those tasks."""
+    declined: tuple[str, ...] = ()
+    """The tasks that it inherits nothing from, as they had learned too many of its held-out rows."""
     intakes: tuple[Intake, ...] = ()
     test_learned: bool = False
     """Whether it took in its test rows once it was measured."""

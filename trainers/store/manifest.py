@@ -44,7 +44,10 @@ class BlockKey(Settings):
     modality: str
     source: Source
     layer: int
+    """−1 for a stem."""
     shape: tuple[int, int]
+    stem: str = ""
+    """The identity of the stems that its network reads."""
 
 
 class BlockRecord(Settings):
@@ -59,6 +62,8 @@ class BlockRecord(Settings):
     file: FileRecord
     taught: tuple[str, ...] | None
     """As `TaskRecord.taught`."""
+    updated: bool = False
+    """Whether it is what its task's updates have added."""
 
 
 class MemberRecord(Settings):
@@ -167,9 +172,8 @@ class Manifest(Settings):
     @property
     def network_parameters(self) -> int:
         networks = [one for task in self.tasks for one in task.members.values() if one.blocks]
-        return sum(one.file.numbers for one in networks) + sum(
-            one.file.numbers for one in self.blocks.values()
-        )
+        files = [one.file for one in networks] + [one.file for one in self.blocks.values()]
+        return sum({file.name: file.numbers for file in files}.values())
 
     def changed(self, **values: Any) -> "Manifest":
         return self.model_copy(update=values)

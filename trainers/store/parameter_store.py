@@ -6,25 +6,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from mscgl.base.errors import InputError, MscglError
-from mscgl.graphs.data.splits import TRAIN
 from mscgl.trainers.store import migrations
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.files import Files
+from mscgl.trainers.store.inheritance import Inheritance, Seen, seen_among
 from mscgl.trainers.store.manifest import (
     KEPT_VERSIONS,
-    BlockRecord,
     Change,
     Manifest,
     MemberRecord,
     StoreError,
-    TaskRecord,
     Version,
     read_document,
     write_manifest,
 )
+from mscgl.trainers.store.merging import Merge
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.sharing import Retention
 from mscgl.trainers.store.weights import Block, Delta, Stored, Trained, Weights
@@ -118,25 +115,13 @@ class ParameterStore:
         for name in manifest.files | {version.file.name for version in manifest.history}:
             self._files.read(name)
 
-    def inheritance(self, name: str, rows: Rows) -> tuple[Manifest, np.ndarray]:
-        """What a task with these rows may start from, and which of its training rows that has seen.
+    def seen(self, name: str, rows: Rows) -> Seen:
+        """Which of a task's rows the other tasks' weights have learned."""
+        files = self.manifest().without(name).teachers
+        return {file: seen_among(rows, self._rows(file)) for file in files}
 
-        Weights that were trained on one of its validation or test rows are left out, as is the task itself.
-        """
-        manifest = self.manifest().without(name)
-        seen = {}
-        for file in manifest.teachers:
-            theirs = Rows.stored(self._files.read(file))
-            seen[file] = np.flatnonzero(theirs.some(theirs.labels >= 0).by_content(rows) >= 0)
-
-        def clean(record: TaskRecord | BlockRecord) -> bool:
-            return record.taught is not None and all(
-                (rows.parts[seen[file]] == TRAIN).all() for file in record.taught
-            )
-
-        blocks = {key: block for key, block in manifest.blocks.items() if clean(block)}
-        left = manifest.changed(tasks=tuple(filter(clean, manifest.tasks)), blocks=blocks, history=())
-        return left, np.unique(np.concatenate([np.empty(0, int), *(seen[file] for file in left.teachers)]))
+    def inheritance(self, name: str, rows: Rows) -> Inheritance:
+        return Inheritance.of(self.manifest().without(name), self.seen(name, rows), rows)
 
     def assembled(self, trained: Trained) -> Stored:
         """A task that is not committed yet, as `load` would give it."""
@@ -159,30 +144,25 @@ class ParameterStore:
             return
         if manifest.generation != generation - 1:
             raise MscglError(f"{self.folder} changed while {name} was being learned; run the command again")
-        self._change(lambda manifest: self._merged(manifest, trained, retention), change)
+        self._change(lambda manifest: self._merge(manifest).added(trained, retention), change)
 
     def amend(self, changed: Sequence[Trained | TaskCard], change: Change) -> None:
         """Give some tasks a new card or, with that, a new blend, new rows and some new members."""
-        by_name = {(one.card if isinstance(one, Trained) else one).name: one for one in changed}
 
-        def amended(task: TaskRecord) -> TaskRecord:
-            new, hold = by_name.get(task.card.name, task.card), self._files.hold
-            if isinstance(new, TaskCard):
-                return task.model_copy(update={"card": new})
-            rows = hold(new.rows.arrays())
-            members = {
-                name: MemberRecord(file=hold(one.arrays), spec=one.spec) for name, one in new.members.items()
-            }
-            inherited = [name for name in task.taught or () if task.rows and name != task.rows.name]
-            update = {
-                "card": new.card,
-                "members": task.members | members,
-                "blend": hold(new.blend),
-                "rows": rows,
-            }
-            return task.model_copy(update=update | {"taught": (*inherited, rows.name)})
+        def amended(manifest: Manifest) -> Manifest:
+            merge, cards = (
+                self._merge(manifest),
+                {one.name: one for one in changed if isinstance(one, TaskCard)},
+            )
+            for one in changed:
+                manifest = merge.amended(one) if isinstance(one, Trained) else manifest
+            tasks = (
+                task.model_copy(update={"card": cards.get(task.card.name, task.card)})
+                for task in manifest.tasks
+            )
+            return manifest.changed(tasks=tuple(tasks))
 
-        self._change(lambda manifest: manifest.changed(tasks=tuple(map(amended, manifest.tasks))), change)
+        self._change(amended, change)
 
     def forget(self, name: str, erase: bool = False) -> list[str]:
         """Drop a task. Returns the tasks that still use blocks which it trained.
@@ -266,46 +246,11 @@ class ParameterStore:
         if self.exists and (manifest := self.manifest()).salt:
             self._files.keep_only(self.kept_files(manifest))
 
-    def _merged(self, manifest: Manifest, trained: Trained, retention: Retention) -> Manifest:
-        generation, card, blocks = manifest.generation + 1, trained.card, dict(manifest.blocks)
-        rows, members, slot = self._files.hold(trained.rows.arrays()), {}, 0
-        for member, weights in trained.members.items():
-            used = []
-            parents = [manifest.blocks[delta.reference] for delta in weights.deltas if delta.reference]
-            for delta in weights.deltas:
-                name, parent, block, slot = f"{generation}.{slot}", delta.reference, delta.block, slot + 1
-                if retention == "overwrite" and parent is not None:
-                    block = Block.total([self._assemble(manifest, parent), block])
-                    name, parent = parent, None
-                    del blocks[name]  # it comes back as the newest
-                blocks[name] = BlockRecord(
-                    key=delta.key,
-                    choice=delta.choice,
-                    task=card.name,
-                    parent=parent,
-                    rows=len(block.units),
-                    file=self._files.hold({"units": block.units, "matrix": block.matrix}),
-                    taught=_taught(rows.name, parents),
-                )
-                used.append(name)
-            members[member] = MemberRecord(
-                file=self._files.hold(weights.arrays), spec=weights.spec, blocks=tuple(used)
-            )
-        task = TaskRecord(
-            card=card,
-            generation=generation,
-            members=members,
-            blend=self._files.hold(trained.blend),
-            rows=rows,
-            taught=_taught(rows.name, [manifest.task(name) for name in trained.teachers]),
-        )
-        others = [other for other in manifest.tasks if other.card.name != card.name]
-        merged = manifest.changed(tasks=(*others, task), blocks=blocks).maintained()
-        sizes = {
-            "stored_parameters": merged.stored_parameters,
-            "network_parameters": merged.network_parameters,
-        }
-        return merged.changed(tasks=(*others, task.model_copy(update=sizes)))
+    def _merge(self, manifest: Manifest) -> Merge:
+        return Merge(manifest, self._files.hold, self._files.read)
+
+    def _rows(self, file: str) -> Rows:
+        return migrations.rows(self._files.read(file))
 
     def _weights(self, manifest: Manifest, member: MemberRecord) -> Weights:
         blocks = tuple(self._assemble(manifest, block) for block in member.blocks)
@@ -318,7 +263,3 @@ class ParameterStore:
 
 def _earlier(files: Files, name: str) -> Manifest:
     return Manifest.model_validate_json(files.read(name)["manifest"].tobytes())
-
-
-def _taught(own: str, teachers: list[TaskRecord] | list[BlockRecord]) -> tuple[str, ...]:
-    return tuple(sorted({own, *(name for teacher in teachers for name in teacher.taught or ())}))

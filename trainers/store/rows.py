@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from mscgl.base.hashing import hashed, mixed
+from mscgl.base.hashing import hashed, mixed, stamped
 from mscgl.graphs.data.columns import Column, fit_columns
 from mscgl.graphs.data.duplicates import ROOT, feature_keys
 from mscgl.graphs.data.splits import TEST, TRAIN, VAL
@@ -15,7 +15,10 @@ from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 
 _COLUMNS = ""
 """Stands for all the columns together, and is no modality's name."""
-_LATER = {"keys": np.uint64, "counted": bool, "former": np.uint64, "intake": np.int32}
+_NODE = "/"
+"""Stands for the id with the columns, where a graph's nodes have no other content."""
+_LINK_BITS = np.uint64(36)
+_LATER = {"links": np.uint64, "keys": np.uint64, "counted": bool, "former": np.uint64, "intake": np.int32}
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Rows:
     """Not 0 for an earlier form of a row, which has its id here instead."""
     intake: np.ndarray = None  # type: ignore[assignment]
     """The number of the update that gave it its label, or 0."""
+    links: np.ndarray = None  # type: ignore[assignment]
+    """As `link_keys` gives them."""
 
     def __post_init__(self) -> None:
         for name, kind in _LATER.items():
@@ -49,7 +54,10 @@ class Rows:
     def of(
         cls, graph: Graph, nodes: np.ndarray, own_ids: bool, salt: str, columns: Sequence[Column] | None
     ) -> "Rows":
-        """Those nodes, as training rows with no label yet. With no `columns`, cells go by their spelling."""
+        """Those nodes, as training rows with no label yet. With no `columns`, cells go by their spelling.
+
+        A row of another time is another row. One with no content is as old as its graph's latest link.
+        """
         ids = (
             hashed((graph.ids[node] for node in nodes), salt) if own_ids else np.zeros(len(nodes), np.uint64)
         )
@@ -63,17 +71,30 @@ class Rows:
             cells = [column.hashes(column.cells(graph, nodes)) for column in columns]
         if cells:
             keys[_COLUMNS] = functools.reduce(np.add, cells)
-        contents = {name: salted(key, salt) for name, key in keys.items()}
-        return cls(ids, contents, np.full(len(nodes), TRAIN, np.int8), np.full(len(nodes), -1, np.int32))
+        if not graph.modalities:
+            keys[_NODE] = hashed(graph.ids[node] for node in nodes) + keys.get(_COLUMNS, np.uint64(0))
+        times = np.full(len(nodes), np.inf if graph.modalities else graph.links.latest)
+        times = times if graph.times is None else graph.times[nodes]
+        contents = {name: salted(stamped(key, times), salt) for name, key in keys.items()}
+        parts, labels = np.full(len(nodes), TRAIN, np.int8), np.full(len(nodes), -1, np.int32)
+        return cls(stamped(ids, times), contents, parts, labels)
 
     @classmethod
     def of_task(cls, task: TrainingTask, own_ids: bool, salt: str, refit: bool) -> "Rows":
         """Its training, validation and test rows, in the graph's order."""
-        known = task.train + task.val + Labelled(task.tested, np.full(len(task.tested), -1))
-        rows = cls.of(task.graph, known.nodes, own_ids, salt, fit_columns(task.graph.columns))
+        graph, known = (
+            task.graph,
+            task.train + task.val + Labelled(task.tested, np.full(len(task.tested), -1)),
+        )
+        rows = cls.of(graph, known.nodes, own_ids, salt, fit_columns(graph.columns))
         rows.labels[:] = known.labels
         rows.parts[np.isin(known.nodes, task.val.nodes)], rows.parts[known.labels < 0] = VAL, TEST
-        return replace(rows, counted=np.isin(rows.parts, (TRAIN, VAL) if refit else TRAIN))
+        return replace(
+            rows,
+            contents={name: one for name, one in rows.contents.items() if name != _NODE or graph.linked},
+            counted=np.isin(rows.parts, (TRAIN, VAL) if refit else TRAIN),
+            links=link_keys(graph, known.nodes, salt),
+        )
 
     @classmethod
     def stored(cls, arrays: Mapping[str, np.ndarray]) -> "Rows":
@@ -116,6 +137,10 @@ class Rows:
         theirs = others.keys[:, :ROOT]
         return ((theirs != 0) & np.isin(theirs, self.keys[:, :ROOT])).any(axis=1)
 
+    def relinked(self, before: "Rows") -> np.ndarray:
+        """Whether each has other links than it had, and no fewer, which would be only a part of them."""
+        return (self.links != before.links) & (self.links >> _LINK_BITS >= before.links >> _LINK_BITS)
+
     def by_id(self, others: "Rows") -> np.ndarray:
         """The place here of each of the others, or -1."""
         return _places(self.ids, others.ids)
@@ -128,6 +153,19 @@ class Rows:
         common = self.contents.keys() & others.contents.keys()
         both = [rows.content(common - {_COLUMNS} or common) for rows in (self, others)]
         return _places(*(map(_numbered, both) if in_turn else both))
+
+
+def link_keys(graph: Graph, nodes: np.ndarray, salt: str) -> np.ndarray:
+    """For each node, the number of its links, and in the low bits a hash of their other ends and weights."""
+    links, sums = graph.links, np.zeros(len(graph.ids), np.uint64)
+    if graph.linked:
+        ids = hashed(graph.ids, salt)
+        for own, other in (links.index, links.index[::-1]):
+            np.add.at(
+                sums, own, ids[other] if links.weight is None else mixed(stamped(ids[other], links.weight))
+            )
+    sizes = np.bincount(links.index.ravel(), minlength=len(sums)).astype(np.uint64)
+    return (sizes << _LINK_BITS | sums % (np.uint64(1) << _LINK_BITS))[nodes]
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:

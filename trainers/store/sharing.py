@@ -35,6 +35,8 @@ class StoreSettings(Settings):
     """Further rows that start training and are pruned on the way."""
     depth: int = Field(4, ge=1)
     """The most deltas in a block that others may start from, so that time does not grow with the tasks."""
+    later_share: float = Field(0.3, gt=0)
+    """A task adds up to this share of the first networks that it builds on, unless more clearly pays."""
     lambda_b: float = Field(1e-3, ge=0)
     """The weight of the row-sparsity penalty."""
     lambda_o: float = Field(1e-3, ge=0)
@@ -42,13 +44,15 @@ class StoreSettings(Settings):
 
 
 def block_keys(
-    architecture: Architecture, inputs: Mapping[str, InputRecord], model: ModelSettings
+    architecture: Architecture, inputs: Mapping[str, InputRecord], model: ModelSettings, stem: str = ""
 ) -> list[BlockKey]:
     """The key of each cell. A joint cell has the first modality's source."""
     shapes = architecture.shapes({name: record.width for name, record in inputs.items()}, model)
     first = inputs[next(iter(architecture.cells))]
     return [
-        BlockKey(modality=modality, source=inputs.get(modality, first).source, layer=layer, shape=shape)
+        BlockKey(
+            modality=modality, source=inputs.get(modality, first).source, layer=layer, shape=shape, stem=stem
+        )
         for (modality, layer, _), shape in zip(architecture.slots(), shapes, strict=True)
     ]
 

@@ -1,7 +1,7 @@
 """The weights that go into the store and come out of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,12 @@ class Weights:
     """Its shared blocks, as the store gives them back."""
     deltas: tuple[Delta, ...] = ()
     """What it adds to shared blocks, on its way into the store."""
+    changes: tuple[Block, ...] = ()
+    """What an update has added to its first blocks, on its way into the store."""
+
+    def changed_by(self, changes: Sequence[Block]) -> "Weights":
+        changed = [Block.total(pair) for pair in zip(self.blocks, changes, strict=False)]
+        return replace(self, blocks=(*changed, *self.blocks[len(changed) :]), changes=tuple(changes))
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,9 @@ def _task(
     task: dict[str, Any], own: Arrays, reading: dict[str, Any], hold: Callable[[Arrays], FileRecord]
 ) -> dict[str, Any]:
     card = dict(task["card"])
+    architecture = card.pop("architecture")
     spec = {
-        "architecture": card.pop("architecture"),
+        "networks": [{"architecture": architecture}],
         "model": card.pop("model"),
         "classes": len(card["classes"]),
     }
@@ -70,7 +71,7 @@ def _task(
         "linked": True,
         "reading": reading,
         "search": card["fingerprint"],
-        "architecture": str(Architecture.model_validate(spec["architecture"])),
+        "architecture": str(Architecture.model_validate(architecture)),
         "dense_network": card["dense_parameters"] - sum(array.size for array in linear.values()),
     }
     return {

@@ -22,6 +22,10 @@ _UNKNOWN = -1
 def converted(store: dict[str, Any], hold: Callable[[Arrays], FileRecord]) -> Manifest:
     """`store` is the old manifest's content, and `hold` takes the arrays of a new file."""
     values = {key: value for key, value in store.items() if key != "before"}
+    for task in values["tasks"]:
+        for name, member in task["members"].items():
+            if name.partition(".")[0] == "network":
+                member["spec"]["networks"] = [{"architecture": member["spec"].pop("architecture")}]
     if values["last"]:
         values["last"] = Change(**values["last"], time=None)
     manifest = Manifest.model_validate(values | {"version": int(bool(store["generation"]))})
@@ -40,15 +44,15 @@ def blend(arrays: Arrays) -> Arrays:
     return arrays | {"record": np.vstack([record, rest], dtype=np.float32)}
 
 
-def rows(arrays: Arrays, card: TaskCard) -> Rows:
+def rows(arrays: Arrays, card: TaskCard | None = None) -> Rows:
     """The rows of updates came last. One that a later form replaced had lost its id."""
     found = Rows.stored(arrays)
     if "counted" in arrays:
         return found
-    updated = sum(intake.added + intake.corrected for intake in card.intakes)
+    updated = sum(intake.added + intake.corrected for intake in card.intakes) if card else 0
     return replace(
         found,
-        counted=np.isin(found.parts, (TRAIN, VAL) if card.refit else TRAIN),
+        counted=np.isin(found.parts, (TRAIN, VAL) if not card or card.refit else TRAIN),
         former=((found.ids == 0) & found.ids.any()).astype(np.uint64),
         intake=(np.arange(len(found.ids), 0, -1) <= updated).astype(np.int32),
     )

@@ -1,0 +1,1 @@
+"""Boosted trees on a table made of a graph."""
