@@ -1,6 +1,6 @@
 """The studies on the results page, each by one command that resumes where it stopped.
 
-    python benchmarks/studies.py penalties DATA/movie-genres --out runs/genres
+    python benchmarks/studies.py sharing DATA/movie-genres --out runs/genres
 
 It writes STUDY.json and STUDY.md. Studies of one stream may share a folder with each other and with
 `mscgl compare`, and then reuse the runs that they have in common.
@@ -45,16 +45,10 @@ GAT = {
     "search.space": {"correlation": "gat", "aggregation": "mean", "activation": "elu", "self_path": True},
 }
 SMALL_SEARCH = {
-    "search": {"trials": 3, "finalists": 1, "rungs": [5], "carry": False},
+    "search": {"trials": 3, "finalists": 1, "rungs": [5], "carry": False, "ensemble": 1},
     "search.space": PAPER_FRAME | {"self_path": True},
 }
 OVERWRITE = {"store.retention": "overwrite"}
-PENALTIES = {
-    "neither": (0, 0),
-    "sparsity": (1e-3, 0),
-    "orthogonality": (0, 1e-3),
-    **{f"both-1e-{power}": (10.0**-power,) * 2 for power in (2, 3, 4)},
-}
 GRIDS: dict[str, list[dict[str, float]]] = {
     "lwf": [{"weight": weight} for weight in (0.3, 3, 30)],
     "ewc": [{"weight": weight} for weight in (1e2, 1e4, 1e6)],
@@ -72,10 +66,6 @@ STUDIES: dict[str, dict[str, Row]] = {
         for point in grid
     },
     "controller": {name: Row({"search": {"method": name, "trials": 24}}) for name in SEARCHERS.own},
-    "penalties": {
-        name: Row(NETWORK_ALONE | GAT | OVERWRITE | {"store": {"lambda_b": sparsity, "lambda_o": overlap}})
-        for name, (sparsity, overlap) in PENALTIES.items()
-    },
     "sharing": {
         f"{retention}-{sharing}": Row(
             NETWORK_ALONE | SMALL_SEARCH | {"store": {"retention": retention, "sharing": sharing}}

@@ -1,105 +1,121 @@
-"""What the search adds to a stream, and what it costs, beside fixed architectures.
+"""What the search is worth on published graphs, beside one fixed network. With the same --out, it resumes.
 
-    python benchmarks/worth.py TASK_FOLDER... [--rows searched deep] [--seeds 3]
+    python benchmarks/worth.py DATA --out runs/worth [--graphs squirrel] [--rows searched deep] [--seeds 3]
 
-Each row learns the tasks in the order given, in this process and on one thread. A test figure is measured
-with the training and validation labels known, and in brackets with none. The last line is the first row's
-mean accuracy less the best of the other rows'.
+Only training labels are learned or shown, as for the published figures. For squirrel, the seed is the
+published split. Each run is in this process, on one thread. `stock` is the published network for computers.
 """
 
 import argparse
-import tempfile
+import json
+import shutil
 import time
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import torch
+from real_graphs import NAMES, load
+from torch_geometric.nn import GATConv
 
-from mscgl.graphs.data.task import NO_LABELS, Task
-from mscgl.graphs.encoders.features import encode_task
-from mscgl.graphs.folders.reading import read_task
+from mscgl.graphs.data.task import Task
 from mscgl.pipeline.assignment import Assignment
 from mscgl.pipeline.stream import Observer, StreamSearch
 from mscgl.runs.comparison import Spread, shown
-from mscgl.runs.settings import RunSettings, run_settings
-from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
+from mscgl.runs.settings import run_settings
+from mscgl.search.nas.journal import Journal
 from mscgl.search.nas.study import PROBES
+from mscgl.search.options import PAPER_FRAME
 from mscgl.search.schedule import run_inline
 from mscgl.trainers.inference.predictor import Predictor
+from mscgl.trainers.members.registry import MEMBERS, NETWORK
 from mscgl.trainers.store import ParameterStore
 
-PLAIN, DEEP = ({"search.space": probe | {"self_path": True}} for probe in PROBES)
-ALONE = {"members": ["network"]}
 ROWS: dict[str, dict[str, Any]] = {
     "searched": {},
-    "plain": PLAIN,
-    "deep": DEEP,
-    "plain-alone": PLAIN | ALONE,
-    "deep-alone": DEEP | ALONE,
+    "deep": {"search.space": PAPER_FRAME | PROBES[1] | {"self_path": True}, "search.ensemble": 1},
+    "no-network": {"members": [name for name in MEMBERS.own if name != NETWORK]},
+    **{
+        str(size): {"search": {"most_trials": size, "patience": size, "effort": 14 * size, "required": True}}
+        for size in (8, 32, 128)
+    },
 }
+STOCK_EPOCHS, TIMED_EPOCHS = 1000, 10
 
 
-class Clock(Observer):
-    """Notes when the cheap members are done, and shows each trial."""
-
-    started = 0.0
-
-    def on_search(self, search: SearchId, done: int, budget: int) -> None:
-        self.started = time.process_time()
-
-    def on_trial(self, trial: TrialRecord, figures: dict[str, float]) -> None:
-        epochs = trial.curve[-1].epoch if trial.curve else 0
-        print(f"    {trial.status} after {epochs}, gain {trial.gain:.3f}: {trial.architecture}", flush=True)
-
-
-def learn(tasks: Sequence[Task], settings: RunSettings, folder: Path) -> float:
-    store, journal, accuracies = ParameterStore(folder / "store"), Journal(folder), []
+def learned(task: Task, row: str, seed: int, folder: Path) -> dict[str, Any]:
+    settings = run_settings(settings=ROWS[row] | {"training.refit": False}, seed=seed)
+    store, started = ParameterStore(folder / "store"), time.process_time()
     store.prepare()
-    for task in tasks:
-        clock, started = Clock(), time.process_time()
-        search = StreamSearch([Assignment(task.training, "")], settings, store, journal, clock)
-        run_inline(search, torch.device("cpu"))
-        ended, predictor = time.process_time(), Predictor(store.load(task.training.name))
-        bare = replace(task, training=replace(task.training, train=NO_LABELS, val=NO_LABELS))
-        known, unknown, card = predictor.measure(task), predictor.measure(bare), predictor.card
-        assert known and unknown, f"{card.name} has no test nodes"
-        accuracies.append(known.accuracy)
-        added = card.contributions["network"].gain if "network" in card.contributions else 0
-        searching = ended - (clock.started or ended)
-        print(
-            f"  {card.name}: accuracy {known.accuracy:.1f} ({unknown.accuracy:.1f}), "
-            f"ROC AUC {known.roc_auc or 0:.2f} ({unknown.roc_auc or 0:.2f}); {ended - started:.1f} CPU s, "
-            f"{searching:.1f} of them for {card.trials} trials and retraining; "
-            f"{added:+.1f} on validation by the network {card.architecture}",
-            flush=True,
-        )
-    return fmean(accuracies)
+    search = StreamSearch([Assignment(task.training, "")], settings, store, Journal(folder), Observer())
+    run_inline(search, torch.device("cpu"))
+    seconds, predictor = time.process_time() - started, Predictor(store.load(task.training.name))
+    measured, card = predictor.measure(task), predictor.card
+    assert measured, f"{card.name} has no test nodes"
+    return {
+        "Validation": card.validation_accuracy,
+        "Test": measured.accuracy,
+        "Trials": card.trials,
+        "CPU seconds": seconds,
+    }
+
+
+def stock(task: Task) -> float:
+    """CPU seconds for Luo et al.'s GAT, scaled up from a few of its epochs, each with its validation."""
+    graph, train = task.training.graph, task.training.train
+    x = torch.tensor(next(iter(graph.modalities.values())).features).float()
+    edges, widths = torch.tensor(graph.links.both_ways().index), (x.shape[1], 64)
+    layers = torch.nn.ModuleList(GATConv(width, 64, add_self_loops=False, bias=False) for width in widths)
+    norms, head = (
+        torch.nn.ModuleList(torch.nn.LayerNorm(64) for _ in widths),
+        torch.nn.Linear(64, len(task.training.classes)),
+    )
+    optimiser = torch.optim.Adam([*layers.parameters(), *norms.parameters(), *head.parameters()])
+
+    def logits(training: bool) -> torch.Tensor:
+        h = x
+        for layer, norm in zip(layers, norms, strict=True):
+            h = torch.dropout(norm(layer(h, edges)).relu(), 0.5, training)
+        return head(h)
+
+    for epoch in range(-2, TIMED_EPOCHS):
+        if not epoch:
+            started = time.process_time()
+        optimiser.zero_grad()
+        torch.nn.functional.cross_entropy(logits(True)[train.nodes], torch.tensor(train.labels)).backward()
+        optimiser.step()
+        with torch.no_grad():
+            logits(False)
+    return (time.process_time() - started) * STOCK_EPOCHS / TIMED_EPOCHS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("tasks", type=Path, nargs="+")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
-    parser.add_argument("--preset", default="default")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--graphs", nargs="+", choices=NAMES, default=["squirrel", "computers", "facebook"])
+    parser.add_argument("--rows", nargs="+", choices=[*ROWS, "stock"], default=["searched", "deep"])
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     torch.set_num_threads(1)
-    usual = run_settings(options.preset)
-    found: dict[str, list[float]] = {row: [] for row in options.rows}
-    for seed in range(options.seeds):
-        tasks = [encode_task(read_task(path, usual.data, seed), usual.encoders) for path in options.tasks]
-        for row, runs in found.items():
-            settings = run_settings(options.preset, None, ROWS[row], seed)
-            with tempfile.TemporaryDirectory() as scratch:
-                runs.append(learn(tasks, settings, Path(scratch)))
-            print(
-                f"{row}, seed {seed}: {runs[-1]:.2f}; so far {shown(Spread.of(runs), digits=2)}", flush=True
-            )
-    first, *others = map(fmean, found.values())
-    print(f"{first - max(others, default=0):.2f}")
+    for name in options.graphs:
+        for row in options.rows:
+            runs = []
+            for seed in range(options.seeds):
+                folder = options.out / f"{name}-{row}-{seed}"
+                if not (path := folder / "figures.json").exists():
+                    shutil.rmtree(folder, ignore_errors=True)
+                    folder.mkdir(parents=True)
+                    task = load(options.data, name, seed)
+                    path.write_text(
+                        json.dumps(
+                            {"CPU seconds": stock(task)}
+                            if row == "stock"
+                            else learned(task, row, seed, folder)
+                        )
+                    )
+                runs.append(json.loads(path.read_text()))
+            cells = (f"{figure} {shown(Spread.of([run[figure] for run in runs]))}" for figure in runs[0])
+            print(f"| {name} | {row} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,19 @@
 """For `ray submit cluster.yaml scripts/continual_search.py [-- the arguments of mscgl learn]`.
 
-With no arguments it learns the demo stream into ~/mscgl-runs/demo.
+With no arguments it learns the demo stream into ~/mscgl-runs/demo. A new run has `--preset search`.
 """
 
+import argparse
 import sys
 from pathlib import Path
 
 from mscgl.cli import main
 
 if __name__ == "__main__":
-    arguments = sys.argv[1:]
-    main(["learn", *arguments] if arguments else ["demo", "--out", str(Path.home() / "mscgl-runs" / "demo")])
+    command = (
+        ["learn", *sys.argv[1:]] if sys.argv[1:] else ["demo", "--out", str(Path.home() / "mscgl-runs/demo")]
+    )
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", type=Path, default=Path())
+    started = sys.argv[1:] and (parser.parse_known_args(command)[0].out.expanduser() / "config.yaml").exists()
+    main(command if started else [command[0], "--preset", "search", *command[1:]])

@@ -13,6 +13,7 @@ DENSE_CLASSES = 200
 _Z = 1.96
 _CALIBRATION_BINS = 10
 _COVERAGE_POINTS = 50
+_PERIODS, _PERIOD_ROWS = 8, 20
 Matrix = Sequence[Sequence[float | None]]
 """Row i: the accuracy on tasks 0..i after learning task i, or None where it was not measured."""
 
@@ -42,6 +43,8 @@ class Measurement(Settings):
     """Some confidences, each with the share of nodes that reach it and the precision among them."""
     accepted: tuple[tuple[int, int, int], ...] | None = None
     """As `confusions`, for the nodes that `--accept 0.95` accepted."""
+    over_time: tuple[tuple[float, int, float], ...] = ()
+    """Where rows have times: for some periods, when each starts, its rows and its accuracy."""
 
     @property
     def rows(self) -> int:
@@ -65,6 +68,7 @@ def measure(
     probabilities: np.ndarray | None = None,
     copies: np.ndarray | None = None,
     accepted: np.ndarray | None = None,
+    times: np.ndarray | None = None,
 ) -> Measurement:
     """`predicted` holds positions in `classes`, for the nodes whose true `labels` are given."""
     names = (*classes, *sorted(set(labels) - set(classes)))
@@ -91,6 +95,20 @@ def measure(
         confusions=_cells(counts),
         confusion=counts.toarray().tolist() if len(names) <= DENSE_CLASSES else None,
         coverage=curve.T.round(4).tolist(),
+        over_time=() if times is None else over_time(right, times),
+    )
+
+
+def over_time(right: np.ndarray, times: np.ndarray) -> list[tuple[float, int, float]]:
+    """Periods of about equally many rows, which never part rows of one time."""
+    right, times = right[np.isfinite(times)], times[np.isfinite(times)]
+    starts = np.unique(np.sort(times)[:: max(_PERIOD_ROWS, -(-len(times) // _PERIODS))])
+    periods = np.searchsorted(starts, times, "right") - 1
+    sizes = np.bincount(periods)
+    return list(
+        zip(
+            starts.tolist(), sizes.tolist(), (100 * np.bincount(periods, right) / sizes).tolist(), strict=True
+        )
     )
 
 

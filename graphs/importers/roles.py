@@ -179,5 +179,8 @@ def _holds_ids(export: Export) -> bool:
 
 def _labelled(export: Export, role: str) -> pd.DataFrame:
     within = export.cells.get("task", export.file)
-    rows = pd.DataFrame({"value": export.cells[role], "label": export.cells["label"], "within": within})
+    values = export.cells[role]
+    if role == "id":  # at another time, an id may have another label
+        values = np.where(values == "", "", values + " at " + export.get("time"))
+    rows = pd.DataFrame({"value": values, "label": export.cells["label"], "within": within})
     return rows[np.asarray(rows["label"] != "")]

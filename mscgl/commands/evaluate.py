@@ -8,6 +8,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import write_json
 from mscgl.base.problems import count, listed
 from mscgl.base.terminal import Terminal, percent
+from mscgl.graphs.values.times import shown_time
 from mscgl.runs import evaluation
 from mscgl.runs.evaluation import Evaluation, Figures
 from mscgl.runs.folder import open_store, protect
@@ -88,6 +89,11 @@ def _show(found: Evaluation, accept: float, terminal: Terminal) -> None:
         (cells(*line) for line in worst),
         "The classes with the most errors; --out has all",
     )
+    if periods := [(task, *one) for task, figures in found.tasks.items() for one in figures.over_time]:
+        cells_of = (
+            [task, shown_time(start), f"{rows:,}", percent(rate)] for task, start, rows, rate in periods
+        )
+        terminal.table(["Task", "From", "Rows", "Accuracy"], cells_of, "Over time")
     labels = dict.fromkeys(one.labels_learned for one in found.tasks.values() if one.labels_learned)
     terminal.say(f"Labels learned: {'; '.join(labels)}.")
     if found.unseen:

@@ -49,9 +49,16 @@ def tune(
     sampled = experiment.sampled(resolved)
 
     # Imported here so that bad input is answered before torch and Ray load.
-    from mscgl.pipeline.coefficients import SPANS, StreamObjective, coefficient_space
+    from mscgl.pipeline.coefficients import (
+        SPANS,
+        StreamObjective,
+        StreamTuning,
+        as_settings,
+        coefficient_space,
+    )
     from mscgl.pipeline.methods import MethodJob
-    from mscgl.search.tuning.study import STUDY_FILE, Tuning, outcome, values_of
+    from mscgl.runs.events import log_trial
+    from mscgl.search.tuning.study import STUDY_FILE, outcome, values_of
 
     if not (space := coefficient_space(method, resolved, as_mapping(settings))):
         cause = (
@@ -60,9 +67,9 @@ def tune(
         raise InputError(f"{method} has nothing to tune ({cause})")
     given, path = values_of(resolved, space), experiment.folder / "best.yaml"
 
-    def opened(data: Callable[[], Splits]) -> Tuning:
+    def opened(data: Callable[[], Splits]) -> StreamTuning:
         objective = StreamObjective(MethodJob(method, resolved, resolved.baselines, data, sampled), size_cost)
-        return Tuning(folder, space, given, objective, trials, resolved.search, resolved.seed, heard)
+        return StreamTuning(folder, space, given, objective, trials, resolved.search, resolved.seed, heard)
 
     def line(trial: Trial) -> str:
         if trial.status != "finished":
@@ -76,10 +83,11 @@ def tune(
     def publish() -> None:
         write_table(study.table(), experiment.folder / "trials.csv")
         if any(trial.status == "finished" for trial in study.ended):
-            write_config(path, resolved, study.best.point)
+            write_config(path, resolved, as_settings(resolved, study.recommended.point))
 
     def heard(trial: Trial) -> None:
         publish()  # so that a study that is cut off leaves its best so far
+        log_trial(experiment.folder / "tensorboard", trial, {"method": method})
         terminal.say(line(trial))
         terminal.progress("Trials", len(study.ended), trials)
 
@@ -94,9 +102,22 @@ def tune(
                 terminal.progress("Trials", len(study.ended), trials)
                 execute(study)
         publish()
-        rows = [[key, f"{value:.3g}", f"{study.best.point[key]:.3g}"] for key, value in given.items()]
-        terminal.table(["Setting", "Given", "Best"], rows)
-        terminal.say(f"The best is {line(study.best)}\nUse it with --config {path}")
+        best, chosen = study.best, study.recommended
+        if not study.varied:
+            terminal.say("No network was stored, so no setting has an effect, and the trials end here.")
+        elif idle := [key for key in given if key not in study.varied]:
+            terminal.say(f"Left as given, since they shaped no stored network: {', '.join(idle)}")
+        if study.varied:
+            rows = ([key, f"{given[key]:.3g}", f"{best.point[key]:.3g}"] for key in study.varied)
+            terminal.table(["Setting", "Given", "Best"], rows)
+            terminal.say(f"The best is {line(best)}")
+        if chosen is not study.given:
+            terminal.say(f"Use it with --config {path}")
+        elif study.varied:
+            noise = chosen.details.get("standard_error", 0)
+            terminal.say(
+                f"No trial leads by more than noise (±{noise:.2f}), so {path} keeps the given settings."
+            )
     return path
 
 

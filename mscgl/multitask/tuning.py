@@ -12,6 +12,7 @@ from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.tables import write_table
 from mscgl.multitask.settings import MultitaskSettings
+from mscgl.runs.events import log_trial
 from mscgl.search.schedule import Schedule, Together
 from mscgl.search.trial import Trial
 from mscgl.search.tuning import multitask_jobs
@@ -37,6 +38,7 @@ def tune(
     def heard(name: str, trial: Trial) -> None:
         score = f", validation accuracy {trial.standings[-1]:.2f}" if trial.scored else ""
         terminal.say(f"{name}, trial {trial.number}: {outcome(trial)}{score}")
+        log_trial(folder.parent / "tensorboard" / f"{name} study", trial, {"study": name})
         terminal.progress("Trials", ended(), settings.trials * len(studies))
         write_table(studies[name].table(), folder / name / "trials.csv")
 

@@ -12,9 +12,10 @@ from optuna.distributions import FloatDistribution, IntDistribution
 from mscgl.base.settings import Settings
 from mscgl.pipeline.method_runs import MSCGL
 from mscgl.pipeline.methods import MethodJob
+from mscgl.search.settings import LearnerSettings
 from mscgl.search.space import Space
-from mscgl.search.trial import Point, Report
-from mscgl.search.tuning.study import values_of
+from mscgl.search.trial import Point, Report, Trial
+from mscgl.search.tuning.study import Tuning, values_of
 
 Group = TypeVar("Group", bound=Settings)
 
@@ -44,9 +45,10 @@ _UNIT_SIZE = 100_000
 def coefficient_space(method: str, settings: Settings, fixed: Collection[str]) -> Space:
     """Log-uniform around the given settings. One that is 0 stays turned off."""
     spans = SPANS.get(method, {})
-    given = values_of(settings, [*spans, "store.retention", "model.width"])
+    given = values_of(settings, [*spans, "store.retention", "model.width", "search.space.growth"])
     rows = ("store.rows", "store.first_rows")
-    unread = rows if given["store.retention"] == "overwrite" else ()
+    searched = len(given["search.space.growth"]) > 1
+    unread = rows if given["store.retention"] == "overwrite" or searched else ()
     ceilings = dict.fromkeys(rows, float(given["model.width"])) | {"training.dropout": _MOST_DROPOUT}
 
     def around(key: str, value: float) -> FloatDistribution | IntDistribution:
@@ -56,6 +58,20 @@ def coefficient_space(method: str, settings: Settings, fixed: Collection[str]) -
         return FloatDistribution(low, high, log=True)
 
     return {key: around(key, given[key]) for key in spans if given[key] and key not in {*fixed, *unread}}
+
+
+def as_settings(settings: LearnerSettings, point: Point) -> dict[str, Any]:
+    """What to set for a point. Where the search chooses too, a value replaces only its `null`."""
+    given, values = values_of(settings, point), {}
+    for key in (key for key in point if point[key] != given[key]):
+        options = getattr(settings.search.space, key.removeprefix("training."), ())
+        if len(options) > 1:
+            values[key.replace("training", "search.space")] = [
+                point[key] if one is None else one for one in options
+            ]
+        else:
+            values[key] = point[key]
+    return values
 
 
 def with_values(settings: Group, values: Mapping[str, Any]) -> Group:
@@ -81,14 +97,56 @@ class StreamObjective:
     def __call__(self, parameters: Point, device: torch.device) -> Iterator[Report]:
         own = {key.removeprefix("baselines."): value for key, value in parameters.items()}
         if self.job.method == MSCGL:
-            job = replace(self.job, settings=with_values(self.job.settings, own | {"training.refit": False}))
+            job = replace(
+                self.job,
+                settings=with_values(
+                    self.job.settings, as_settings(self.job.settings, own) | {"training.refit": False}
+                ),
+            )
         else:
             settings = with_values(self.job.settings, {"training.refit": False})
             job = replace(self.job, settings=settings, baselines=with_values(self.job.baselines, own))
         for run in job.stages(device):
             figures = run.figures()
-            details = {key: figures[key] for key in ("validation_ap", "validation_af", "stored_parameters")}
+            details: dict[str, Any] = {
+                key: figures[key] for key in ("validation_ap", "validation_af", "stored_parameters")
+            }
             doublings = math.log2((figures["stored_parameters"] or 1) / _UNIT_SIZE)
             score = (figures["validation_ap"] or 0) - self.size_cost * doublings
-            last = len(run.validation) == len(job.data()[job.settings.seed])
+            tasks = job.data()[job.settings.seed]
+            if last := len(run.validation) == len(tasks):
+                share, sizes = (
+                    (figures["validation_ap"] or 0) / 100,
+                    [len(one.training.val.nodes) for one in tasks],
+                )
+                details["standard_error"] = (
+                    100 * math.sqrt(sum(share * (1 - share) / size for size in sizes)) / len(sizes)
+                )
+                details |= {"in_effect": " ".join(run.in_effect)} if job.method == MSCGL else {}
             yield Report(score, details if last else {}, last)
+
+
+class StreamTuning(Tuning):
+    """Trial 0 runs alone, and shows which settings have an effect. The others stay as they were given."""
+
+    @property
+    def given(self) -> Trial | None:
+        return next((trial for trial in self.ended if trial.number == 0 and trial.status == "finished"), None)
+
+    @property
+    def varied(self) -> list[str]:
+        names = self.given.details.get("in_effect") if self.given else None
+        return [key for key in self._searcher.space if names is None or key in names.split()]
+
+    def admit(self, point: Point) -> Point:
+        return super().admit({key: point[key] for key in self.varied if key in point})
+
+    def wants_more(self, started: int) -> bool:
+        return super().wants_more(started) and (not started or bool(self.ended and self.varied))
+
+    @property
+    def recommended(self) -> Trial:
+        """The best of many is partly luck, so it must lead the given settings by a standard error."""
+        best, given = self.best, self.given
+        noise = given.details.get("standard_error", 0) if given else 0
+        return given if given and best.standings[-1] - given.standings[-1] <= noise else best

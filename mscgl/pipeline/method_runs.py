@@ -26,6 +26,8 @@ class MethodRun(Settings):
     network_parameters: tuple[int, ...] = ()
     """The searched networks' part of the store after each task. MSCGL's alone, as is the next."""
     dense_networks: tuple[int, ...] = ()
+    in_effect: tuple[str, ...] = ()
+    """Those of the settings that `tune` may change which shaped a stored network."""
     dense_parameters: list[int]
     """This and the next two are MSCGL's alone."""
     architectures: list[str]

@@ -26,8 +26,11 @@ from mscgl.trainers.gnn.regions import subgraph
 from mscgl.trainers.inference.choosing import choose
 from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.inference.routing import Router
+from mscgl.trainers.members.registry import NETWORK
 from mscgl.trainers.store import ParameterStore
+from mscgl.trainers.store.networks import EnsembleSpec
 
+RATES = ("dropout", "learning_rate", "weight_decay")
 _WARM_UP_NODES = 60
 _warm: set[str] = set()
 
@@ -80,6 +83,19 @@ class Mscgl(Observer):
     @property
     def stored(self) -> int:
         return self.store.manifest().stored_parameters
+
+    @property
+    def in_effect(self) -> tuple[str, ...]:
+        """As `MethodRun.in_effect`."""
+        manifest, found = self.store.manifest(), set()
+        overwritten = self._settings.store.retention == "overwrite"
+        for number, task in enumerate(one for one in manifest.tasks if NETWORK in one.members):
+            if any(manifest.blocks[name].parent for name in task.blocks) or (overwritten and number):
+                found |= {"store.lambda_b", "store.lambda_o", "store.rows"}
+            for network in EnsembleSpec.model_validate(task.members[NETWORK].spec).networks:
+                found |= {f"training.{name}" for name in RATES if getattr(network.architecture, name) is None}
+                found |= set() if network.architecture.width else {"store.lambda_b", "store.first_rows"}
+        return tuple(sorted(found))
 
     @property
     def before_refit(self) -> float | None:
@@ -135,6 +151,7 @@ class MethodJob:
                     cpu_seconds=seconds,
                     network_parameters=tuple(task.network_parameters for task in records),
                     dense_networks=tuple(card.dense_network for card in cards),
+                    in_effect=method.in_effect if isinstance(method, Mscgl) else (),
                     dense_parameters=[card.dense_parameters for card in cards],
                     architectures=[card.architecture for card in cards],
                     trials=method.trials if isinstance(method, Mscgl) else [],

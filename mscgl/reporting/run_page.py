@@ -1,20 +1,23 @@
 """What the report of a run folder shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from mscgl.graphs.values.times import shown_time
 from mscgl.reporting.charts import Chart, Series
 from mscgl.reporting.classes import Breakdown
+from mscgl.runs.inheriting import inheritance_notes
 from mscgl.runs.results import Ledger, Results, labels_note
 from mscgl.search.nas.journal import Journal, SearchId, TrialRecord
 from mscgl.trainers.metrics import Measurement
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.card import TaskCard
-from mscgl.trainers.store.manifest import Manifest, TaskRecord
+from mscgl.trainers.store.manifest import BlockRecord, Manifest, TaskRecord
+from mscgl.trainers.store.networks import EnsembleSpec
 
 _PRECISIONS = (90, 95, 99)
 _MOST_COLUMNS = 20
@@ -78,6 +81,7 @@ def _tested(card: TaskCard, measured: Measurement) -> dict[str, Any]:
         "tested": measured.rows,
         "breakdown": Breakdown.of(names, measured.confusions, trained, measured.accepted),
         "coverage": Chart.of("rows accepted, the most confident first, %", "precision, %", [curve]),
+        "periods": [(shown_time(start), *rest) for start, *rest in measured.over_time],
         "reach": {
             wanted: max((share for share, precision in curve.points if precision >= wanted), default=0)
             for wanted in _PRECISIONS
@@ -106,41 +110,48 @@ def _networks(record: TaskRecord, manifest: Manifest, journal: Journal) -> dict[
     trials = journal.trials(SearchId(task=card.name, fingerprint=card.search, generation=record.generation))
 
     def origins(*blocks: str) -> list[tuple[str, int | None, int]]:
-        """The tasks that trained these cells' rows, each with its number and how many."""
-        rows = Counter[str]()
-        for step in (step for block in blocks for step in manifest.lineage(block)):
-            rows[manifest.blocks[step].task] += manifest.blocks[step].rows
-        return [(task, numbers.get(task), some) for task, some in rows.items()]
+        """The tasks that trained these blocks, each with its number and how many numbers."""
+        sizes = Counter[str]()
+        for step in dict.fromkeys(step for block in blocks for step in manifest.lineage(block)):
+            sizes[manifest.blocks[step].task] += manifest.blocks[step].file.numbers
+        return [(task, numbers.get(task), some) for task, some in sizes.items()]
 
-    networks: dict[str, dict[str, list]] = defaultdict(lambda: defaultdict(list))
-    for name, member in record.members.items():
-        for block in member.blocks:
-            cell = manifest.blocks[block]
-            networks[name][cell.key.modality].append((cell.choice, origins(block)))
+    networks, stems = list[dict[str, Any]](), dict[str, BlockRecord]()
+    for member in (one for one in record.members.values() if one.blocks):
+        spec = EnsembleSpec.model_validate(member.spec)
+        stems |= {
+            name: manifest.blocks[block]
+            for name, block in zip(spec.stems[::-1], member.blocks[::-1], strict=False)
+        }
+        for network, blocks in zip(spec.networks, spec.cells(member.blocks), strict=True):
+            chains = defaultdict(list)
+            for block in blocks:
+                chains[manifest.blocks[block].key.modality].append(
+                    (manifest.blocks[block].choice, origins(block))
+                )
+            origin = next((trial.origin for trial in trials if trial.number == network.trial), None)
+            share = 100 * network.share / sum(one.share for one in spec.networks)
+            networks.append({"record": network, "origin": origin, "share": share, "chains": chains})
     return {
         "networks": networks,
+        "stems": stems,
         "origins": origins(*record.blocks),
-        "search": _search(trials),
+        "inheritance": inheritance_notes(manifest, record),
+        "search": _search(trials, {one["record"].trial for one in networks}),
+        "proposers": Counter(trial.origin for trial in trials if trial.origin),
         "failed": sum(not trial.scored for trial in trials),
     }
 
 
-def _search(trials: list[TrialRecord]) -> Chart:
-    scored = [
-        (place, trial.accuracy, trial.status)
-        for place, trial in enumerate(trials, 1)
-        if trial.accuracy is not None
-    ]
-    best = accumulate(
-        ((place, accuracy) for place, accuracy, _ in scored), lambda was, now: (now[0], max(was[1], now[1]))
-    )
-    series = [
-        Series(
-            label,
-            [(place, accuracy) for place, accuracy, status in scored if status == wanted],
-            colour,
-            "dots",
-        )
-        for label, wanted, colour in (("stopped early", "stopped", 7), ("trained to the end", "finished", 0))
-    ]
-    return Chart.of("trial", "validation accuracy, %", [Series("best so far", list(best), 1), *series])
+def _search(trials: list[TrialRecord], chosen: Collection[int]) -> Chart:
+    kinds: dict[tuple[str, int], list[tuple[float, float]]] = defaultdict(list)
+    best: list[tuple[float, float]] = []
+    for trial, seconds in zip(trials, accumulate(trial.seconds for trial in trials), strict=True):
+        if trial.accuracy is not None:
+            ended = ("stopped early", 7) if trial.status == "stopped" else ("trained to the end", 0)
+            kinds[("in the ensemble", 2) if trial.number in chosen else ended].append(
+                (seconds, trial.accuracy)
+            )
+            best.append((seconds, max([trial.accuracy, *(accuracy for _, accuracy in best[-1:])])))
+    series = [Series(label, points, colour, "dots") for (label, colour), points in sorted(kinds.items())]
+    return Chart.of("workers' seconds", "validation accuracy, %", [Series("best so far", best, 1), *series])

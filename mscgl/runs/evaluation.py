@@ -16,7 +16,7 @@ from mscgl.runs.answering import Wishes, answer
 from mscgl.runs.inputs import Offer, Offers
 from mscgl.runs.matching import labelled
 from mscgl.runs.snapshot import Encoding, Snapshot
-from mscgl.trainers.metrics import copies, interval
+from mscgl.trainers.metrics import copies, interval, over_time
 
 _NEW, _NEAR, _LEARNED = range(3)
 
@@ -40,6 +40,8 @@ class TaskFigures(Figures):
 
     labels_learned: str | None
     classes: dict[str, Figures]
+    over_time: list[tuple[float, int, float]] = []  # noqa: RUF012
+    """As `Measurement.over_time`."""
 
 
 class Evaluation(Figures):
@@ -98,6 +100,7 @@ def _rows(snapshots: Sequence[Snapshot], offer: Offer) -> pd.DataFrame:
             near = np.where(kept, taught.some(taught.intake > 0).shares_key(rows), taught.shares_key(rows))
             seen = np.maximum(seen, np.where(same & (found.labels >= 0), _LEARNED, near * _NEAR))
     columns = {"node": nodes, "label": picked(raw.labels, nodes), "seen": seen, "group": groups}
+    columns["time"] = np.full(len(nodes), np.inf) if raw.times is None else raw.times[nodes]
     return pd.DataFrame(columns | {"task": name if offer.named else ""}, index=places)
 
 
@@ -161,6 +164,7 @@ def _figures(
             **_rates(own),
             labels_learned=snapshot.cards[str(task)].all_learned if task in snapshot.cards else None,
             classes={str(label): Figures(**_rates(some)) for label, some in own.groupby("label")},
+            over_time=over_time(own["right"].to_numpy(), own["time"].to_numpy()),
         )
         for task, own in new.groupby("task")
     }

@@ -1,5 +1,6 @@
 """TensorBoard's event files, written at once. SummaryWriter's thread meets a full disk with a traceback."""
 
+import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,3 +45,10 @@ class EventFile:
                     RecordWriter(file).write(event.SerializeToString())
         except OSError as error:
             raise MscglError(f"cannot write {self._path}: {error.strerror}") from None
+
+
+def log_trial(folder: Path, trial: Trial, context: Mapping[str, str]) -> None:
+    """A trial of a study of settings."""
+    scores = {name: value for name, value in trial.details.items() if isinstance(value, int | float)}
+    scores["score"] = trial.standings[-1] if trial.scored else math.nan
+    EventFile(folder / f"trial {trial.number:03}").add_trial(trial, context, scores)

@@ -75,7 +75,7 @@ class Tuning(Study[Trial]):
         """A row for each trial."""
         ends = ((trial, _end(trial)) for trial in sorted(self.ended, key=lambda trial: trial.number))
         return pd.DataFrame(
-            {"trial": trial.number, "status": end["status"], "score": end["score"]}
+            {"trial": trial.number, "origin": trial.origin, "status": end["status"], "score": end["score"]}
             | end["details"]
             | trial.point
             for trial, end in ends

@@ -7,8 +7,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 import torch
+from scipy import sparse
 from torch.testing import assert_close
 
+from mscgl.models.gnn.cell import Cell
 from mscgl.models.gnn.choices import ACTIVATIONS, CORRELATIONS, CellChoice
 from mscgl.models.gnn.constant import Constant
 from mscgl.models.sparse import Adjacency
@@ -208,3 +210,20 @@ def test_a_choice_prints_briefly():
 def test_choices_import_without_torch():
     code = "import sys, mscgl.models.gnn.choices; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("rows", [None, [4, 0, 9]])
+def test_each_relation_has_its_matrix_and_a_rows_relations_count_alike(rows):
+    random = np.random.default_rng(0)
+    weights = random.random((3, 12, 12)) * (random.random((3, 12, 12)) < 0.3) * (1 - np.eye(12))
+    graph = Adjacency.from_relations([sparse.csr_array(one.astype(np.float32)) for one in weights])
+    x, matrices = torch.randn(12, 5), torch.randn(3, 4, 5)
+    choice = CellChoice(correlation="const", aggregation="mean", activation="identity", self_path=False)
+    shares = (
+        weights / weights.sum(axis=2, keepdims=True).clip(1e-9) * (weights > 0).sum(axis=(0, 2))[:, None] / 3
+    )
+    shares[0] += np.eye(12)
+    expected = np.einsum("ruv,vi,roi->uo", shares, x, matrices) / shares.sum(axis=(0, 2))[:, None]
+    block, nodes = (graph, slice(None)) if rows is None else graph.block(torch.tensor(rows))
+    found = Cell(choice, 5)(x[nodes], block, matrices[0], others=matrices[1:] - matrices[0])
+    np.testing.assert_allclose(found, expected[rows or slice(None)], atol=1e-5)

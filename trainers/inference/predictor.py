@@ -217,6 +217,7 @@ class Predictor:
             outputs.probabilities,
             copies(task.test_groups),
             accepted,
+            None if context.graph.times is None else context.graph.times[task.test_nodes],
         )
 
 
