@@ -89,9 +89,7 @@ def main() -> None:
                     shares = choosing.selection.greedy(choosing.logits[tried[:budget]], 8)
                     loss = judging.selection.loss(np.tensordot(shares, judging.logits[tried[:budget]], 1))
                     gains[row, budget].append(100 * (1 - loss / alone))
-    print(
-        "The share of the other members' loss that the ensemble takes away, in percent, with its standard error.\n"
-    )
+    print("Percent of the other members' loss that the ensemble takes away, with its standard error.\n")
     print("| Trials |", " | ".join(map(str, BUDGETS)), "|\n" + "|---" * (1 + len(BUDGETS)) + "|")
     for row in ROWS:
         by_seed = [np.reshape(gains[row, budget], (-1, options.seeds)).mean(axis=0) for budget in BUDGETS]

@@ -52,7 +52,7 @@ def table(task: TrainingTask, kind: str, folder: Path) -> dict[str, object]:
         "effort": effort,
         "rungs": [],
         "carry": False,
-        "space": BETTER if kind == "long" else {},
+        "space": BETTER if kind == "long" else {"width": [None, 32, 64, 128, 256]},
     }
     settings, assignment = (
         run_settings(settings={"training.refit": False, "search": options}),

@@ -2,8 +2,9 @@
 
     python scripts/fit_prior.py runs/tables
 
-A trial's score is its rank on its graph, by its own loss and by the blend's with it, less a little for its
-time. A ridge regression shares that out among its tokens, each by itself and times each of the statistics.
+A trial's score is its rank on its graph, by its own loss and by the blend's with it, squared, and less a
+little for its time. A ridge regression shares that out among its tokens, each by itself and times each of
+the statistics.
 """
 
 import json
@@ -21,9 +22,11 @@ from mscgl.models.linear.logistic import centred_logits, tempered_loss
 from mscgl.search.nas import prior
 from mscgl.trainers.stacking.selection import Selection
 
-PENALTIES = (15, *[100] * len(prior.CONDITIONS))
-TIME_COST = 0.02
+PENALTIES = (20, *[250] * len(prior.CONDITIONS))
+TIME_COST = 0.01
 """Of a doubling, in ranks from 0 to 1."""
+LONG_WEIGHT = 2
+"""Of a trial of the second round, which is more like a search's."""
 SHARPNESS = 25
 """Logits for each unit of rank."""
 
@@ -53,7 +56,9 @@ class Table:
         losses = [
             (tempered_loss(one, self.selection.rows.labels), self.selection.loss(one)) for one in self.logits
         ]
-        scores = 1 - rankdata(losses, axis=0).mean(axis=1) / len(losses) - TIME_COST * np.log2(self.seconds)
+        scores = (1 - rankdata(losses, axis=0).mean(axis=1) / len(losses)) ** 2 - TIME_COST * np.log2(
+            self.seconds
+        )
         return scores - scores.mean()
 
     def tokens(self, point: dict[str, Any]) -> list[tuple[str, str]]:
@@ -65,11 +70,19 @@ class Table:
 def fitted(tables: Sequence[Table]) -> list[list[Any]]:
     """As `prior.starting_logits` takes them."""
     tokens = sorted({token for table in tables for point in table.points for token in table.tokens(point)})
-    parts = []
+    parts, targets = [], []
     for table in tables:
         counts = np.array([[table.tokens(point).count(token) for token in tokens] for point in table.points])
-        parts.append(np.kron(counts - counts.mean(axis=0), prior.conditions(table.statistics)))
-    x, y = np.vstack(parts), np.concatenate([table.scores() for table in tables])
+        kept = np.array([point["width"] is not None for point in table.points])  # others have no residuals
+        weight, scores = (
+            (LONG_WEIGHT if len(table.choices["residual"]) == 1 else 1) ** 0.5,
+            table.scores()[kept],
+        )
+        parts.append(
+            weight * np.kron(counts[kept] - counts[kept].mean(axis=0), prior.conditions(table.statistics))
+        )
+        targets.append(weight * (scores - scores.mean()))
+    x, y = np.vstack(parts), np.concatenate(targets)
     weights = np.linalg.solve(x.T @ x + np.diag(np.tile(PENALTIES, len(tokens))), x.T @ y)
     rows = (SHARPNESS * weights).reshape(len(tokens), -1).round(2).tolist()
     return [[name, json.loads(value), row] for (name, value), row in zip(tokens, rows, strict=True)]

@@ -3,8 +3,8 @@
 It climbs Σ (reward − baseline) · log π(point) + β · entropy. Five things make it quick: it starts from
 weights that were learned on other graphs; each step replays the latest trials, whose mean reward is the
 moving baseline; names that end alike, such as every cell's `activation`, share their tokens; it first learns
-from the run's earlier studies, the more the likelier they are; and most of a later proposal's tokens are a
-good trial's.
+from the run's earlier studies, the more the likelier they are; and half of the later proposals only vary a
+good trial.
 """
 
 import math
@@ -28,8 +28,8 @@ _RECURRENT_RATE = 0.02
 """The LSTM's learning rate over that of the tokens' biases: each logit sums a hundred of its outputs."""
 _DRAWS = 32
 _PRIOR_STEPS = 8
-_FRESH, _GOOD_SHARE = 4, 0.25
-"""So many proposals are drawn whole. Each later one varies a trial in that best share."""
+_FRESH, _VARYING, _GOOD_SHARE = 4, 0.5, 0.25
+"""So many proposals are drawn whole. Of the later ones, that share vary a trial in that best share."""
 Start = Mapping[tuple[str, Any], float]
 """The first logit of each token, by the last part of its name and its value."""
 
@@ -99,7 +99,9 @@ class Controller:
         """The first draw is the policy's own. Later ones stray from it more and more, to find a new one."""
         self._learn_prior()
         straying, values = torch.linspace(0, 1, _DRAWS).square()[:, None], {}
-        good = self._good[random.integers(len(self._good))] if self._good else {}
+        good = (
+            self._good[random.integers(len(self._good))] if self._good and random.random() < _VARYING else {}
+        )
         best = {name: value for name, value in good.items() if not self.space[name].single()}
         drawn = min(1, (self._settings.changes or len(best)) / max(1, len(best)))
 

@@ -62,7 +62,7 @@ class SpaceSettings(Settings):
     """The cells that read neighbours, one after another."""
     fusion: Options[Literal["late", "middle", "early"]] = ("late", "middle", "early")
     """The modalities are joined after the last of those, after the first, or before it."""
-    width: Options[PositiveInt | None] = (None, 32, 64, 128, 256)
+    width: Options[PositiveInt | None] = (64, 32, 128, 256)
     """Units in a cell. `null`: as the store's row budget gives, with late fusion and no residuals."""
     growth: Options[PositiveInt] = (1, 2, 8)
     """The row budget, in multiples of `store.rows`."""

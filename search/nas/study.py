@@ -25,33 +25,34 @@ from mscgl.search.trial import Point, Report, Trial, Work
 from mscgl.trainers.constants import TEXT_PROMISE, WORTH_KEEPING, WORTH_SEARCHING
 from mscgl.trainers.gnn.footprint import epoch_cost, machine_memory, room, row_budget
 
-_PLAIN = {
-    "depth": 2,
-    "correlation": "const",
-    "aggregation": "mean",
-    "activation": "elu",
-    "labels": True,
-    "width": 64,
-    "dropout": 0.2,
-    "learning_rate": 0.01,
-}
-_DEEP = _PLAIN | {
+_DEEP = {
     "depth": 8,
     "fusion": "early",
     "width": 32,
     "growth": 8,
+    "correlation": "const",
+    "aggregation": "mean",
+    "activation": "relu",
     "residual": True,
     "norm": "batch",
     "degree": True,
-    "activation": "relu",
+    "labels": True,
     "dropout": 0.2,
     "learning_rate": 0.01,
     "weight_decay": 0.7,
 }
+_PLAIN = _DEEP | {
+    "depth": 3,
+    "growth": 1,
+    "correlation": "gat",
+    "norm": "layer",
+    "labels": False,
+    "input_dropout": 0.2,
+}
 PROBES: list[Point] = [_PLAIN, _DEEP]
 """If neither adds anything to the other members, nothing more is tried."""
 _UNLINKED_PROBES: list[Point] = [
-    _PLAIN | {"depth": 0, "width": 128, "activation": "leaky_relu", "learning_rate": 0.01}
+    {"depth": 0, "width": 128, "activation": "leaky_relu", "learning_rate": 0.01}
 ]
 _EARLIER_TASKS = 8
 _MOST_SCALE = 16
@@ -63,7 +64,7 @@ TRIALS_SHARE, _TRIAL_SHARE, _FINALIST_SHARE = 0.45, 0.12, 0.3
 """Of the effort: for all the trials, for one, and for a finalist before its refit."""
 _USUAL_NODES = 10_000
 """Beyond so many, the effort grows with the square root of the nodes."""
-_GRACE = 1 / 8
+_GRACE = 0.3
 _FINALIST_STRETCH, _FULL_DEPTH = 4, 8
 """A finalist may run this many times as long as a trial of that depth or more."""
 
