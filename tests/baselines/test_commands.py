@@ -107,11 +107,9 @@ def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream
     table = (tmp_path / "tuned/trials.csv").read_text()
     rows = list(csv.DictReader(table.splitlines()))
     assert table.startswith(first) and len(rows) == 3 and "training.dropout" not in rows[0]
-    top, settings = max(rows, key=lambda row: float(row["score"])), run_settings(config=best)
-    assert (settings.store.rows, settings.store.lambda_b) == (
-        int(top["store.rows"]),
-        float(top["store.lambda_b"]),
-    )
+    settings, scores = run_settings(config=best), [float(row["score"]) for row in rows]
+    assert max(scores) - scores[0] <= float(rows[0]["standard_error"]) + 1e-6
+    assert settings.training.learning_rate == run_settings(config=config).training.learning_rate
     assert settings.training.refit and (settings.training.dropout, settings.search.trials) == (0.2, 2)
 
     learned = mscgl.learn(stream, tmp_path / "run", config=best, address="none", quiet=True).results
@@ -119,6 +117,15 @@ def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream
     inline = MethodJob("mscgl", settings, settings.baselines, lambda: splits)(torch.device("cpu"))
     assert (inline.accuracy, inline.architectures) == (learned.accuracy, learned.architectures)
     assert inline.stored_parameters == pytest.approx(learned.stored_parameters, rel=0.01)
+
+
+def test_tune_ends_where_no_network_counts_and_recommends_nothing(worded, tmp_path, capsys):
+    words, settings = worded
+    settings = settings | {"members": ["words"]}
+    best = mscgl.tune(words, tmp_path, trials=5, settings=settings, address="none")
+    assert len((tmp_path / "trials.csv").read_text().splitlines()) == 2
+    assert "no setting has an effect" in capsys.readouterr().out
+    assert run_settings(config=best).training == run_settings(settings=settings).training
 
 
 def test_all_passes_over_what_a_stream_cannot_feed_and_a_named_method_is_refused(

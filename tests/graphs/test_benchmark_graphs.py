@@ -89,7 +89,7 @@ def data(**changes):
 
 
 def test_data_objects_equal_the_folder_with_the_same_content(tmp_path):
-    (folder,) = read_stream(write_task(tmp_path, nodes=40, split=False), DataSettings(), 3)
+    (folder,) = read_stream(write_task(tmp_path, nodes=40, split=False), DataSettings(directed=False), 3)
     same = Data(
         edge_index=torch.tensor(folder.edges).flip(0),
         y=torch.arange(40)[:, None] % 2,

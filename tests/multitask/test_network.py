@@ -69,10 +69,10 @@ def test_the_paper_preset_is_the_published_network():
     def matrices(module):
         return [tuple(p.shape[::-1]) for name, p in module.named_parameters() if p.dim() == 2 and len(p) > 1]
 
-    assert matrices(network.encoder) == [(18, 128), (128, 128), (128, 128)]
-    assert matrices(network.branches["node"]) == [(128, 128), (128, 128), (128, 64), (64, 3)]
+    assert matrices(network.encoder) == [*[(18, 128)] * 2, *[(128, 128)] * 3]  # a GraphConv has two
+    assert matrices(network.branches["node"]) == [*[(128, 128)] * 3, (128, 64), (64, 3)]
     assert matrices(network.branches["graph"]) == [
-        *[(128, 128)] * 3,
+        *[(128, 128)] * 6,
         (768, 256),
         (256, 128),
         (128, 64),

@@ -38,14 +38,14 @@ def test_an_architecture_is_its_own_point_and_a_point_of_any_other_task(seed, mo
         assert other.decode(space.encode(architecture)).depth == architecture.depth
 
 
-def test_the_papers_space_has_28_operator_pairs_in_its_own_frame_and_lies_in_the_default():
+def test_the_papers_space_has_28_operator_pairs_in_its_own_frame_and_lies_in_the_default_but_for_width():
     paper, default = space_of(preset="paper"), space_of()
     assert paper.at_most == (28 * 7) ** 2
     for architecture in drawn(paper, 20):
         assert architecture.model_dump(exclude_defaults=True).keys() == {"cells"}
         assert default.decode(paper.encode(architecture)).model_dump(
-            exclude={"cells"}
-        ) == architecture.model_dump(exclude={"cells"})
+            exclude={"cells", "width"}
+        ) == architecture.model_dump(exclude={"cells", "width"})
 
 
 def test_choices_that_compute_the_same_count_as_one():

@@ -56,7 +56,7 @@ def test_overwrite_changes_earlier_tasks_and_adds_no_block(tmp_path, tasks):
     before = probabilities(store, tasks[0])
     learn_inline(tmp_path, tasks[1:2], settings)
     assert len(store.manifest().blocks) == 4
-    assert np.abs(probabilities(store, tasks[0]) - before).max() > 0.01
+    assert np.abs(np.log(probabilities(store, tasks[0]) / before)).max() > 0.1
 
 
 @pytest.mark.parametrize("retention", ["exact", "overwrite"])

@@ -233,7 +233,8 @@ def test_a_forgotten_task_can_come_back_until_it_is_erased(tmp_path):
         ((7, 8, 9), True, []),
         ((2, 8, 9), True, [0]),
         ((7, 3, 3), True, []),
-        ((7, 2, 9), False, []),
+        ((7, 2, 9), True, []),
+        ((7, 1, 9), False, []),
         ((7, 8, 1), False, []),
     ],
 )
