@@ -11,14 +11,18 @@ from pydantic import ConfigDict
 from mscgl.base.configuration import Overrides, resolve
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
+from mscgl.graphs.data.targets import TargetKind
 from mscgl.graphs.encoders.features import Progress, silent
 from mscgl.graphs.folders.recipe import Recipe, stream_recipes
 from mscgl.graphs.importers.amazon import MIN_CLASS, AmazonImport
 from mscgl.graphs.importers.drafts import Imported
+from mscgl.graphs.importers.names import folder_name
 from mscgl.graphs.importers.npz import import_benchmarks
+from mscgl.graphs.importers.roles import refuse_label_as_input
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.importers.table import TableImport
 from mscgl.graphs.tables.frames import as_frame
+from mscgl.graphs.tables.headers import header_key
 
 File = str | PathLike[str]
 Value = TypeVar("Value")
@@ -32,6 +36,9 @@ def import_table(
     id: str | Sequence[str] | None = None,
     task: str | Sequence[str] | None = None,
     label: str | Sequence[str] | None = None,
+    tags: str | Sequence[str] = (),
+    number: str | Sequence[str] = (),
+    levels: str | None = None,
     split: str | Sequence[str] | None = None,
     group: str | Sequence[str] | None = None,
     time: str | Sequence[str] | None = None,
@@ -63,12 +70,12 @@ def import_table(
     from the file `edges`, from the shared columns `link_by`, and from the `nearest` neighbours in the
     features. `recipe` is the stream of an earlier import, whose columns and links are then used for rows
     that need no labels. Rows that share a `group` stay in one part of a split, and with `time` the
-    latest are held out. `interactions` is a log of users and rows.
+    latest are held out. `interactions` is a log of users and rows. `label`, `tags` and `number` name what to
+    predict, each one column or several. With `levels`, labels are paths that have it between their levels.
     """
     single = {
         "id": id,
         "task": task,
-        "label": label,
         "split": split,
         "group": group,
         "image": image,
@@ -95,8 +102,13 @@ def import_table(
         key: True for key, one in (("edge_file", listing), ("interaction_file", log)) if one is not None
     }
     job = TableImport(tables, _settings(config, settings), overwrite, listing, log, progress)
+    targets = _targets(label, tags, number, levels or "")
     if recipe is None:
-        return job.first(Recipe().changed(**given, **layout), Path(out))
+        asked = Recipe().changed(**given, **layout)
+        for name, _ in targets[::-1]:  # no target may be an input of another
+            refuse_label_as_input(asked.changed(label=name))
+        return job.first([asked.changed(label=name, kind=kind) for name, kind in targets], Path(out))
+    given |= {"label": targets[0][0]} if targets[0][0] is not None else {}
     recipes = {name: one.changed(**layout) for name, one in stream_recipes(Path(recipe)).items()}
     if differing := [
         key for key in given if all(getattr(one, key) != given[key] for one in recipes.values())
@@ -180,6 +192,22 @@ def only(option: str, values: Sequence[Value]) -> Value | None:
             f"{option} can be given once, and was given {listed(map(quoted, values))}; choose one"
         )
     return values[0] if values else None
+
+
+def _targets(
+    label: str | Sequence[str] | None, tags: str | Sequence[str], number: str | Sequence[str], levels: str
+) -> list[tuple[str | None, TargetKind]]:
+    """With none named, it is the column `label`."""
+    kinds = [TargetKind(levels=levels), TargetKind(column="tags"), TargetKind(column="number")]
+    named = (() if label is None else label, tags, number)
+    targets = [(name, kind) for names, kind in zip(named, kinds, strict=True) for name in _several(names)]
+    if len({header_key(folder_name(name)) for name, _ in targets}) < len(targets):
+        raise InputError(
+            f"of the columns to predict, {listed(quoted(name) for name, _ in targets)}, two are one"
+        )
+    if len(targets) > 1:
+        return [(name, kind.model_copy(update={"shared": name})) for name, kind in targets]
+    return [*targets] or [(None, kinds[0])]
 
 
 def _path(file: File | None) -> Path | None:

@@ -42,7 +42,10 @@ def check_member(kind: type[Member], task: str | Path | TrainingTask, settings: 
     def logits(weights: Weights, known: Labelled, rows: np.ndarray) -> np.ndarray:
         return centred_logits(kind(weights).decision_function(GraphContext(task.graph, known), rows))
 
-    require(kind.reads(task.graph) and not kind.searched, "it must read this task, and have a `fit`")
+    require(
+        kind.reads(task.graph) and isinstance(task.target, kind.targets) and not kind.searched,
+        "it must read this task, and have a `fit`",
+    )
     trained, rows, width = task.train + task.val, stacking_rows(task).nodes, task.target.width
     fit = kind.fit(task, [], trained)
     arrays = {name: np.asarray(array, order="C") for name, array in fit.weights.arrays.items()}
@@ -59,8 +62,10 @@ def check_member(kind: type[Member], task: str | Path | TrainingTask, settings: 
     )
 
     # Each group gets a label at random, so only a fit that has seen a row can beat the commonest class.
-    luck = np.random.default_rng(0).integers(width, size=trained.groups.max() + 1)
-    train, val = (replace(part, labels=luck[part.groups]) for part in (task.train, task.val))
+    luck = np.random.default_rng(0).integers(
+        int(task.train.values is not None), width, size=trained.groups.max() + 1
+    )
+    train, val = (_relabelled(part, luck[part.groups], width) for part in (task.train, task.val))
     noise = replace(task, train=train, val=val)
     held, chance = stacking_rows(noise), np.bincount((train + val).labels).max() / len(trained.nodes)
     right = centred_logits(kind.fit(noise, [], train + val).held_out).argmax(axis=2) == held.labels
@@ -68,8 +73,15 @@ def check_member(kind: type[Member], task: str | Path | TrainingTask, settings: 
     require(right.mean(axis=1).max() < chance + margin, "held-out logits must not know their rows' labels")
 
     if kind.grows():
-        new, classes = Labelled(rows[:1], np.array([width])), (*task.classes, "new")
-        names = task.names and task.names.of(np.arange(width + 1) % width)
+        classes = task.target.outputs(["new"], task.classes)
+        new = _relabelled(trained.of(slice(1)), np.array([len(classes) - 1]), len(classes))
+        names = task.names and task.names.of(np.arange(len(classes)) % width)
         later = kind(stored).partial_fit(UpdateBatch(task.graph, new, NO_LABELS, NO_LABELS, classes, names))
         outputs = logits(later or stored, trained, rows).shape[2]
-        require(outputs == width + 1, "`partial_fit` must add an output for a new class")
+        require(outputs == len(classes), "`partial_fit` must add an output for a new class")
+
+
+def _relabelled(rows: Labelled, labels: np.ndarray, width: int) -> Labelled:
+    return replace(
+        rows, labels=labels, values=None if rows.values is None else labels[:, None] == np.arange(width)
+    )

@@ -27,3 +27,8 @@ TEXT_PROMISE = 0.05
 # Trees over time: on Bitcoin OTC's half years.
 TREES_FADING = 0.2
 """The share of their weight that earlier trees lose when as many rows again are learned."""
+
+
+# Encoders: on the training and validation rows of Banking77, BigBasket and Myntra's photos.
+ENCODER_GAIN = 0.03
+"""The share of the held-out loss by which another encoder, or a further text field, must be better."""

@@ -22,20 +22,26 @@ class Measurement(Settings):
     """One task's results on its test nodes. Rates are in percent."""
 
     accuracy: float
+    metric: str = "accuracy"
+    """What that is: for tags `micro-F1`, and for numbers `R²`. Those have only `figures` besides."""
+    figures: dict[str, float] = {}  # noqa: RUF012
+    """The measures of paths, tags or numbers, by name."""
+    size: int = 0
+    """The rows, where there are no `confusions` to count."""
     interval: tuple[float, float] | None = None
     """The accuracy's, at 95%. A group of rows counts as one draw."""
     unseen: float | None = None
     """The share of rows whose class had not been learned, which count as errors."""
-    balanced_accuracy: float
+    balanced_accuracy: float | None = None
     """The mean of the classes' recalls."""
     macro_f1: float | None = None
     roc_auc: float | None = None
     """The mean over the classes, each against the rest. None for very many classes."""
-    calibration_error: float
+    calibration_error: float | None = None
     """|accuracy − confidence| within each of ten bins of confidence, weighted by the bin's nodes."""
-    classes: tuple[str, ...]
+    classes: tuple[str, ...] = ()
     """The task's classes, then any label that only test nodes have."""
-    confusions: tuple[tuple[int, int, int], ...]
+    confusions: tuple[tuple[int, int, int], ...] = ()
     """The cells of the confusion matrix that are not zero: true class, predicted class, nodes."""
     confusion: tuple[tuple[int, ...], ...] | None = None
     """The whole matrix, up to 200 classes. Rows are true classes, and columns predicted ones."""
@@ -48,7 +54,7 @@ class Measurement(Settings):
 
     @property
     def rows(self) -> int:
-        return sum(rows for *_, rows in self.confusions)
+        return self.size or sum(rows for *_, rows in self.confusions)
 
     @property
     def acceptance(self) -> tuple[float | None, float | None]:

@@ -1,18 +1,25 @@
 """Many graphs in a few flat arrays, so that taking some of them is a handful of array operations."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import scipy.sparse
 
+from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
-from mscgl.graphs.values.labels import NOTHING
+from mscgl.graphs.data.links import KINDS_LEARNED, undirected
+from mscgl.graphs.values.labels import NOTHING, loose_label
 
 UNLABELLED = -1
 HEADS = ("node", "graph")
 """The two things that carry labels."""
+NUMBER = ("number",)
+"""The classes of a head that predicts a number."""
+LINKS = "links of the kind "
+"""How the names start of the attributes that count a node's links."""
 
 
 def offsets_of(counts: np.ndarray) -> np.ndarray:
@@ -46,6 +53,10 @@ class Collection:
     """[nodes] class numbers, or UNLABELLED."""
     graph_labels: np.ndarray
     """[graphs] class numbers, or UNLABELLED."""
+    numbers: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """For each head that predicts one: the numbers, or NaN. Its labels are then 0 where there is one."""
+    tested: np.ndarray | None = None
+    """[graphs] bool, if the user has marked any for testing."""
 
     def __len__(self) -> int:
         return len(self.graph_labels)
@@ -60,9 +71,9 @@ class Collection:
         entries, edge_offsets, degrees = _runs(self.edge_offsets, nodes)
         neighbours = self.neighbours[entries] + np.repeat(np.arange(len(nodes)) - nodes, degrees)
         labels = self.node_labels[nodes], self.graph_labels[graphs]
-        return Collection(
-            self.attributes.take(nodes, axis=0), node_offsets, edge_offsets, neighbours, *labels
-        )
+        numbers = {head: one[nodes if head == "node" else graphs] for head, one in self.numbers.items()}
+        attributes = self.attributes.take(nodes, axis=0)
+        return Collection(attributes, node_offsets, edge_offsets, neighbours, *labels, numbers)
 
     def without_labels(self) -> "Collection":
         """The same graphs, as a model is given them to predict."""
@@ -70,6 +81,7 @@ class Collection:
             self,
             node_labels=np.full_like(self.node_labels, UNLABELLED),
             graph_labels=np.full_like(self.graph_labels, UNLABELLED),
+            numbers={},
         )
 
     def digest(self) -> str:
@@ -79,7 +91,9 @@ class Collection:
         is_coarse = ((spread > 0) & (np.abs(rounded - self.attributes) > 1e-3 * spread)).any()
         graphs = self if is_coarse else replace(self, attributes=rounded)
         digest = hashlib.sha256()
-        for array in (getattr(graphs, field.name) for field in fields(graphs)):
+        for array in (
+            one for one in (*vars(graphs).values(), *self.numbers.values()) if isinstance(one, np.ndarray)
+        ):
             digest.update(str(array.shape).encode() + array.tobytes())
         return digest.hexdigest()
 
@@ -112,28 +126,62 @@ def assemble(
     node_ids: np.ndarray,
     graph_ids: np.ndarray,
     notes: Sequence[str] = (),
+    numbers: Mapping[str, np.ndarray] | None = None,
+    kinds: Sequence[str] | None = None,
+    learned: Sequence[str] | None = None,
+    tested: np.ndarray | None = None,
 ) -> Dataset:
-    """A dataset from each node's graph number, [2, edges] node rows, and labels as text ("" for none)."""
+    """A dataset from each node's graph number, [2, edges] node rows, and labels as text ("" for none).
+
+    A node's links of each of the edges' `kinds` are counted, as further attributes. `learned` are a model's.
+    """
+    attributes, attribute_names = _with_kinds(attributes, attribute_names, edges, kinds, learned)
     order = np.argsort(owners, kind="stable")
-    numbers = np.empty_like(order)
-    numbers[order] = np.arange(len(order))
-    ends = numbers[edges[:, edges[0] != edges[1]]]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    ends = places[edges[:, edges[0] != edges[1]]]
     matrix = scipy.sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), shape=(len(order),) * 2)
     matrix = (matrix + matrix.T).sorted_indices()
-    node_classes, node_codes = _encode(node_labels)
-    graph_classes, graph_codes = _encode(graph_labels)
+    classes, codes, values = {}, {}, dict(numbers or {})
+    for head, labels in zip(HEADS, (node_labels, graph_labels), strict=True):
+        classes[head], codes[head] = _encode(labels)
+    if marks := sorted({*node_labels, *graph_labels} - {"", *classes["node"], *classes["graph"]}):
+        notes = [*notes, f"read as no label: {listed(map(quoted, marks))}"]
+    for head, own in values.items():
+        classes[head], codes[head] = NUMBER, np.where(np.isnan(own), UNLABELLED, 0)
     graphs = Collection(
         attributes[order].astype(np.float64, copy=False),
         offsets_of(np.bincount(owners)),
         matrix.indptr.astype(np.int64),
         matrix.indices.astype(np.int64),
-        node_codes[order],
-        graph_codes,
+        codes["node"][order],
+        codes["graph"],
+        {head: own[order] if head == "node" else own for head, own in values.items()},
+        tested if tested is not None and tested.any() else None,
     )
-    if marks := sorted({*node_labels, *graph_labels} - {"", *node_classes, *graph_classes}):
-        notes = [*notes, f"read as no label: {listed(map(quoted, marks))}"]
-    classes = {"node": node_classes, "graph": graph_classes}
-    return Dataset(graphs, tuple(attribute_names), classes, graph_ids, node_ids, numbers, tuple(notes))
+    return Dataset(graphs, tuple(attribute_names), classes, graph_ids, node_ids, places, tuple(notes))
+
+
+def _with_kinds(
+    attributes: np.ndarray,
+    names: Sequence[str],
+    edges: np.ndarray,
+    kinds: Sequence[str] | None,
+    learned: Sequence[str] | None,
+) -> tuple[np.ndarray, Sequence[str]]:
+    own = np.array([LINKS + loose_label(kind) for kind in kinds or ()], object)
+    common = [name for name, _ in Counter(own).most_common(KINDS_LEARNED)]
+    wanted = (
+        sorted(common) * (len(common) > 1)
+        if learned is None
+        else [one for one in learned if one.startswith(LINKS)]
+    )
+    if wanted and kinds is None and edges.size:
+        raise InputError("the model was trained on links with a `kind`, which these lack")
+    counts = [
+        np.bincount(undirected(edges[:, own == name]).ravel(), minlength=len(attributes)) for name in wanted
+    ]
+    return np.column_stack([attributes, *counts]), [*names, *wanted]
 
 
 def _encode(labels: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:

@@ -17,6 +17,6 @@ def deal(graphs: Collection, parts: int, seed: int) -> np.ndarray:
 
 
 def split(graphs: Collection, parts: int, held_out: int, seed: int) -> tuple[Collection, Collection]:
-    """All the parts but one, and that one."""
-    held = deal(graphs, parts, seed) == held_out
+    """All the parts but one, and that one. Graphs that the user marked for testing are that part."""
+    held = deal(graphs, parts, seed) == held_out if graphs.tested is None else graphs.tested
     return graphs.take(np.flatnonzero(~held)), graphs.take(np.flatnonzero(held))

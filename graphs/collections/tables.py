@@ -11,8 +11,10 @@ from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.collections.attributes import find_attributes, read_attributes
 from mscgl.graphs.collections.collection import Dataset, assemble
 from mscgl.graphs.data.listing import find_ids
+from mscgl.graphs.data.splits import TEST, read_parts
 from mscgl.graphs.tables import find_table, read_table, restore_ids
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
+from mscgl.graphs.tables.headers import header_key
 from mscgl.graphs.values.labels import similar_labels
 from mscgl.graphs.values.numbers import Mark
 
@@ -21,7 +23,12 @@ _GRAPH_ID = {"graph": "graph id"}
 _NOT_ATTRIBUTES = ("id", "graph", "label", "split")
 
 
-def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark | None) -> Dataset:
+def read_tables(
+    path: Path,
+    attribute_names: Sequence[str] | None,
+    decimal: Mark | None,
+    learned: Sequence[str] | None = None,
+) -> Dataset:
     """`path` is the node table. Without `attribute_names`, each further column of it is an attribute."""
     problems = Problems()
     nodes = read_table(path, ("id", "graph"), ("label", "split"), rename=_GRAPH_ID, others=True)
@@ -30,6 +37,9 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark
     nodes["id"], nodes["graph"] = restore_ids(nodes["id"]), restore_ids(nodes["graph"])
     _check_keys(path, nodes[["id", "graph"]], problems)
     cells = nodes.drop(columns=list(_NOT_ATTRIBUTES), errors="ignore")
+    number = next((name for name in cells if header_key(name) == "number" and "label" not in nodes), None)
+    number = None if number in (attribute_names or ()) else number
+    targets, cells = {"node": (path, cells[[number]])} if number else {}, cells.drop(columns=number or [])
     names, notes = find_attributes(cells) if attribute_names is None else (list(attribute_names), [])
     attributes = read_attributes(path, cells, names, decimal, problems)
     problems.raise_if_any()
@@ -37,11 +47,18 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark
     graphs = _read_graphs(path, nodes, problems)
     if unused := ["split"] * ("split" in nodes) + graphs.attrs.get("unused", []):
         notes.append(f"not used: column {listed(map(quoted, unused))}")
-    owners = find_ids(nodes["graph"], graphs["id"])
+    owners, graph_path = find_ids(nodes["graph"], graphs["id"]), find_table(path.parent, "graphs") or path
+    targets |= (
+        {"graph": (graph_path, graphs[["number"]])} if "number" in graphs and "label" not in graphs else {}
+    )
+    numbers = {
+        head: read_attributes(*one, ["number"], decimal, problems)[:, 0] for head, one in targets.items()
+    }
     problems.raise_if_any()
-    edges = np.empty((2, 0), dtype=np.int64)
+    edges, kinds = np.empty((2, 0), dtype=np.int64), None
     if edge_path := find_table(path.parent, "edges"):
-        listing = read_edge_table(edge_path, _GRAPH_ID, ["graph"])
+        listing = read_edge_table(edge_path, _GRAPH_ID, ["graph", "kind"])
+        kinds = listing["kind"].tolist() if "kind" in listing else None
         notes += listing.attrs["notes"]
         edges = _read_edges(edge_path, listing, nodes, owners, graphs["id"], problems)
     else:
@@ -62,6 +79,10 @@ def read_tables(path: Path, attribute_names: Sequence[str] | None, decimal: Mark
         node_ids=nodes["id"].to_numpy(),
         graph_ids=graphs["id"].to_numpy(),
         notes=notes,
+        numbers=numbers,
+        kinds=kinds,
+        learned=learned,
+        tested=read_parts(graphs, graph_path) == TEST,
     )
 
 
@@ -80,7 +101,7 @@ def _read_graphs(node_path: Path, nodes: pd.DataFrame, problems: Problems) -> pd
     path = find_table(node_path.parent, "graphs")
     if path is None:
         return pd.DataFrame({"id": nodes["graph"].drop_duplicates()})
-    graphs = read_table(path, ("id",), ("label",), rename={"id": "graph"})
+    graphs = read_table(path, ("id",), ("label", "number", "split"), rename={"id": "graph"})
     graphs["id"] = restore_ids(graphs["id"])
     _check_keys(path, graphs[["id"]], problems)
     problems.raise_if_any()

@@ -22,6 +22,7 @@ from mscgl.graphs.data.npy import Ready
 from mscgl.graphs.data.observations import Observations
 from mscgl.graphs.data.pictures import PictureError, inspect_pictures, is_url, locate
 from mscgl.graphs.data.splits import NONE, Split, split_labels
+from mscgl.graphs.data.targets import CLASSES, TargetKind
 from mscgl.graphs.tables import TEXT
 
 Kind = Literal["text", "image"]
@@ -114,6 +115,7 @@ class RawGraph:
     """As `Graph.columns`."""
     labels: Sequence[str] | None = field(default=None, kw_only=True)
     """Each node's label, "" where it has none. None if there is no such column."""
+    kind: TargetKind = field(default=CLASSES, kw_only=True)
     parts: np.ndarray | None = field(default=None, kw_only=True)
     """[nodes] int8: the split that the user gave, as the part numbers of `splits`. None if there is none."""
     own_ids: bool = field(default=True, kw_only=True)
@@ -194,7 +196,15 @@ class RawTask(RawGraph):
         keys = graph.keys(nodes)
         groups[nodes] = nodes[keys.groups()]
         split = split_labels(
-            graph.ids, column, graph.parts, seed, where, graph.notes, groups=groups, times=graph.times
+            graph.ids,
+            column,
+            graph.parts,
+            seed,
+            where,
+            graph.notes,
+            groups=groups,
+            times=graph.times,
+            kind=graph.kind,
         )
         digests = {**ready, **{kind: b"\0".join(items.keys) for kind, items in graph.to_encode.items()}}
         whole = plain = bare = fingerprint([graph.ids, graph.edges, labels, parts, *_by_name(digests)])
@@ -219,7 +229,9 @@ class RawTask(RawGraph):
         notes = [note for note in self.notes if note not in self.split.notes]
         labels, where = pd.Series(self.labels, dtype=TEXT), str(self.folder)
         groups, times = (None, None) if exactly else (self.split.groups, self.times)
-        split = split_labels(self.ids, labels, self.parts, seed, where, notes, recorded, groups, times)
+        split = split_labels(
+            self.ids, labels, self.parts, seed, where, notes, recorded, groups, times, self.kind
+        )
         kept = split.parts[np.flatnonzero(self.split.parts)] != NONE
         return replace(
             self,

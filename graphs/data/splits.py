@@ -3,14 +3,16 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from mscgl.base.errors import InputError
 from mscgl.base.hashing import mixed
-from mscgl.base.problems import count, listed, quoted
-from mscgl.graphs.data.task import Graph, Labelled, Task, TrainingTask
+from mscgl.base.problems import Problems, count, listed, quoted
+from mscgl.graphs.data.targets import CLASSES, TargetKind
+from mscgl.graphs.data.task import Graph, Labelled, Task, TrainingTask, labelled_as
 from mscgl.graphs.values.times import shown_time
 
 NONE, TRAIN, VAL, TEST = range(4)
@@ -23,6 +25,7 @@ SPELLINGS = {
 }
 SMALLEST_CLASS = 4
 """The fewest nodes that can be split 4:2:2."""
+_MOST_CELLS = 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Split:
     test_nodes: np.ndarray
     test_labels: tuple[str, ...]
     class_counts: dict[str, int]
-    """Labelled nodes by label, in any part or none."""
+    """Labelled nodes by class or tag, in any part or none."""
     parts: np.ndarray
     """[nodes] int8: the part that each node is in."""
     groups: np.ndarray
@@ -43,13 +46,24 @@ class Split:
     given: bool
     """Whether the user made it. Only then are its test labels never learned."""
     notes: tuple[str, ...]
+    kind: TargetKind = CLASSES
 
     @property
     def sizes(self) -> dict[str, int]:
         return {"train": len(self.train.nodes), "val": len(self.val.nodes), "test": len(self.test_nodes)}
 
+    @property
+    def target(self) -> str:
+        """In words."""
+        size = len(self.classes)
+        return {"label": f"{size} classes", "tags": f"{size - 1} tags", "number": "a number"}[
+            self.kind.column
+        ]
+
     def task(self, name: str, graph: Graph) -> Task:
-        training = TrainingTask(name, graph, self.classes, self.train, self.val, tested=self.test_nodes)
+        training = TrainingTask(
+            name, graph, self.classes, self.train, self.val, tested=self.test_nodes, kind=self.kind
+        )
         return Task(training, self.test_nodes, self.test_labels, self.groups)
 
 
@@ -63,6 +77,7 @@ def split_labels(
     recorded: np.ndarray | None = None,
     groups: np.ndarray | None = None,
     times: np.ndarray | None = None,
+    kind: TargetKind = CLASSES,
 ) -> Split:
     """Follow `parts`, or else split 4:2:2, by each class's `groups` or by `times`. "" is no label.
 
@@ -70,19 +85,19 @@ def split_labels(
     Training and validation never depend on the label of a node that `parts` holds out for testing.
     """
     recorded, noted = np.full(len(ids), NONE, np.int8) if recorded is None else recorded, len(notes)
-    codes, uniques = pd.factorize(labels, sort=True)
-    names = np.asarray(uniques, dtype=object)
-    labelled = (names != "")[codes]
-    totals = np.bincount(codes, minlength=len(names))
-    class_counts = {name: int(total) for name, total in zip(names, totals, strict=True) if name}
-    if len(class_counts) < 2:
-        found = f"one class only, {quoted(next(iter(class_counts)))}" if class_counts else "no labels"
-        raise InputError(f"{where}: {found}; a task needs two or more classes")
+    learned = np.ones(len(ids), bool) if parts is None else parts != TEST
+    codes, uniques = pd.factorize(kind.type.strata(labels, learned), sort=True)
+    names, written = np.asarray(uniques, dtype=object), np.asarray(labels, dtype=object)
+    labelled, class_counts = written != "", kind.type.counts(written.tolist())
+    if len(distinct := names[names != ""]) < 2:
+        one, several = ("class", "classes") if kind.type.single else ("value", "values")
+        found = f"one {one} only, {quoted(written[labelled][0])}" if len(distinct) else "no labels"
+        raise InputError(f"{where}: {found}; a task needs two or more {several}")
 
     given = parts is not None and bool(parts.any())
     parts = _complete(parts, labelled, notes) if given and parts is not None else labelled * np.int8(TRAIN)
     groups = _usable(groups, np.flatnonzero(np.isin(parts, (TRAIN, VAL))), codes, notes)
-    hold_out = functools.partial(_hold_out, parts, ids, codes, groups, seed)
+    hold_out = functools.partial(_hold_out, parts, ids, None if kind.shared else codes, groups, seed)
     if times is not None:
         hold_out = functools.partial(_hold_out_latest, parts, ids, groups, times, notes)
     each = "each class's" if times is None else "the"
@@ -94,7 +109,7 @@ def split_labels(
         if not (parts == VAL).any():
             hold_out(np.where(recorded == TEST, NONE, recorded), with_test=False)
             notes.append(f"no node is marked val, so a third of {each} training nodes validate")
-        _note_gaps(parts, codes, names, notes)
+        _note_gaps(parts, codes, names, notes if kind.type.single else [])
         if twins := int(np.isin(groups[parts == TEST], groups[np.isin(parts, (TRAIN, VAL))]).sum()):
             notes.append(f"marked test, but of one group with a node that is learned: {count(twins, 'node')}")
 
@@ -114,14 +129,17 @@ def split_labels(
     if not (parts == TEST).any():
         notes.append("there are no labelled test nodes, so test accuracy cannot be measured")
 
-    known = np.unique(codes[(parts == TRAIN) | (parts == VAL)])
     train, val, test = (np.flatnonzero(parts == part) for part in PART_NAMES)
+    target = kind.of(kind.type.outputs(written[np.append(train, val)].tolist()))
+    if not kind.type.single and target.width * len(ids) > _MOST_CELLS:
+        raise InputError(f"{where}: {target.width:,} tags times {len(ids):,} rows is past {_MOST_CELLS:,}")
     return Split(
-        classes=tuple(names[known]),
-        train=Labelled(train, np.searchsorted(known, codes[train]), groups[train]),
-        val=Labelled(val, np.searchsorted(known, codes[val]), groups[val]),
+        classes=target.names,
+        train=labelled_as(target, train, written[train].tolist(), groups[train]),
+        val=labelled_as(target, val, written[val].tolist(), groups[val]),
         test_nodes=test,
-        test_labels=tuple(names[codes[test]]),
+        test_labels=tuple(written[test]),
+        kind=kind,
         class_counts=class_counts,
         parts=parts,
         groups=groups,
@@ -146,7 +164,7 @@ def _usable(groups: np.ndarray | None, pool: np.ndarray, codes: np.ndarray, note
 def _hold_out(
     parts: np.ndarray,
     ids: Sequence[str],
-    codes: np.ndarray,
+    codes: np.ndarray | None,
     groups: np.ndarray,
     seed: int,
     recorded: np.ndarray,
@@ -155,7 +173,8 @@ def _hold_out(
     """Move some groups from training to validation, and to testing.
 
     A group goes by one of its nodes, a recorded one if it has any. Nodes are taken in the order of a seeded
-    hash of their id, so the split ignores the order of the rows.
+    hash of their id, so the split ignores the order of the rows. With no `codes` that hash alone decides, so
+    a table's targets share one split.
     """
     pool, key = np.flatnonzero(parts == TRAIN), f"{seed % 16**16:016x}"
     luck = pd.util.hash_array(np.asarray(ids, dtype=object)[pool], hash_key=key, categorize=False)
@@ -163,7 +182,11 @@ def _hold_out(
     pool, luck = pool[order], luck[order]
     _, first, places = np.unique(groups[pool], return_index=True, return_inverse=True)
     leaders = pool[first]
-    parts[pool] = _dealt(codes[leaders], recorded[leaders], luck[first], seed, with_test)[places]
+    if codes is None:
+        dealt = np.take([TRAIN, VAL, TRAIN, TEST], (luck[first] % np.uint64(3 + with_test)).astype(int))
+        parts[pool] = np.where(recorded[leaders] == NONE, dealt, recorded[leaders])[places]
+    else:
+        parts[pool] = _dealt(codes[leaders], recorded[leaders], luck[first], seed, with_test)[places]
 
 
 def _hold_out_latest(
@@ -243,3 +266,24 @@ def _note_gaps(parts: np.ndarray, codes: np.ndarray, names: np.ndarray, notes: l
         notes.append(f"classes with no training node, never learned: {listed(map(quoted, names[untrained]))}")
     if (unchecked := train & ~val).any():
         notes.append(f"classes with no validation node: {listed(map(quoted, names[unchecked]))}")
+
+
+def read_parts(nodes: pd.DataFrame, path: Path) -> np.ndarray:
+    """The `split` column as part numbers."""
+    if "split" not in nodes:
+        return np.full(len(nodes), NONE, np.int8)
+    parts = spelled_parts(nodes["split"])
+    problems = Problems()
+    problems.add_rows(
+        path,
+        nodes.index[parts.isna()],
+        lambda row: f"split {quoted(nodes.at[row, 'split'])} is not train, val, test or empty",
+    )
+    problems.raise_if_any()
+    return parts.to_numpy(np.int8)
+
+
+def spelled_parts(cells: pd.Series) -> pd.Series:
+    """Part numbers, and NaN for a word that names no part."""
+    codes, words = pd.factorize(cells)
+    return pd.Series(np.array([SPELLINGS.get(word.lower(), np.nan) for word in words])[codes], cells.index)

@@ -2,15 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
+from pydantic import Field
 from scipy import sparse
 
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.interactions import USERS
 from mscgl.graphs.data.links import Links
 from mscgl.graphs.data.relations import ALL, Relation
-from mscgl.graphs.data.targets import Classes, Target
+from mscgl.graphs.data.targets import CLASSES, Target, TargetKind
+
+FIELD_BREAK = "\n\u2029\n"
+"""Between the fields of a text: a line with Unicode's paragraph separator, which tokenisers pass over."""
 
 
 class Source(Settings):
@@ -29,6 +34,8 @@ class Source(Settings):
     pools_prompt: bool = True
     layers: tuple[str, ...] = ()
     """What follows the pooling."""
+    first_field: bool = Field(False, exclude_if=lambda value: not value)
+    """Whether a text ends at its first `FIELD_BREAK`."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +145,8 @@ class Labelled:
     """int64 positions in the task's classes."""
     groups: np.ndarray = None  # type: ignore[assignment]
     """int64, equal for nodes that are held out together. By default each is alone."""
+    values: np.ndarray | None = None
+    """[nodes, outputs], where a label does not say it all: which tags each has, or a number to regress on."""
 
     def __post_init__(self) -> None:
         if self.groups is None:
@@ -145,11 +154,31 @@ class Labelled:
 
     def of(self, places: np.ndarray | slice) -> "Labelled":
         """Some of them, by position or by a mask."""
-        return Labelled(self.nodes[places], self.labels[places], self.groups[places])
+        values = None if self.values is None else self.values[places]
+        return Labelled(self.nodes[places], self.labels[places], self.groups[places], values)
 
     def __add__(self, other: "Labelled") -> "Labelled":
-        both = Labelled(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        parts = [(one.nodes, one.labels, one.groups) for one in (self, other)]
+        both = Labelled(*map(np.concatenate, zip(*parts, strict=True)))
+        if widths := [one.values.shape[1] for one in (self, other) if one.values is not None]:
+            width = max(*widths, 1 + both.labels.max(initial=0))
+            both = replace(both, values=np.vstack([one.targets(width) > 0 for one in (self, other)]))
         return both.of(both.nodes.argsort(kind="stable"))
+
+    @property
+    def y(self) -> np.ndarray:
+        """As scikit-learn has it: the labels or, for tags, an indicator matrix."""
+        return self.labels if self.values is None else self.values
+
+    def targets(self, width: int) -> np.ndarray:
+        """[nodes, width] float32, for a regression."""
+        if self.values is None:
+            return (self.labels[:, None] == np.arange(width)).astype(np.float32)
+        return np.pad(self.values.astype(np.float32), [(0, 0), (0, width - self.values.shape[1])])
+
+    def sizes(self, width: int) -> np.ndarray:
+        """The nodes that each output has."""
+        return np.bincount(self.labels if self.values is None else self.values.nonzero()[1], minlength=width)
 
     def by_node(self, nodes: int) -> np.ndarray:
         """[nodes]: each one's label, or -1."""
@@ -176,7 +205,7 @@ class TrainingTask:
     name: str
     graph: Graph
     classes: tuple[str, ...]
-    """The sorted labels of the training and validation nodes."""
+    """The names of the outputs, from the labels of the training and validation nodes."""
     train: Labelled
     val: Labelled
     names: Graph | None = None
@@ -185,10 +214,11 @@ class TrainingTask:
     """Which nodes are test nodes, so that no weight that was trained on one is inherited."""
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     """The training nodes that inherited weights were trained on."""
+    kind: TargetKind = CLASSES
 
-    @property
+    @cached_property
     def target(self) -> Target:
-        return Classes(len(self.classes))
+        return self.kind.of(self.classes)
 
 
 @dataclass(frozen=True)
@@ -206,6 +236,14 @@ class Task:
     @property
     def test_groups(self) -> np.ndarray:
         return self.test_nodes if self.groups is None else self.groups[self.test_nodes]
+
+
+def labelled_as(
+    target: Target, nodes: np.ndarray, labels: Sequence[str], groups: np.ndarray | None = None
+) -> Labelled:
+    """From the nodes' labels as text."""
+    outputs, values = target.encode(labels)
+    return Labelled(nodes, outputs, nodes if groups is None else groups, values)
 
 
 NO_LABELS = Labelled(np.empty(0, np.int64), np.empty(0, np.int64))

@@ -19,7 +19,8 @@ from mscgl.base.files import MIB, content_key
 from mscgl.graphs.data.arrays import as_floats, zeros
 from mscgl.graphs.data.pictures import PictureError, read_picture
 from mscgl.graphs.data.raw import KINDS, Items, Kind, RawGraph, RawTask, text_items
-from mscgl.graphs.data.task import Graph, Modality, Source, Task
+from mscgl.graphs.data.targets import Numbers
+from mscgl.graphs.data.task import FIELD_BREAK, Graph, Modality, Source, Task
 from mscgl.graphs.encoders.cache import FeatureCache, feature_space
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.encoders.sources import source_for
@@ -89,14 +90,18 @@ def release_encoders() -> None:
 
 
 def encode_task(
-    raw: RawTask, settings: EncoderSettings, mapper: Mapper = map, progress: Progress = silent
+    raw: RawTask,
+    settings: EncoderSettings,
+    mapper: Mapper = map,
+    progress: Progress = silent,
+    chosen: Mapping[str, Source] | None = None,
 ) -> Task:
-    """A task to learn, by the configured encoders."""
-    sources = dict.fromkeys(raw.ready, Source()) | {
-        name: source_for(name, settings) for name in raw.to_encode
-    }
+    """A task to learn, by the `chosen` encoders or else the configured ones."""
+    sources = dict.fromkeys(raw.ready, Source()) | dict(
+        chosen or {name: source_for(name, settings) for name in raw.to_encode}
+    )
     task = raw.split.task(raw.name, encode_graph(raw, sources, settings, mapper, progress))
-    if "text" not in raw.to_encode:
+    if "text" not in raw.to_encode or raw.kind.type is Numbers:
         return task
     names = encode_names(task.training.classes, sources["text"], settings, mapper)
     return replace(task, training=replace(task.training, names=names))
@@ -166,6 +171,14 @@ def encode_items(
     missing = items.missing if b"" in items.keys else None
     if source.encoder == NO_ENCODER:
         return Modality(np.zeros((len(items.keys), 0), np.float16), source, missing, items.hashes)
+    if source.first_field:
+        firsts = text_items(
+            pd.Series([text.partition(FIELD_BREAK)[0] for text in items.values], dtype=object)
+        )
+        found = encode_items(
+            firsts, source.model_copy(update={"first_field": False}), settings, mapper, progress, cache
+        )
+        return replace(found, source=source, keys=items.hashes)
     rows = defaultdict(list)
     for row, key in enumerate(items.keys):
         rows[key].append(row)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field
 
@@ -19,6 +20,8 @@ class EncoderSettings(Settings):
     """A transformers or sentence-transformers model: a hub name, `name@revision`, or a folder."""
     image: str = Field("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", min_length=1)
     """A timm or transformers model: a hub name, `name@revision`, or a folder."""
+    choose: Literal["none", "small", "large"] = "small"
+    """Which others are tried on a sample of the rows, in place of an encoder that you have not named."""
     prompt: str | None = None
     """What is put before each text. By default, what the model was trained with."""
     max_tokens: int = Field(128, ge=8)

@@ -1,6 +1,8 @@
 """A task folder's nodes table: its ids, labels, split, columns, texts and pictures."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,16 +12,20 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import SHOWN, Problems, count, listed, quoted
 from mscgl.graphs.data.listing import detail_of
 from mscgl.graphs.data.raw import KINDS, Items, cell_list, picture_items, text_items
-from mscgl.graphs.data.splits import NONE, SPELLINGS, TEST
-from mscgl.graphs.folders.labels import tidy_labels
+from mscgl.graphs.data.splits import TEST, read_parts, spelled_parts
+from mscgl.graphs.data.targets import TargetKind
+from mscgl.graphs.folders.recipe import task_recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import nodes_table
+from mscgl.graphs.folders.targets import read_labels, settled
 from mscgl.graphs.tables import read_table, restore_ids
 from mscgl.graphs.tables.headers import MissingColumnError
 from mscgl.graphs.values.labels import group_names_of
 
 COLUMN, LINK = "column:", "link:"
 """How the headers start of the columns that are inputs, and of those whose equal cells link nodes."""
+TARGETS = ("label", "tags", "number")
+"""The first of these columns that a table has is learned."""
 
 
 class Nodes:
@@ -36,10 +42,13 @@ class Nodes:
         self.problems, self._commas = Problems(), commas
         self.notes: list[str] = []
         inputs = [*KINDS, *["time"] * bool(settings.columns.optional("time"))]
+        held = [*inputs, "split", *["group"] * bool(settings.columns.optional("group"))]
         try:
-            self.table = self._read(
-                [*inputs, "label", "split", *["group"] * bool(settings.columns.optional("group"))]
-            )
+            self.table = self._read([*held, "label"])
+            if "label" not in self.table:
+                self.table = self._read(
+                    [*held, *(one for one in TARGETS[1:] if settings.columns.optional(one))]
+                )
         except InputError as error:
             if learning:
                 raise
@@ -84,10 +93,21 @@ class Nodes:
         by_name = {header[len(prefix) :].strip(): header for header in headers}
         return {name: cell_list(self.table[by_name[name]]) for name in sorted(by_name)}
 
+    @cached_property
+    def kind(self) -> TargetKind:
+        if recipe := task_recipe(self.path.parent):
+            return recipe.kind
+        column = next((one for one in TARGETS if one in self.table), "label")
+        kind = TargetKind(column=column, levels=self.settings.levels * (column == "label"))
+        return settled(kind, self.table[column]) if column in self.table else kind
+
     def labels(self) -> pd.Series | None:
-        if "label" not in self.table:
+        if (column := self.kind.column) not in self.table:
             return None
-        return tidy_labels(self.table["label"], self.settings, self.notes if self.learning else [])
+        notes, commas = self.notes if self.learning else [], not task_recipe(self.path.parent)
+        with self.problems.collecting() if self.learning else suppress(InputError):
+            return read_labels(self.table[column], self.kind, self.settings, str(self.path), notes, commas)
+        return None
 
     def group_names(self) -> list[str] | None:
         return group_names_of(self.table["group"].tolist()) if "group" in self.table else None
@@ -99,7 +119,7 @@ class Nodes:
         if self.learning:
             with self.problems.collecting():
                 return read_parts(self.table, self.path)
-        return _spelled(self.table["split"]).fillna(TEST).to_numpy(np.int8)
+        return spelled_parts(self.table["split"]).fillna(TEST).to_numpy(np.int8)
 
     def items(self, kind: str) -> Items:
         cells = self.table[kind]
@@ -134,27 +154,6 @@ def check_ids(ids: pd.Series, path: Path, problems: Problems, times: np.ndarray 
         ids.index[repeated & (ids != "")],
         lambda row: f"duplicate id {quoted(ids[row])}, first used in row {(ids == ids[row]).idxmax()}",
     )
-
-
-def read_parts(nodes: pd.DataFrame, path: Path) -> np.ndarray:
-    """The `split` column as part numbers."""
-    if "split" not in nodes:
-        return np.full(len(nodes), NONE, np.int8)
-    parts = _spelled(nodes["split"])
-    problems = Problems()
-    problems.add_rows(
-        path,
-        nodes.index[parts.isna()],
-        lambda row: f"split {quoted(nodes.at[row, 'split'])} is not train, val, test or empty",
-    )
-    problems.raise_if_any()
-    return parts.to_numpy(np.int8)
-
-
-def _spelled(cells: pd.Series) -> pd.Series:
-    """Part numbers, and NaN for a word that names no part."""
-    codes, words = pd.factorize(cells)
-    return pd.Series(np.array([SPELLINGS.get(word.lower(), np.nan) for word in words])[codes], cells.index)
 
 
 def report_pictures(

@@ -49,6 +49,8 @@ def read_stream(
 
 
 def _check_classes(task: RawTask, settings: DataSettings) -> None:
+    if not task.kind.type.single:
+        return
     refuse_lists(task.split.class_counts, str(task.folder))
     recipe = task_recipe(task.folder)
     if not settings.numeric_classes and not (recipe and recipe.data.get("numeric_classes")):
@@ -89,9 +91,9 @@ def read_task(folder: Path, settings: DataSettings, seed: int) -> RawTask:
             + nodes.hint("text")
             + (", or for numbers and categories data.columns.inputs=[NAME]" if nodes.hint("text") else "")
         )
-    if graph.labels is None:
+    if nodes.kind.column not in nodes.table:
         problems.add(f"{path}: no column {settings.columns.label!r}{nodes.hint('label')}")
-    else:
+    elif graph.labels is not None:
         with problems.collecting():
             task = RawTask.of(graph, task_name(folder), digests, seed, str(path))
     problems.raise_if_any()
@@ -144,6 +146,7 @@ def _read(
         notes,
         columns=nodes.marked(COLUMN),
         labels=None if (labels := nodes.labels()) is None else cell_list(labels),
+        kind=nodes.kind,
         parts=nodes.parts(),
         own_ids=recipe is None or recipe.id is not None,
         groups=nodes.marked(LINK),

@@ -8,7 +8,8 @@ from pydantic import Field, ValidationError, field_validator
 
 from mscgl.base.errors import InputError
 from mscgl.base.settings import Settings
-from mscgl.graphs.data.task import Source
+from mscgl.graphs.data.targets import CLASSES, TargetKind
+from mscgl.graphs.data.task import FIELD_BREAK, Source
 from mscgl.graphs.tables.headers import Layout
 
 FILE_NAME = "recipe.json"
@@ -21,12 +22,14 @@ _PER_TASK = ("tasks", "task_values", "encoders")
 class Recipe(Settings):
     """Columns go by their names in the user's table."""
 
-    format: Literal[1, 2, 3] = 3
-    """A stored task goes on reading rows as it learned them: see `raw` and `by_value`."""
+    format: Literal[1, 2, 3, 4] = 4
+    """A stored task goes on reading rows as it learned them: see `raw`, `by_value` and `field_break`."""
     id: str | None = None
     """None where the ids are row numbers."""
     task: str | None = None
     label: str | None = None
+    kind: TargetKind = CLASSES
+    """What that column holds."""
     split: str | None = None
     group: str | None = None
     """Rows that share it stay in one part of a split."""
@@ -83,6 +86,11 @@ class Recipe(Settings):
     def by_value(self) -> bool:
         """Whether `False` may be an empty cell, and an object in a text is read as its words."""
         return self.format > 2
+
+    @property
+    def field_break(self) -> str:
+        """What joins the `text` columns."""
+        return FIELD_BREAK if self.format > 3 else "\n"
 
     @property
     def layout(self) -> Layout:

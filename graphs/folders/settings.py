@@ -27,6 +27,10 @@ class ColumnNames(Settings):
     """The column of picture paths."""
     label: str = "label"
     """The column of labels."""
+    tags: str = "tags"
+    """The column of tags, which is learned where there is none of labels."""
+    number: str = "number"
+    """The column of numbers to predict, where there is neither."""
     split: str = "split"
     """The column that says train, val or test."""
     group: str = "group"
@@ -51,7 +55,7 @@ class ColumnNames(Settings):
         return self
 
     def optional(self, role: str) -> str:
-        """The nodes' `group` or `time`, or "" where that is only the default and has another use."""
+        """One of the nodes' further columns, or "" where that is only the default and has another use."""
         name, others = getattr(self, role), [*(self.standard | {role: ""}).values(), *self.inputs]
         return "" if name == role and role in map(str.casefold, others) else name
 
@@ -67,6 +71,8 @@ class DataSettings(Settings):
     columns: ColumnNames = ColumnNames()
     directed: bool | None = None
     """Whether links have a direction. Empty: if some pairs are listed both ways, and others not."""
+    levels: str = ""
+    """What stands between the levels of labels that are paths, such as '>'."""
     unreadable_pictures_as_missing: bool = False
     """Go on without a picture that is absent or cannot be decoded, rather than stop."""
     merge_similar_labels: bool = False

@@ -1,6 +1,7 @@
 """One task's rows of an export as a graph, which is the same for an import and for rows to answer."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,10 +15,10 @@ from mscgl.graphs.data.listing import Listing
 from mscgl.graphs.data.raw import RawGraph, text_items
 from mscgl.graphs.data.splits import SPELLINGS, TEST
 from mscgl.graphs.encoders.features import Progress, encode_items, silent
-from mscgl.graphs.folders.labels import tidy_labels
 from mscgl.graphs.folders.links import users_among
 from mscgl.graphs.folders.nodes import COLUMN, LINK, row_times
 from mscgl.graphs.folders.recipe import Recipe
+from mscgl.graphs.folders.targets import read_labels
 from mscgl.graphs.importers.exports import Export, each_distinct
 from mscgl.graphs.importers.links import link_groups, link_nearest
 from mscgl.graphs.importers.picture_cells import PictureFinder
@@ -51,6 +52,8 @@ class GraphBuilder:
     pictures: Path | None = None
     open_paths: bool = True
     progress: Progress = silent
+    labelled: bool = True
+    """Whether a label that cannot be read is a fault."""
 
     def nodes(self, export: Export, recipe: Recipe) -> RawGraph:
         """The rows with their inputs and labels, and no edges yet."""
@@ -70,8 +73,9 @@ class GraphBuilder:
                 ),
                 export.cells["label"],
             )
-            written = pd.Series(spelt, dtype=object)
-            labels = tidy_labels(written, settings.data, notes).tolist()
+            written, where = pd.Series(spelt, export.rows, object), str(export.files[0])
+            with nullcontext() if self.labelled else suppress(InputError):
+                labels = read_labels(written, recipe.kind, settings.data, where, notes).tolist()
         return RawGraph(
             export.files[0],
             export.cells["id"].tolist(),
@@ -83,6 +87,7 @@ class GraphBuilder:
             groups=export.marked(LINK),
             group_names=group_names_of(export.cells["group"].tolist()) if "group" in export.cells else None,
             labels=labels,
+            kind=recipe.kind,
             parts=self._parts(export) if "split" in export.cells else None,
             times=self._times(export, notes) if "time" in export.cells else None,
         )

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shutil
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from PIL import Image
 from mscgl.base.files import replacing
 from mscgl.graphs.data.links import Links, Outside
 from mscgl.graphs.data.raw import Items
+from mscgl.graphs.data.targets import CLASSES, TargetKind
 from mscgl.graphs.folders.recipe import MARK, Recipe
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.writing import write_delimited
@@ -65,6 +67,10 @@ class Draft:
     interactions: pd.DataFrame | None = None
     recipe: Recipe | None = None
 
+    @property
+    def kind(self) -> TargetKind:
+        return self.recipe.kind if self.recipe else CLASSES
+
     def write(self, folder: Path) -> None:
         folder.mkdir()
         with replacing(folder / MARK) as mark:
@@ -76,6 +82,7 @@ class Draft:
             link_or_copy(self.features, folder / FEATURES)
         usual = [name for name in ("id", "text", "image", "label", "split") if name in nodes]
         tables = {"nodes": nodes[usual + [name for name in nodes if name not in usual]]}
+        tables["nodes"] = tables["nodes"].rename(columns={"label": self.kind.column})
         tables["edges"] = link_table(self.links, ids, ids)
         if self.outside:
             names = pd.array([*ids, *self.outside.ids[::-1]], TEXT)
@@ -88,8 +95,8 @@ class Draft:
                 write_delimited(table, temporary)
 
     def summary(self, stream: Path) -> ImportedTask:
-        counts = self.nodes["label"].value_counts().items() if "label" in self.nodes else ()
-        classes = {str(label): int(total) for label, total in counts if label}
+        counts = self.kind.type.counts(self.nodes["label"].tolist() if "label" in self.nodes else [])
+        classes = dict(Counter(counts).most_common())
         return ImportedTask(
             stream / self.name, len(self.nodes), self.links.edges.shape[1], classes, self.notes
         )

@@ -151,7 +151,8 @@ def by_role(cells: Cells, recipe: Recipe, path: Path) -> Export:
     if recipe.text:
         spell = _words if recipe.by_value else None
         pieces = [map(_text if current else str, column(name, spell)) for name in recipe.text]
-        joined = ("\n".join(filter(None, row)) for row in zip(*pieces, strict=True))
+        between = recipe.field_break
+        joined = (between.join(filter(None, row)) for row in zip(*pieces, strict=True))
         roles["text"] = _array(joined if len(pieces) > 1 else pieces[0])
     for name in recipe.columns:
         roles[COLUMN + name] = each_distinct(

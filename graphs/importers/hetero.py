@@ -9,13 +9,7 @@ from scipy import sparse
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
 from mscgl.graphs.data.links import Links
-
-
-def as_array(value: Any) -> np.ndarray:
-    if not hasattr(value, "detach"):
-        return np.asarray(value)
-    tensor = value.detach().cpu().to_dense()
-    return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+from mscgl.graphs.data.tensors import as_array
 
 
 def with_weights(values: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from mscgl.base.errors import InputError
 from mscgl.base.files import content_key
 from mscgl.base.problems import quoted
+from mscgl.graphs.data.targets import TargetKind
 from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.tables.headers import header_key
 from mscgl.graphs.values.labels import plain_label
@@ -30,6 +31,13 @@ def folder_name(text: str) -> str:
     name = re.sub("-+", "-", "".join(kept)).encode()[:MAX_BYTES].decode(errors="ignore")
     name = name.lstrip("-.#").rstrip("-.") or "task"
     return f"task-{name}" if _RESERVED.fullmatch(name) else name
+
+
+def task_ending(kind: TargetKind) -> str:
+    """What follows a task's name, where its table has several targets."""
+    return f".{folder_name(kind.shared)}".encode()[: MAX_BYTES // 2].decode(errors="ignore") * bool(
+        kind.shared
+    )
 
 
 class TaskFinder:

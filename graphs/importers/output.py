@@ -127,10 +127,11 @@ def _check_features(folder: Path, draft: Draft) -> None:
 def _column(folder: Path, name: str) -> list[str]:
     """Of a task that is about to be replaced, which need not be readable."""
     try:
-        nodes = read_table(folder / "nodes.csv", ["id"], ["label"])
+        nodes = read_table(folder / "nodes.csv", ["id"], ["label", "tags", "number"])
     except InputError:
         return []
-    return nodes[name].tolist() if name in nodes else []
+    nodes = nodes.rename(columns={"tags": "label", "number": "label"})
+    return nodes[name].tolist() if name in nodes and nodes.columns.is_unique else []
 
 
 def _carry_over(old: Path, new: Path) -> None:

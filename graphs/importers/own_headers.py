@@ -43,6 +43,8 @@ def as_headed(recipe: Recipe, cells: Cells, tasks: Mapping[str, Recipe]) -> Reci
         for role, own in owns.items()
         if role in has and (is_ours or (has.isdisjoint(own) and role not in taken))
     ]
+    if recipe.kind.shared and not is_ours:  # it may be another of the table's targets
+        roles = [role for role in roles if role != "label"]
     if "task" in roles:  # an export may have a column of that name about something else
         finder, values = TaskFinder(tasks), cells.columns["task"].unique().to_pylist()
         if not any(value in tasks or finder.find(value) for value in values):

@@ -17,7 +17,8 @@ from mscgl.graphs.data.interactions import users_of
 from mscgl.graphs.data.links import KINDS_LEARNED, KINDS_READ, Links
 from mscgl.graphs.data.raw import RawGraph, RawTask, cell_list, link_notes
 from mscgl.graphs.data.splits import NONE, PART_NAMES
-from mscgl.graphs.importers.hetero import as_array, flattened, with_weights
+from mscgl.graphs.data.tensors import as_array
+from mscgl.graphs.importers.hetero import flattened, with_weights
 from mscgl.graphs.tables import TEXT
 from mscgl.graphs.tables.cells import cell_text
 from mscgl.graphs.values.labels import group_names_of

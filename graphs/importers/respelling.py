@@ -14,6 +14,7 @@ import numpy as np
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.raw import RawGraph
+from mscgl.graphs.data.targets.tags import joined, tags_in
 from mscgl.graphs.tables.ids import ROUNDED, ROUNDED_ADVICE
 from mscgl.graphs.values.labels import plain_label, refuse_lists
 from mscgl.graphs.values.literals import TRUTHS, labels_in, number_key
@@ -81,8 +82,10 @@ def with_known_labels(
     graph: RawGraph, classes: Collection[str], learning: bool, notes: list[str]
 ) -> RawGraph:
     """A label that is no class becomes the one class of equal value, unless the table has that one too."""
-    if graph.labels is None:
+    if graph.labels is None or graph.kind.column == "number":
         return graph
+    if graph.kind.column == "tags":
+        return replace(graph, labels=_with_known_tags(graph.labels, classes))
     written = {label: plain_label(label) for label in dict.fromkeys(graph.labels) if label}
     plain = set(map(plain_label, classes))
     if not (unknown := [label for label in written if written[label] not in plain]):
@@ -106,6 +109,24 @@ def with_known_labels(
         pairs = [f"{quoted(label)} as {quoted(name)}" for label, name in chosen.items()]
         notes += [f"labels read as the classes of equal value: {listed(pairs)}"] if pairs else []
     return replace(graph, labels=[chosen.get(label, label) for label in graph.labels])
+
+
+def _with_known_tags(labels: Sequence[str], tags: Collection[str]) -> list[str]:
+    """Commas part a cell in one table and not in the next, so the known tags decide."""
+    known = {plain_label(tag): tag for tag in tags}
+    parts = {tag: {part.strip() for part in tag.split(",")} for tag in tags if "," in tag}
+
+    def spelt(label: str) -> str:
+        own = set(tags_in(label))
+        for tag, pieces in parts.items():
+            own = (own - pieces) | {tag} if pieces <= own and not pieces <= known.keys() else own
+        pieces_of = ([one] if plain_label(one) in known else map(str.strip, one.split(",")) for one in own)
+        found = [list(some) for some in pieces_of]
+        kept = (some if set(some) <= known.keys() else [one] for one, some in zip(own, found, strict=True))
+        return joined(known.get(plain_label(tag), tag) for some in kept for tag in some)
+
+    spellings = {label: spelt(label) for label in set(labels)}
+    return [spellings[label] for label in labels]
 
 
 def _matches(

@@ -31,7 +31,7 @@ def read_first_export(
 
     A role that was given as "" stays without a column.
     """
-    _refuse_label_as_input(asked)
+    refuse_label_as_input(asked)
     named = columns_of(asked)
     unasked = {"group", "time", *map(header_key, named)}  # in an export, these mostly mean something else
     free = [role for role in ROLES if getattr(asked, role) is None and role not in unasked]
@@ -116,8 +116,8 @@ def _require_roles(recipe: Recipe, path: Path, unused: list[str]) -> None:
     others = listed(map(quoted, unused))
     if not recipe.label:
         raise InputError(
-            f"{path}: name the column to predict with --label, or give the --recipe of an earlier import; "
-            f"the columns are {others}"
+            f"{path}: name the column to predict with --label, --tags or --number, or give the --recipe of "
+            f"an earlier import; the columns are {others}"
         )
     if not (recipe.text or recipe.image or recipe.columns or recipe.edge_file or recipe.interaction_file):
         raise InputError(
@@ -125,7 +125,7 @@ def _require_roles(recipe: Recipe, path: Path, unused: list[str]) -> None:
         )
 
 
-def _refuse_label_as_input(recipe: Recipe) -> None:
+def refuse_label_as_input(recipe: Recipe) -> None:
     uses = {
         "--text": recipe.text,
         "--column": recipe.columns,

@@ -118,7 +118,7 @@ def read_rows(
 
     names = settings.with_defaults(readings[leader].data).data.columns.standard
     builder = GraphBuilder(
-        settings, False, *listings(edges, interactions, names, notes), pictures, open_paths
+        settings, False, *listings(edges, interactions, names, notes), pictures, open_paths, labelled=learning
     )
     built: dict[tuple[str, bytes], RawGraph] = {}
     graphs = {}

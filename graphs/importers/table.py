@@ -18,11 +18,12 @@ from mscgl.graphs.data.splits import split_labels
 from mscgl.graphs.encoders.features import Progress, silent, source_for
 from mscgl.graphs.folders.links import log_of
 from mscgl.graphs.folders.recipe import Recipe, folder_recipes
+from mscgl.graphs.folders.targets import settled
 from mscgl.graphs.importers.building import GraphBuilder, listings
 from mscgl.graphs.importers.drafts import Draft, Imported, link_table
 from mscgl.graphs.importers.exports import Export, by_role, columns_of, each_distinct, read_columns
 from mscgl.graphs.importers.folding import fold, heads_to_learn
-from mscgl.graphs.importers.names import folder_names
+from mscgl.graphs.importers.names import folder_names, task_ending
 from mscgl.graphs.importers.output import check_free, check_not_shrunk, write_tasks
 from mscgl.graphs.importers.roles import read_first_export
 from mscgl.graphs.importers.settings import ImportSettings
@@ -52,10 +53,16 @@ class TableImport:
     progress: Progress = silent
     notes: list[str] = field(default_factory=list)
 
-    def first(self, asked: Recipe, out: Path) -> Imported:
-        """Tasks to learn."""
+    def first(self, asked: Sequence[Recipe], out: Path) -> Imported:
+        """Tasks to learn, for each of a table's targets."""
+        drafts = [draft for recipe in asked for draft in self._first(recipe, out)]
+        return self._write(out, drafts)
+
+    def _first(self, asked: Recipe, out: Path) -> list[Draft]:
         recipe, export = read_first_export(self.files, asked, self.settings, self.notes)
+        kind = recipe.kind.model_copy(update={"levels": recipe.kind.levels or self.settings.data.levels})
         recipe = recipe.changed(
+            kind=settled(kind, export.get("label")),
             encoders=self._given_encoders(),
             data=self.settings.data.model_dump(mode="json", exclude_defaults=True),
         )
@@ -79,10 +86,17 @@ class TableImport:
         if recipe.nearest:
             learned["sources"] = {kind: source_for(kind, self.settings.encoders) for kind in kinds}
         tasks = {name: _Task(tasks[name].recipe.changed(**learned), tasks[name].export) for name in graphs}
-        return self._write(out, tasks, graphs, builder)
+        return self._drafts(tasks, graphs, builder)
 
     def later(self, recipes: Mapping[str, Recipe], out: Path, same_stream: bool) -> Imported:
         """Rows that need no labels, read as the tasks of an earlier import were."""
+        drafts = []
+        for target in dict.fromkeys(recipe.kind.shared for recipe in recipes.values()):
+            own = {name: recipe for name, recipe in recipes.items() if recipe.kind.shared == target}
+            drafts += self._later(own, out, same_stream)
+        return self._write(out, drafts)
+
+    def _later(self, recipes: Mapping[str, Recipe], out: Path, same_stream: bool) -> list[Draft]:
         tasks = self._by_recipes(recipes)
         builder = self._builder(next(iter(tasks.values())).recipe, learning=False)
         check_free(out, tasks, self.overwrite)
@@ -96,7 +110,10 @@ class TableImport:
                 )
         if self.edges is None and any(task.recipe.edge_file for task in tasks.values()):
             self.notes.append("the recipe took edges from a file; --edges gives those of this export")
-        return self._write(out, tasks, graphs, builder)
+        return self._drafts(tasks, graphs, builder)
+
+    def _write(self, out: Path, drafts: list[Draft]) -> Imported:
+        return Imported(out, write_tasks(out, drafts, self.overwrite), list(dict.fromkeys(self.notes)))
 
     def _builder(self, recipe: Recipe, learning: bool) -> GraphBuilder:
         for option, table in (("--edges", self.edges), ("--interactions", self.interactions)):
@@ -160,9 +177,14 @@ class TableImport:
         values = export.cells["task"]
         if len(lost := np.flatnonzero(values == "")):
             notes.append(f"{count(len(lost), 'row')} with no task, left out: {export.places(lost)}")
-        folders = folder_names(
-            [value for value, _ in Counter(values).most_common() if value], existing, notes
-        )
+        ending = task_ending(recipe.kind)
+        same = {
+            name.removesuffix(ending): one
+            for name, one in existing.items()
+            if one.kind.shared == recipe.kind.shared
+        }
+        folders = folder_names([value for value, _ in Counter(values).most_common() if value], same, notes)
+        folders = {value: name + ending for value, name in folders.items()}
         if not folders:
             raise InputError(
                 f"{name_of(self.files[0])}: no row has a task in the column {quoted(recipe.task)}"
@@ -189,14 +211,16 @@ class TableImport:
         for name, graph in graphs.items():
             where, labels = f"task {name} is left out", pd.Series(graph.labels, dtype=TEXT)
             inputs = [*(items.keys for items in graph.to_encode.values()), *graph.columns.values()]
-            sizes = Counter(filter(None, graph.labels or ()))
+            sizes = Counter(filter(None, graph.labels or ()) if graph.kind.type.single else ())
             refuse_lists(sizes, str(graph.folder))
             if not self.settings.data.numeric_classes:
                 refuse_measurements(sizes, str(graph.folder))
             try:
                 if not any(map(any, inputs)) and (inputs or self.edges is self.interactions is None):
                     raise InputError("; ".join([f"{where}: no row has a text or a picture", *graph.notes]))
-                split_labels(graph.ids, labels, graph.parts, 0, where, graph.notes, times=graph.times)
+                split_labels(
+                    graph.ids, labels, graph.parts, 0, where, graph.notes, times=graph.times, kind=graph.kind
+                )
             except InputError as error:
                 self.notes.append(str(error))
                 continue
@@ -214,9 +238,9 @@ class TableImport:
             )
         return kept
 
-    def _write(
-        self, out: Path, tasks: Mapping[str, _Task], graphs: Mapping[str, RawGraph], builder: GraphBuilder
-    ) -> Imported:
+    def _drafts(
+        self, tasks: Mapping[str, _Task], graphs: Mapping[str, RawGraph], builder: GraphBuilder
+    ) -> list[Draft]:
         drafts, interactions = [], 0
         for name, graph in graphs.items():
             recipe, export = tasks[name]
@@ -246,7 +270,7 @@ class TableImport:
             self.notes.extend(edges.left_out())
         elif loose := sum(len(draft.outside) for draft in drafts):
             self.notes.append(f"{count(loose, 'edge')} to rows outside their task, kept for --known")
-        return Imported(out, write_tasks(out, drafts, self.overwrite), self.notes)
+        return drafts
 
 
 def _decides_label(shared: pd.Series, labels: pd.Series) -> bool:

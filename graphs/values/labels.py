@@ -58,5 +58,5 @@ def refuse_lists(labels: Iterable[str], where: str) -> None:
     if lists := [label for label in dict.fromkeys(labels) if labels_in(label) is not None]:
         raise InputError(
             f"{where}: labels such as {listed(map(quoted, lists[:3]))} are lists or objects; "
-            "put just one class in each cell"
+            "put just one class in each cell, or give --tags"
         )

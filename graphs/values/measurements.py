@@ -37,9 +37,9 @@ def refuse_measurements(sizes: Mapping[str, int], where: str, advice: str = _ADV
     thin = len(labels) > _MANY and (scattered or _thins_out(numbers, rows))
     if distinct > 0.8 or (not one_width and (distinct > 1 / 3 or thin)):
         raise InputError(
-            f"{where}: the labels look like measurements, and only classes can be learned: {len(labels):,} "
+            f"{where}: the labels look like measurements, and not like classes: {len(labels):,} "
             f"different numbers in {total}, such as {quoted(labels[0])}. "
-            f"Group them into ranges or, {advice}"
+            f"To predict them give --number, or head the column `number`; or, {advice}"
         )
 
 

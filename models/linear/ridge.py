@@ -1,4 +1,4 @@
-"""Ridge regression on one-hot labels, with leave-one-out logits in closed form (Allen, 1974).
+"""Ridge regression on one-hot labels or tags, with leave-one-out logits in closed form (Allen, 1974).
 
 With fewer rows than features it is solved through the rows' Gram matrix, and otherwise from sums over the
 rows, a part at a time. Either way, only the weights of the features are kept.
@@ -12,9 +12,10 @@ import pandas as pd
 from scipy import linalg
 
 from mscgl.graphs.data.arrays import Arrays, chunks
+from mscgl.graphs.data.targets import Numbers, Target
 from mscgl.graphs.data.task import Labelled, UpdateBatch
 from mscgl.models.linear.logistic import tempered_loss
-from mscgl.models.linear.sums import class_sums, one_hot, widened
+from mscgl.models.linear.sums import class_sums, widened
 
 Read = Callable[[np.ndarray], np.ndarray]
 """Gives [nodes, width] float32 features."""
@@ -46,7 +47,7 @@ def fit(
     held = np.empty((len(scored.nodes), classes), np.float32)
     if count + len(extra) <= width:
         x = np.concatenate([read(trained.nodes), extra])
-        targets = one_hot(np.concatenate([trained.labels, np.arange(len(extra))]), classes)
+        targets = np.vstack([trained.targets(classes), np.eye(len(extra), classes, dtype=np.float32)])
         duals, left_out = through_gram(x @ x.T, targets, penalty, trained.groups)
         weights = x.T @ duals
         held[inside] = left_out[np.searchsorted(trained.nodes, scored.nodes[inside])]
@@ -56,18 +57,19 @@ def fit(
     for part in chunks(count, _PART // width):
         x = read(trained.nodes[part])
         moments += x.T @ x
-        cross += class_sums(x, trained.labels[part], classes).T
+        some = trained.of(part)
+        cross += class_sums(x, some.labels, classes).T if some.values is None else x.T @ some.targets(classes)
     inverse = _inverse(moments.copy(), penalty)
     weights, inverse = (inverse @ cross).astype(np.float32), inverse.astype(np.float32)
     for part in chunks(len(scored.nodes), _PART // width):
         x = read(scored.nodes[part])
         leverage = (inside[part] * np.einsum("ij,ij->i", x @ inverse, x)).clip(0, 0.999)[:, None]
-        held[part] = (x @ weights - leverage * one_hot(scored.labels[part], classes)) / (1 - leverage)
+        held[part] = (x @ weights - leverage * scored.of(part).targets(classes)) / (1 - leverage)
     trained = trained.of(np.isin(trained.groups, scored.groups[inside]))
     places = pd.Index(scored.nodes).get_indexer(trained.nodes)
     for blocks in _blocks(trained.groups, width):
         x = read(trained.nodes[blocks.ravel()]).reshape(*blocks.shape, width)
-        y = one_hot(trained.labels[blocks.ravel()], classes).reshape(*blocks.shape, classes)
+        y = trained.of(blocks.ravel()).targets(classes).reshape(*blocks.shape, classes)
         if blocks.shape[1] <= width:
             hat = (x.reshape(-1, width) @ inverse).reshape(x.shape) @ x.mT
             found = y + np.linalg.solve(np.eye(blocks.shape[1]) - 0.999 * hat, x @ weights - y)
@@ -102,11 +104,14 @@ def through_gram(
 
 def held_out_loss(gram: np.ndarray, some: Labelled, penalty: float) -> float:
     """Of the `tuning_rows`, under that kernel."""
-    targets = one_hot(some.labels, some.labels.max() + 1)
+    if some.values is not None:
+        targets = some.values - some.values.mean(axis=0, dtype=np.float32)
+        return float(np.square(through_gram(gram, targets, penalty, some.groups)[1] - targets).mean())
+    targets = some.targets(some.labels.max() + 1)
     return tempered_loss(through_gram(gram, targets, penalty, some.groups)[1], some.labels)
 
 
-def tuning_rows(trained: Labelled) -> Labelled:
+def tuning_rows(trained: Labelled, target: Target) -> Labelled:
     """Few enough rows to try settings on. Of very many classes only some are taken, so each has several."""
     random, classes = np.random.default_rng(0), np.unique(trained.labels)
     some = trained.of(np.isin(trained.labels, random.permutation(classes)[: _TUNING_ROWS // 10]))
@@ -115,6 +120,8 @@ def tuning_rows(trained: Labelled) -> Labelled:
     most = max(_TUNING_GROUP, _TUNING_ROWS // len(distinct))
     order = order[pd.Series(order).groupby(places[order]).cumcount() < most]
     some = some.of(np.sort(order[:_TUNING_ROWS]))
+    if isinstance(target, Numbers):
+        return replace(some, values=target.places[some.labels, None])
     return replace(some, labels=np.unique(some.labels, return_inverse=True)[1])
 
 
@@ -171,7 +178,7 @@ def partial_fit(
             spread = (squares - np.square(anchors).sum(axis=0)).clip(0)
         for part in chunks(len(group.nodes), _PART // width):
             x, labels = read(group.nodes[part]), group.labels[part]
-            pull += sign * x.T @ (one_hot(labels, classes) - x @ weights)
+            pull += sign * x.T @ (group.of(part).targets(classes) - x @ weights)
             counts = counts + size * np.bincount(labels, minlength=classes)
             sums += size * class_sums(x, labels, classes)
             squares += size * np.square(x).sum(axis=0)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from mscgl.models.compiling import kernel
 from mscgl.models.linear.sums import class_sums
@@ -27,20 +28,34 @@ def fit(
     classes: int,
     keep: int,
     start: Callable[[int], tuple[np.ndarray, np.ndarray]] | None = None,
+    tags: np.ndarray | None = None,
 ) -> sparse.csr_array:
     """[features, classes] weights, the `keep` largest of each class. A row whose cost is 0 is left out.
 
     They minimise ½‖w − w₀‖² + Σ cost · max(0, 1 − y w·x)². `start` gives a class's first weights and each
-    row's dual α, which make w₀ = weights − Σ α y x. Without it all are zeros.
+    row's dual α, which make w₀ = weights − Σ α y x. Without it all are zeros. `tags` has every output
+    that each row is an example of.
     """
     squares, rivals = _row_squares(x.indptr, x.data), _rivals(x, labels, np.flatnonzero(costs), classes)
     columns = []
     for label in range(classes):
         weights, duals = start(label) if start else (np.zeros(size, np.float32) for size in x.shape[::-1])
-        rows = rivals(label)
-        _descend(x.indptr, x.indices, x.data, squares, labels, costs, rows, label, weights, duals[rows])
+        rows, own = rivals(label), labels
+        if tags is not None:
+            rows, own = (
+                np.union1d(rows, np.flatnonzero(tags[:, label] * costs)),
+                np.where(tags[:, label], label, -1),
+            )
+        _descend(x.indptr, x.indices, x.data, squares, own, costs, rows, label, weights, duals[rows])
         columns.append(largest(weights, keep))
     return by_columns(columns, x.shape[1])
+
+
+def regress(x: sparse.csr_array, numbers: np.ndarray, costs: np.ndarray, keep: int) -> sparse.csr_array:
+    """[features, 1] weights that minimise ½‖w‖² + Σ cost · (number − w·x)²."""
+    roots = np.sqrt(2 * costs)
+    weights = lsqr(sparse.diags_array(roots) @ x, roots * numbers, damp=1, atol=1e-4, iter_lim=60)[0]
+    return by_columns([largest(weights.astype(np.float32), keep)], x.shape[1])
 
 
 def margins(x: sparse.csr_array, weights: sparse.csr_array) -> np.ndarray:

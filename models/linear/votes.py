@@ -18,8 +18,11 @@ def votes(context: GraphContext, rows: np.ndarray, classes: int, relations: Sequ
     known, whole = context.known, context.adjacency(EARLIER)
 
     def spread() -> tuple[sparse.csr_array, np.ndarray, sparse.csr_array]:
-        ones, places = np.ones(len(known.nodes), np.float32), np.array([known.nodes, known.labels], np.int32)
-        labels = sparse.csr_array((ones, places), (len(context.graph.ids), classes))
+        own, outputs = (slice(None), known.labels) if known.values is None else known.values.nonzero()
+        places = np.array([known.nodes[own], outputs], np.int32)
+        labels = sparse.csr_array(
+            (np.ones(len(outputs), np.float32), places), (len(context.graph.ids), classes)
+        )
         damping = 1 / np.diff(whole.indptr).clip(1).astype(np.float32)
         return labels, damping, sparse.diags_array(damping) @ (whole @ labels)
 
@@ -53,3 +56,11 @@ def unaided_votes(task: TrainingTask, relations: Sequence[Relation]) -> Callable
         return found
 
     return unaided
+
+
+def mean_votes(found: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Where classes have places on a scale: the `votes`' mean, spread and weight, in place of the classes."""
+    shares = np.expm1(found) / _SHARPNESS
+    weight = shares.sum(axis=2)
+    mean, square = (shares @ places**power / np.where(weight > 1e-6, weight, np.nan) for power in (1, 2))
+    return np.stack([mean, square - mean**2, weight], axis=2)

@@ -73,6 +73,7 @@ class KernelReadOut:
         distances = _distances(quantiles, means, quantiles, means)
         scales = np.array([2 / 3, 1 / 3]) / distances.mean(axis=(1, 2)).clip(min=1e-3)
         targets = one_hot(graphs.graph_labels, classes).astype(np.float64)
+        targets = graphs.numbers["graph"][:, None] if "graph" in graphs.numbers else targets
         prior = targets.mean(axis=0)
         sharpness, coefficients, errors = _solve(np.tensordot(scales, distances, 1), targets - prior)
         left_out[references] = _as_probabilities(targets - errors)
@@ -88,7 +89,9 @@ class KernelReadOut:
 
 
 def _as_probabilities(scores: np.ndarray) -> np.ndarray:
-    """The scores total 1 already, and only negative ones need cutting off."""
+    """The scores total 1 already, and only negative ones need cutting off. A number stays as it is."""
+    if scores.shape[1] == 1:
+        return scores
     scores = scores.clip(min=0)
     return scores / scores.sum(axis=1, keepdims=True)
 

@@ -17,24 +17,27 @@ _UNNEEDED = re.compile(r"^(tree_sizes|split_gain|leaf_(weight|count)|internal_\w
 
 
 class Forest:
-    """Gives log-probabilities for the classes that its rows had, in their order."""
+    """Gives log-probabilities for the classes that its rows had, in their order, or a column of estimates."""
 
     def __init__(self, stored: np.ndarray) -> None:
         text = zlib.decompress(stored.tobytes()).decode()
+        self._regresses = "\nobjective=regression" in text
         self._booster = lightgbm.Booster(model_str=text) if text else None
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return _logs(self._booster, x) if self._booster else np.zeros((len(x), 1))
+        return _logs(self._booster, x, self._regresses) if self._booster else np.zeros((len(x), 1))
 
 
 def fit(x: np.ndarray, rows: Labelled) -> tuple[np.ndarray, np.ndarray]:
     """What a `Forest` is made from, and what one gives for each row without having seen its group.
 
-    The number of trees is the one with the least loss on those rows.
+    The number of trees is the one with the least loss on those rows. `values` are regressed on.
     """
     classes, labels = np.unique(rows.labels, return_inverse=True)
     if len(classes) == 1:
         return _packed(""), np.zeros((len(x), 1))
+    if rows.values is not None:
+        classes, labels = classes[:1], rows.values[:, 0]
     parameters, folds = _parameters(len(x), len(classes)), rows.folds(_FOLDS)
     parts = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
     data = lightgbm.Dataset(x, labels, params=parameters, free_raw_data=False)
@@ -46,13 +49,14 @@ def fit(x: np.ndarray, rows: Labelled) -> tuple[np.ndarray, np.ndarray]:
         )
         rounds = max(rounds, int(1.2 * tried["cvbooster"].best_iteration))
         for booster, (_, out) in zip(tried["cvbooster"].boosters, parts, strict=True):
-            held_out[out] = _logs(booster, x[out], rounds)
+            held_out[out] = _logs(booster, x[out], rows.values is not None, rounds)
     text = lightgbm.train(parameters, data, rounds).model_to_string()
     return _packed(_UNNEEDED.sub("", "".join(text.partition("end of trees\n")[:2]))), held_out
 
 
 def _parameters(rows: int, classes: int) -> dict[str, Any]:
     objective = {"objective": "binary"} if classes == 2 else {"objective": "multiclass", "num_class": classes}
+    objective = {"objective": "regression"} if classes == 1 else objective
     return (
         _STEADY
         | objective
@@ -70,8 +74,10 @@ def _parameters(rows: int, classes: int) -> dict[str, Any]:
     )
 
 
-def _logs(booster: lightgbm.Booster, x: np.ndarray, rounds: int = -1) -> np.ndarray:
+def _logs(booster: lightgbm.Booster, x: np.ndarray, regresses: bool, rounds: int = -1) -> np.ndarray:
     scores = np.asarray(booster.predict(x, num_iteration=rounds, raw_score=True, num_threads=1))
+    if regresses:
+        return scores[:, None]
     return log_softmax(np.stack([0 * scores, scores], axis=1) if scores.ndim == 1 else scores)
 
 

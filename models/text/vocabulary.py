@@ -9,7 +9,7 @@ from scipy import sparse
 from mscgl.base.hashing import hashed
 from mscgl.graphs.data.arrays import chunks
 from mscgl.graphs.data.columns import Column
-from mscgl.graphs.data.task import Graph
+from mscgl.graphs.data.task import FIELD_BREAK, Graph
 from mscgl.models.text import ngrams
 from mscgl.models.text.ngrams import GROUP_SHIFT, Counts, Grams, Spelling
 
@@ -28,13 +28,13 @@ def group_lengths(words: float, letters: float) -> np.ndarray:
 
 
 def count_grams(graph: Graph, rows: np.ndarray, columns: Sequence[Column]) -> list[Counts]:
-    """For a few thousand rows at a time, each part numbered from 0."""
+    """For a few thousand rows at a time, each part numbered from 0. Of a text, the first field is read."""
     return [_count(graph, rows[part], columns) for part in chunks(len(rows), _ROWS)]
 
 
 def _count(graph: Graph, rows: np.ndarray, columns: Sequence[Column]) -> Counts:
     every = np.arange(len(rows), dtype=np.int32)
-    spelling = Spelling([graph.texts[row] if graph.texts else "" for row in rows])
+    spelling = Spelling([graph.texts[row].partition(FIELD_BREAK)[0] if graph.texts else "" for row in rows])
     parts = [
         Grams(every, np.zeros(len(rows), np.uint32)),
         spelling.words(),

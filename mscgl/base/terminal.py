@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 
 from rich import box
@@ -58,6 +58,11 @@ class Terminal:
     def warn(self, line: str) -> None:
         """Print a line on stderr, even when quiet."""
         print(f"warning: {printable(line)}", file=sys.stderr)
+
+    def figures(self, title: str, figures: Mapping[str, float]) -> None:
+        """A line, if there are any."""
+        if figures:
+            self.say(f"{title}: " + "; ".join(f"{name} {value:,.4g}" for name, value in figures.items()))
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
         """Print a table whose first column is names, and whose others are aligned right."""

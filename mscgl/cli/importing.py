@@ -28,6 +28,10 @@ def _column(help: str) -> Any:
     )
 
 
+def _target(help: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="What to predict: one column or several")
+
+
 def _file(help: str, metavar: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="The file", show_default=False)
 
@@ -44,7 +48,12 @@ def table(
     task: Annotated[
         list[str] | None, _column("Each value becomes a task; without it, each file does.")
     ] = None,
-    label: Annotated[list[str] | None, _column("What to predict.")] = None,
+    label: Annotated[list[str] | None, _target("A class to predict (default: the column `label`).")] = None,
+    tags: Annotated[list[str] | None, _target("Tags to predict, as a list or with ; | or , between.")] = None,
+    number: Annotated[list[str] | None, _target("A number to predict.")] = None,
+    levels: Annotated[
+        str | None, _target("Labels are paths, with this between the levels.", "SEPARATOR")
+    ] = None,
     split: Annotated[
         list[str] | None, _column("train, val or test, if you have a split of your own.")
     ] = None,

@@ -70,7 +70,9 @@ def predict(
     for note in predictions.notes:
         terminal.say(note)
     for name, table in (("nodes", predictions.nodes), ("graphs", predictions.graphs)):
-        blank = f", all blank: the model did not learn to label {name}" * (not any(table["prediction"]))
+        blank = f", all blank: the model did not learn to label {name}" * bool(
+            (table["prediction"] == "").all()
+        )
         terminal.say(f"Wrote {out / name}.csv: {len(table):,} {name}{blank}")
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from mscgl.base.errors import InputError
 from mscgl.base.problems import listed, quoted
+from mscgl.graphs.data.targets import Numbers, Paths
+from mscgl.graphs.data.targets.tags import NO_TAG
 from mscgl.graphs.encoders.cache import erase_cached
 from mscgl.graphs.values.labels import plain_label
 from mscgl.reporting import report
@@ -35,28 +37,35 @@ def changing(run: str | Path) -> Iterator[ParameterStore]:
 def relabel(run: str | Path, task: str, old: str, new: str) -> bool:
     """Rename a class, or merge it into `new` if the task has that. Returns whether it was a merge.
 
-    Rows that still carry the old name are read as the new one from then on.
+    Rows that still carry the old name are read as the new one from then on. A path takes along all those
+    below it.
     """
     with changing(run) as store:
         card = store.manifest().task(task).card
-        spelled = {plain_label(name): name for name in card.classes}
-        old, new = (spelled.get(plain_label(str(name)), str(name).strip()) for name in (old, new))
-        if card.renamed.get(old) == new or (old == new and old in card.classes):
+        if isinstance(target := card.target, Numbers):
+            raise InputError(f"{task} predicts a number, so it has no class to rename")
+        spelled = {plain_label(name): name for name in card.classes if name != NO_TAG}
+        tidy = target.start if isinstance(target, Paths) else str.strip
+        old, new = (spelled.get(plain_label(tidy(str(name))), tidy(str(name))) for name in (old, new))
+        moved = {old: new} if old in spelled.values() else {}
+        if isinstance(target, Paths):
+            below = (name for name in card.classes if name.startswith(old + target.separator))
+            moved |= {name: new + name.removeprefix(old) for name in below}
+        if (not moved and card.renamed.get(old) == new) or (old == new and moved):
             return False
-        if old not in card.classes:
+        if not moved:
             close = difflib.get_close_matches(old, card.classes) or card.classes
             raise InputError(f"{task} has no class {quoted(old)}; it has {listed(map(quoted, close))}")
-        if not new:
-            raise InputError("the new name is empty")
-        merges = new in card.classes
-        if merges and len(card.classes) == 2:
+        if not new or (not target.single and (";" in new or new == NO_TAG)):
+            raise InputError(f"{quoted(new)} cannot be a tag" if new else "the new name is empty")
+        staying = set(card.classes) - moved.keys()
+        classes = [moved.get(name, name) for name in card.classes if moved.get(name) not in staying]
+        if len(classes) < 2:
             raise InputError(f"{task} would be left with one class; `mscgl forget` drops a task")
-        classes = [new if name == old else name for name in card.classes if not (merges and name == old)]
-        places = {name: place for place, name in enumerate(classes)} | {old: classes.index(new)}
-        renamed = {was: new if now == old else now for was, now in card.renamed.items() if was != new} | {
-            old: new
-        }
-        outputs = tuple(places[name] for name in card.output_names)
+        places, merges = {name: place for place, name in enumerate(classes)}, len(classes) < len(card.classes)
+        renamed = {was: moved.get(now, now) for was, now in card.renamed.items()} | moved
+        renamed = {was: now for was, now in renamed.items() if was not in places}
+        outputs = tuple(places[moved.get(name, name)] for name in card.output_names)
         card = card.model_copy(update={"classes": tuple(classes), "outputs": outputs, "renamed": renamed})
         store.amend([card], Change(what=f"relabel {task} {quoted(old)} {quoted(new)}"))
     return merges

@@ -31,10 +31,11 @@ def check(
             f"{name} ({f'{one.width} wide' if one.width else 'to encode'})"
             for name, one in task.modalities.items()
         )
+        counts = (f"{name} ({size:,})" for name, size in task.split.class_counts.items())
         lines = [
             f"{task.name}: {count(len(task.ids), 'node')}, {count(task.edges.shape[1], 'edge')}",
             f"features: {', '.join(modalities)}",
-            f"classes: {listed(f'{name} ({size:,})' for name, size in task.split.class_counts.items())}",
+            f"{'classes' if task.kind.type.single else task.split.target}: {listed(counts)}".rstrip(": "),
             f"split: {', '.join(f'{size:,} {part}' for part, size in sizes.items())}",
             *(["it will be trained on samples of the graph"] if plan.footprints[task.name].sampled else []),
             *column_notes(task.columns),

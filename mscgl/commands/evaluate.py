@@ -46,10 +46,12 @@ def evaluate(
     old = Path(known).expanduser() if known else None
     snapshots = [Snapshot(store, old, settings, False, version=one) for one in dict.fromkeys([None, version])]
     with Terminal(quiet) as terminal:
-        read = snapshots[0].reader.read(
+        reads = snapshots[0].reader.read_each(
             rows, task, any_task, Listed(edges, interactions), loose=bool(known), learning=True
         )
-        found = evaluation.evaluate(snapshots, read, accept, Encoding(progress=terminal.progress))
+        found = evaluation.evaluate(
+            snapshots, [*reads.values()], accept, Encoding(progress=terminal.progress)
+        )
         _show(found, accept, terminal)
     if out:
         write_json(Path(out).expanduser(), found.model_dump(mode="json"))
@@ -65,8 +67,8 @@ def _show(found: Evaluation, accept: float, terminal: Terminal) -> None:
         return [
             name,
             f"{now.rows:,}",
-            percent(now.accuracy),
-            "{:.1f} to {:.1f}".format(*now.interval),
+            percent(now.accuracy) + f" ({now.metric})" * (not now.interval),
+            "{:.1f} to {:.1f}".format(*now.interval) if now.interval else "-",
             *before,
         ]
 
@@ -77,18 +79,22 @@ def _show(found: Evaluation, accept: float, terminal: Terminal) -> None:
                 yield f"{task}: {name}" if len(found.tasks) > 1 else name, one, then.get(name)
 
     tasks = [(name, one, earlier and earlier.tasks.get(name)) for name, one in found.tasks.items()]
-    lines = [*tasks, *[("All", found, earlier)] * (len(tasks) > 1)]
+    lines = [
+        *tasks,
+        *[("All", found, earlier)]
+        * (len(tasks) > 1 and found.rows == sum(one.rows for one in found.tasks.values())),
+    ]
     terminal.table(
         ["Task", *header, "Accepted", "Precision"],
         ([*cells(*line), percent(line[1].accepted), percent(line[1].precision)] for line in lines),
         f"Version {found.version}, with --accept {accept}",
     )
     worst = sorted(every_class(), key=lambda line: line[1].rows * (line[1].accuracy - 100))[:_SHOWN_CLASSES]
-    terminal.table(
-        ["Class", *header],
-        (cells(*line) for line in worst),
-        "The classes with the most errors; --out has all",
-    )
+    if worst:
+        title = "The classes with the most errors; --out has all"
+        terminal.table(["Class", *header], (cells(*line) for line in worst), title)
+    for task, own in found.tasks.items():
+        terminal.figures(task, own.figures)
     if periods := [(task, *one) for task, figures in found.tasks.items() for one in figures.over_time]:
         cells_of = (
             [task, shown_time(start), f"{rows:,}", percent(rate)] for task, start, rows, rate in periods

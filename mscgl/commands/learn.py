@@ -71,7 +71,10 @@ def show_results(run: Run, terminal: Terminal) -> None:
     columns: dict[str, Iterable[object]] = {
         "Task": results.tasks,
         "Validation": map(percent, results.validation_accuracy),
-        "Test": (percent(one.accuracy if one else last) for one, last in now),
+        "Test": (
+            percent(one.accuracy if one else last) + (f" ({one.metric})" if one and one.size else "")
+            for one, last in now
+        ),
         "95% interval": (
             "{:.1f} to {:.1f}".format(*one.interval) if one and one.interval else "-"
             for one in results.measurements
@@ -86,6 +89,7 @@ def show_results(run: Run, terminal: Terminal) -> None:
     )
     terminal.say(labels_note(cards))
     for name, one, rows in zip(results.tasks, results.measurements, results.measured_on, strict=True):
+        terminal.figures(name, one.figures if one else {})
         if one and rows != "test":
             terminal.say(
                 f"{name}: measured on the latest fair samples of its updates, in place of test rows."

@@ -13,7 +13,8 @@ from mscgl.base.problems import count, listed, quoted
 from mscgl.base.terminal import Terminal
 from mscgl.graphs.data.raw import RawTask, picked
 from mscgl.graphs.data.splits import PART_NAMES
-from mscgl.graphs.data.task import Labelled
+from mscgl.graphs.data.targets import Numbers
+from mscgl.graphs.data.task import labelled_as
 from mscgl.graphs.encoders.features import encode_graph, encode_names
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.recipe import FILE_NAME
@@ -29,7 +30,7 @@ from mscgl.trainers.members.registry import MEMBERS, member_named
 from mscgl.trainers.store.manifest import Manifest, TaskRecord
 
 _FOR_ALL_ROWS = ["split", "prediction", "probability"]
-_DECIMALS = 6
+_DECIMALS, _DOUBTED = 6, "\0doubted"
 
 
 def review(
@@ -67,7 +68,7 @@ def review(
     every = (
         pd.concat(parts).fillna("").sort_values("confidence", ascending=False, kind="stable").round(_DECIMALS)
     )
-    doubted = every["prediction"] != every["label"]
+    doubted = every.pop(_DOUBTED)
     table = every if all_rows else every[doubted].drop(columns=_FOR_ALL_ROWS)
     if out:
         path = Path(out).expanduser()
@@ -114,31 +115,42 @@ def _as_now(raw: RawTask, recorded: Recorded, seed: int) -> RawTask:
 def _judged(raw: RawTask, record: TaskRecord, settings: RunSettings, terminal: Terminal) -> pd.DataFrame:
     """Every labelled row of a task, indexed by its row number."""
     # These are slow to import, so bad input is answered first.
-    from mscgl.trainers.inference.reviewing import judge
+    from mscgl.trainers.inference.reviewing import judge, judge_values
 
     sources = record.card.sources
     graph = encode_graph(raw, sources, settings.encoders, progress=terminal.progress)
     task = raw.split.task(raw.name, graph).training
-    if graph.texts is not None:
+    if graph.texts is not None and not isinstance(task.target, Numbers):
         task = replace(task, names=encode_names(task.classes, sources["text"], settings.encoders))
     every = {name: member_named(name) for name in (*MEMBERS.own, *record.members)}
-    if not (members := {name: one for name, one in every.items() if not one.searched and one.reads(graph)}):
+    every = {name: one for name, one in every.items() if isinstance(task.target, one.targets)}
+    members = {name: one for name, one in every.items() if not one.searched and one.reads(graph)}
+    if all(one.intercepts for one in members.values()):
         raise InputError(f"{raw.folder}: has none of the inputs that {raw.name} was learned with")
 
     labels, classes = np.array(raw.labels, object), np.array(task.classes, object)
     nodes = np.flatnonzero(labels != "")
-    verdicts = judge(
-        task, members, Labelled(nodes, pd.Index(classes).get_indexer(labels[nodes]), raw.split.groups[nodes])
-    )
+    rows = labelled_as(task.target, nodes, labels[nodes].tolist(), raw.split.groups[nodes])
+    if task.target.single:
+        verdicts = judge(task, members, rows)
+        suggested, predicted = classes[verdicts.suggested], classes[verdicts.predicted]
+        doubt, probability = verdicts.doubt, verdicts.probability
+        doubted = ~task.target.right({"prediction": predicted}, labels[nodes].tolist())
+    else:
+        said = judge_values(task, members, rows)
+        suggested = predicted = said["prediction"].astype(str)
+        doubt, probability = said["doubt"], said.get("confidence", np.full(len(nodes), ""))
+        doubted = ~task.target.right(said, labels[nodes].tolist())
     columns = {
         "id": [raw.ids[node] for node in nodes],
         "task": raw.name,
         "label": labels[nodes],
-        "suggestion": classes[verdicts.suggested],
-        "confidence": verdicts.doubt,
+        "suggestion": suggested,
+        "confidence": doubt,
         "split": [PART_NAMES.get(part, "") for part in raw.split.parts[nodes].tolist()],
-        "prediction": classes[verdicts.predicted],
-        "probability": verdicts.probability,
+        "prediction": predicted,
+        "probability": probability,
+        _DOUBTED: doubted,
     }
     inputs = {kind: items.values for kind, items in raw.to_encode.items()} | dict(raw.columns)
     columns |= {name: picked(cells, nodes) for name, cells in inputs.items() if name not in columns}

@@ -11,6 +11,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.changing import changing
+from mscgl.graphs.data.raw import RawGraph
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import Input, Listed, Offer, TableSource
@@ -46,15 +47,20 @@ def update(
     opened = contextlib.nullcontext(open_store(folder)) if dry_run else changing(run)
     with opened as store, Terminal(quiet) as terminal:
         snapshot = Snapshot(store, Path(known).expanduser() if known else None, settings, serving=False)
-        read = without_tests(
-            snapshot.reader.read(rows, task, False, Listed(edges, interactions), loose=True, learning=True)
+        each = snapshot.reader.read_each(rows, task, False, Listed(edges, interactions), True, learning=True)
+        encoding, tasks, notes = (
+            Encoding(progress=terminal.progress),
+            dict[str, tuple[RawGraph, np.ndarray]](),
+            [],
         )
-        read = replace(read, offers=[_with_inputs(snapshot, offer) for offer in read.offers])
-        encoding = Encoding(progress=terminal.progress)
-        if not force:
-            refuse_shifted(snapshot, read, encoding)
-        if not (tasks := by_task(read, snapshot.cards)):
-            raise InputError("\n".join(["there is no labelled row to take in", *dict.fromkeys(read.notes)]))
+        for read in map(without_tests, each.values()):
+            usable = replace(read, offers=[_with_inputs(snapshot, offer) for offer in read.offers])
+            if not force:
+                refuse_shifted(snapshot, usable, encoding)
+            tasks |= by_task(usable, snapshot.cards)
+            notes += read.notes
+        if not tasks:
+            raise InputError("\n".join(["there is no labelled row to take in", *dict.fromkeys(notes)]))
         given = [audits.tickets(snapshot.recorded(name).hashed(*its)) for name, its in tasks.items()]
         options = Options(encoding, audits.Returned.among(folder, np.concatenate(given)), sample, force)
         outcomes = [update_task(snapshot, name, *its, options) for name, its in tasks.items()]
@@ -64,7 +70,7 @@ def update(
             )
             details = {done.task: _counts(done) for done, trained, _ in outcomes if trained}
             store.amend(changed, Change(what=f"update {listed(details)}", details=details))
-        for note in dict.fromkeys(read.notes):
+        for note in dict.fromkeys(notes):
             terminal.say(f"- {note}")
         for done, _, _ in outcomes:
             terminal.say("\n  - ".join([_line(done), *dict.fromkeys(done.notes)]))

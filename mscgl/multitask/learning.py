@@ -10,7 +10,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically, write_json
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal, percent
-from mscgl.graphs.collections.reading import read_dataset
+from mscgl.graphs.collections.reading import Graphs, read_dataset
 from mscgl.graphs.values.numbers import Mark
 from mscgl.multitask.records import MODEL_FILE, RESULTS_FILE, measure, read_record
 from mscgl.multitask.run import MultitaskRun
@@ -19,17 +19,20 @@ from mscgl.reporting import report
 from mscgl.runs.comparison import Spread, shown
 from mscgl.search.tuning.multitask_jobs import TrainedModel, TrainingGraphs
 
+_STEPS_FOR_NUMBERS = 3000
+"""A regression goes on improving long after a classifier has begun to overfit."""
+
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """Test accuracy in percent, for each fold. None where a fold has no such labels, or no such head."""
+    """Test accuracy or R² in percent, for each fold. None where a fold has no such labels or head."""
 
     node_accuracy: list[float | None]
     graph_accuracy: list[float | None]
 
 
 def cv(
-    data: str | Path,
+    data: Graphs,
     out: str | Path,
     *,
     folds: int | None = None,
@@ -43,12 +46,19 @@ def cv(
     decimal: Mark | None = None,
     quiet: bool = False,
 ) -> CrossValidation:
-    """Test on each fold a model that was tuned and trained on the others. Called again, it resumes."""
+    """Test on each fold a model that was tuned and trained on the others. Called again, it resumes.
+
+    Graphs that are marked `test` are the one fold.
+    """
     options = {"folds": folds, "trials": trials, "seed": seed, "resources.workers": workers}
     run = _prepare(data, out, preset, config, settings, options, address, decimal, quiet)
     total, graphs = run.settings.folds, len(run.dataset.graphs)
-    if total > graphs:
-        raise InputError(f"{data}: has {count(graphs, 'graph')}, too few for {total} folds; lower --folds")
+    if run.dataset.graphs.tested is not None:
+        total = 1
+    elif total > graphs:
+        raise InputError(
+            f"{run.data}: has {count(graphs, 'graph')}, too few for {total} folds; lower --folds"
+        )
     wanted = range(1, total + 1)[: run.settings.first_folds]
     numbers = {f"fold-{fold:0{len(str(total))}}": fold for fold in wanted}
     paths = {name: run.out / "folds" / f"{name}.json" for name in numbers}
@@ -59,12 +69,14 @@ def cv(
     def on_trained(
         name: str, part: TrainingGraphs, parameters: dict[str, Any], trained: TrainedModel
     ) -> None:
-        record = {"fold": part.fold} | measure(part.test(), trained.predictions, part.classes)
+        record: dict[str, Any] = {"fold": part.fold} | measure(part.test(), trained.predictions, part.classes)
         without = measure(part.test(), trained.without_kernel, part.classes)
         record["graph_accuracy_without_kernel"] = without["graph_accuracy"]
         write_json(paths[name], record | _history(parameters, trained))
         scores = (f"{head}s {percent(record[f'{head}_accuracy'])}" for head in part.classes)
         run.terminal.say(f"{name}: {', '.join(scores)}")
+        for head in part.classes:
+            run.terminal.figures(f"  {head}s", record.get(f"{head}_figures", {}))
 
     with run.terminal, run.opened("cv"):
         run.train(numbers, is_done, on_trained)
@@ -73,15 +85,19 @@ def cv(
         more = {
             key: [record[key] for record in records] for key in ("graph_accuracy_without_kernel", "seconds")
         }
+        more |= {key: [record[key] for record in records] for key in records[0] if key.endswith("_figures")}
         write_json(run.out / RESULTS_FILE, results | more | {"classes": run.classes})
-    rows = [(f"{head}s", shown(Spread.of(results[f"{head}_accuracy"]))) for head in run.classes]
+    rows = [
+        (f"{head}s" + " (R²)" * (len(names) == 1), shown(Spread.of(results[f"{head}_accuracy"])))
+        for head, names in run.classes.items()
+    ]
     run.terminal.table(("Labels of", f"Test accuracy over {count(len(wanted), 'fold')}, %"), rows)
     run.terminal.say(f"Wrote {report(run.out)}, with {RESULTS_FILE} beside it")
     return CrossValidation(**results)
 
 
 def fit(
-    data: str | Path,
+    data: Graphs,
     out: str | Path,
     *,
     trials: int | None = None,
@@ -94,7 +110,7 @@ def fit(
     decimal: Mark | None = None,
     quiet: bool = False,
 ) -> Path:
-    """Train a model on all of the data, for `predict`, and return its folder. Called again, it resumes."""
+    """Train a model on all but the graphs marked `test`, and return its folder. Called again, it resumes."""
     options = {"trials": trials, "seed": seed, "resources.workers": workers}
     run = _prepare(data, out, preset, config, settings, options, address, decimal, quiet)
     model, results = run.out / MODEL_FILE, run.out / RESULTS_FILE
@@ -123,7 +139,7 @@ def _history(parameters: dict[str, Any], trained: TrainedModel) -> dict[str, Any
 
 
 def _prepare(
-    data: str | Path,
+    data: Graphs,
     out: str | Path,
     preset: str,
     config: str | Path | None,
@@ -136,7 +152,11 @@ def _prepare(
     given = {key: value for key, value in options.items() if value is not None}
     fixed = as_mapping(overrides)
     settings = settings_for(preset, config, fixed | given)
-    data, out = Path(data).expanduser(), Path(out).expanduser()
+    dataset, where = read_dataset(data, None, decimal), data if isinstance(data, str | Path) else "the graphs"
+    if dataset.graphs.numbers and settings.training.steps == settings_for("default").training.steps:
+        settings = settings_for(preset, config, {"training.steps": _STEPS_FOR_NUMBERS} | fixed | given)
+    if dataset.graphs.tested is not None and dataset.graphs.tested.all():
+        raise InputError(f"{where}: every graph is marked test, so none is left to learn from")
     return MultitaskRun(
-        data, read_dataset(data, None, decimal), settings, fixed, out, address, Terminal(quiet)
+        str(where), dataset, settings, fixed, Path(out).expanduser(), address, Terminal(quiet)
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from mscgl.base.errors import InputError
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
+from mscgl.graphs.data.targets import Numbers
 from mscgl.runs.events import EventFile
 from mscgl.trainers.metrics import confusion
 from mscgl.trainers.multitask.loop import Epoch
@@ -30,10 +31,19 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def measure(test: Collection, predictions: Mapping[str, np.ndarray], classes: Mapping[str, int]) -> dict:
-    """Each head's accuracy in percent, and its counts by true class (rows) and predicted class (columns)."""
+    """Each head's accuracy in percent, and its counts by true class (rows) and predicted class (columns).
+
+    A number has R² as its accuracy, and other `figures`.
+    """
     measured: dict[str, Any] = {f"{head}_accuracy": None for head in HEADS} | {"confusion": {}}
     for head, predicted in predictions.items():
         labelled = test.labels(head) != UNLABELLED
+        if head in test.numbers:
+            said = dict(zip(("prediction", "low", "high"), predicted[labelled].T, strict=True))
+            true = list(map(repr, test.numbers[head][labelled].tolist()))
+            measured[f"{head}_figures"] = figures = Numbers(()).figures(said, true) if true else {}
+            measured[f"{head}_accuracy"] = figures.get(Numbers.metric)
+            continue
         counts = confusion(test.labels(head)[labelled], predicted[labelled], classes[head])
         measured["confusion"][head] = counts.tolist()
         if labelled.any():

@@ -33,7 +33,8 @@ _FREE_SETTINGS = ("resources", "trials", "search", "first_folds")
 class MultitaskRun:
     """One command's data, settings and folder."""
 
-    data: Path
+    data: str
+    """What to call it."""
     dataset: Dataset
     settings: MultitaskSettings
     fixed: Collection[str]
@@ -47,6 +48,7 @@ class MultitaskRun:
         """The class names of each head to train."""
         wanted = HEADS if self.settings.network.heads == "both" else (self.settings.network.heads,)
         classes = {head: self.dataset.classes[head] for head in wanted}
+        numbers = {head for head, one in self.dataset.graphs.numbers.items() if len(set(one[one == one])) > 1}
         for head, names in classes.items():
             labels = self.dataset.graphs.labels(head)
             sizes = dict(zip(names, np.bincount(labels[labels >= 0]).tolist(), strict=True))
@@ -54,11 +56,13 @@ class MultitaskRun:
             if len(names) > MAX_CLASSES:
                 cause = f"{len(names):,} different {head} labels, past the limit of {MAX_CLASSES:,} classes"
                 raise InputError(f"{self.data}: has {cause}")
-        if all(len(names) < 2 for names in classes.values()):
+        if not (
+            learned := {head: names for head, names in classes.items() if len(names) > 1 or head in numbers}
+        ):
             raise InputError(
                 f"{self.data}: nothing to learn: it needs {' or '.join(wanted)} labels of two classes"
             )
-        return {head: names for head, names in classes.items() if len(names) > 1}
+        return learned
 
     @contextlib.contextmanager
     def opened(self, command: str) -> Iterator[None]:
@@ -84,7 +88,10 @@ class MultitaskRun:
                 count(len(graphs.neighbours) // 2, "edge"),
                 count(graphs.attributes.shape[1], "attribute"),
             ]
-            sizes += [count(len(names), f"{head} class") for head, names in classes.items()]
+            sizes += [
+                count(len(names), f"{head} class") if len(names) > 1 else f"{head} numbers"
+                for head, names in classes.items()
+            ]
             for line in (f"{self.data}: {', '.join(sizes)}", *self.dataset.notes):
                 self.terminal.say(line)
             yield

@@ -20,7 +20,7 @@ from mscgl.search.nas.jobs import Store
 from mscgl.search.nas.statistics import statistics
 from mscgl.search.settings import STEERING, LearnerSettings
 from mscgl.trainers.members.member import Fit, Member, SourceModel, blended
-from mscgl.trainers.members.registry import NETWORK
+from mscgl.trainers.members.registry import NETWORK, PRIOR, member_named
 from mscgl.trainers.stacking.out_of_fold import OutOfFold, stacking_rows
 from mscgl.trainers.store.card import Contribution, InputRecord, TaskCard
 from mscgl.trainers.store.rows import Rows
@@ -89,15 +89,21 @@ class Assembly:
             if isinstance(task.target, member.targets) and member.reads(task.graph)
             if settings.members or member.suits(task)
         }
+        members = {name: member for name, member in members.items() if not member.intercepts}
         if not any(member.needs == Needs.ROW or member.searched for member in members.values()):
             wanted = ", ".join(settings.wanted_members())
             raise InputError(f"{task.name}: of the members {wanted}, none can answer its rows alone")
         self.searches = any(member.searched for member in members.values())
         self._cheap = {name: member for name, member in members.items() if not member.searched}
+        self.alone = not self._cheap
+        """Whether the networks are."""
+        if not self.alone and isinstance(task.target, (prior := member_named(PRIOR)).targets):
+            self._cheap[PRIOR] = prior
         self.fits: dict[str, Fit] = {}
 
         names = set(map(plain, task.classes))
-        earlier = [] if settings.store.sharing == "none" or not self._cheap else self.manifest.tasks[::-1]
+        borrows = settings.store.sharing != "none" and self._cheap and task.target.single
+        earlier = self.manifest.tasks[::-1] if borrows else []
         self._teachers = sorted(earlier, key=lambda one: names.isdisjoint(map(plain, one.card.classes)))[
             :_TEACHERS
         ]
@@ -146,7 +152,7 @@ class Assembly:
             blend = final.blend()
         growing = {name for name, member in self._cheap.items() if member.grows()}
         quick = {name for name in growing if not self._cheap[name].lags}
-        if any(self._cheap[name].needs == Needs.ROW for name in quick):
+        if any(self._cheap[name].needs == Needs.ROW for name in quick - {PRIOR}):
             growing = quick
         if growing != self._cheap.keys() or (networks and growing == quick):
             blend = replace(blend, spare=self._among(growing).weights, settled=classes)
@@ -159,9 +165,10 @@ class Assembly:
         card = TaskCard(
             name=task.name,
             fingerprint=self._assignment.fingerprint,
+            kind=task.kind,
             classes=task.classes,
             outputs=tuple(range(classes)),
-            sizes=np.bincount((task.train + task.val).labels, minlength=classes).tolist(),
+            sizes=(task.train + task.val).sizes(classes).tolist(),
             cells_by_value=True,
             inputs=self.inputs,
             columns=tuple(fit_columns(graph.columns)),
@@ -196,16 +203,16 @@ class Assembly:
         return self._blended(self.out_of_fold.rows, self.out_of_fold.has, names)
 
     def _contributions(self, networks: Searched | None, final: OutOfFold) -> dict[str, Contribution]:
-        whole, found = self.out_of_fold, {}
+        whole, found, prior = self.out_of_fold, {}, self._cheap.keys() & {PRIOR}
 
         def accuracy(names: set[str]) -> float:
-            return self._among(names).accuracy()
+            return self._among(names | prior).accuracy()
 
-        for name in self._cheap:
+        for name in (name for name in self._cheap if name not in prior):
             found[name] = Contribution(
                 alone=accuracy({name}), gain=whole.accuracy() - accuracy(self._cheap.keys() - {name})
             )
         if networks:
-            alone = 100 * np.mean(networks.validation.argmax(axis=1) == final.rows.labels)
+            alone = final.target.score(networks.validation, final.rows.y, np.zeros_like(final.lone))
             found[NETWORK] = Contribution(alone=alone, gain=final.accuracy() - self.validation.accuracy())
         return found

@@ -97,6 +97,12 @@ class Mscgl(Observer):
                 found |= set() if network.architecture.width else {"store.lambda_b", "store.first_rows"}
         return tuple(sorted(found))
 
+    def measured(self, number: int, task: Task) -> tuple[float, float | None]:
+        """By the target's own metric, on validation and on test rows."""
+        predictor = Predictor(self.store.load(self.store.manifest().names[number]))
+        found = predictor.measure(task)
+        return predictor.card.validation_accuracy, found.accuracy if found else None
+
     @property
     def before_refit(self) -> float | None:
         card = self.store.manifest().tasks[-1].card
@@ -198,6 +204,8 @@ class MethodJob:
 
     def _measure(self, method: Baseline, number: int, task: Task) -> tuple[float, float | None]:
         """Accuracy on the validation nodes, and on the test nodes if there are any."""
+        if isinstance(method, Mscgl) and not task.training.target.single:
+            return method.measured(number, task)
         graph, val, classes = task.training.graph, task.training.val, np.array(task.training.classes, object)
         nodes = np.concatenate([val.nodes, task.test_nodes])
         answers = (

@@ -109,8 +109,8 @@ class TaskNetworks:
         order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
         return Ensemble([candidates[at] for at in order], (shares * factors)[order].tolist(), held_out)
 
-    def searched(self, ensemble: Ensemble, labels: np.ndarray) -> Searched:
-        """As a member. `labels` are those of the validation rows."""
+    def searched(self, ensemble: Ensemble, y: np.ndarray) -> Searched:
+        """As a member. `y` is that of the validation rows."""
         task, settings, stem = self.task, self._settings, self.stem
         arrays = {
             key: array for name, one in stem.scalings.items() for key, array in one.arrays(name).items()
@@ -125,7 +125,7 @@ class TaskNetworks:
             )
             deltas += map(Delta, self._keys(architecture), choices, references, outcome.deltas)
             unaided += factor * (outcome.unaided - outcome.validation)
-            accuracy = 100 * np.mean(outcome.validation.argmax(axis=1) == labels)
+            accuracy = task.target.score(outcome.validation, y, np.zeros(len(y), bool))
             figures = {"share": factor, "accuracy": accuracy, "epochs": outcome.epochs}
             records.append(
                 NetworkRecord(architecture=architecture, trial=one.trial, finalist=one.finalist, **figures)
@@ -134,6 +134,7 @@ class TaskNetworks:
             networks=records,
             model=settings.model,
             classes=len(task.classes),
+            kind=task.kind,
             stems=tuple(stem.bases),
             table=stem.table and stem.table.model_dump(mode="json"),
             linked=task.graph.linked,

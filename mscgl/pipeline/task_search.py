@@ -92,7 +92,7 @@ class TaskSearch:
             task=assembly.task.name, fingerprint=assembly.search, generation=store.manifest().generation + 1
         )
         self._waiting: deque[Job] = deque(assembly.jobs(share(assembly.task)))
-        self._alone, options = not self._waiting, settings.search
+        self._alone, options = assembly.alone, settings.search
         self._required = self._alone or options.required or bool(options.trials) or options.space.fixes_cells
         self._stage = _TRIALS if assembly.searches else _REFITS
         self._ends: dict[Job, Outcome | Failure | None] = {}
@@ -148,7 +148,7 @@ class TaskSearch:
                 for one, end in zip_longest(ensemble.networks, self._ends.values())
             ]
             searched = self._networks.searched(
-                replace(ensemble, networks=networks), assembly.validation.rows.labels
+                replace(ensemble, networks=networks), assembly.validation.rows.y
             )
         return assembly.trained(searched, len(self.study.ended) if "study" in vars(self) else 0)
 
@@ -171,7 +171,9 @@ class TaskSearch:
     def whole(self) -> JobContext:
         held, settings, networks = self._assembly.validation, self._settings, self._networks
         metric, others = settings.search.metric or settings.training.choose_by, held.blended
-        judge = Judge(metric, None if self._alone else others, held.target.loss(others, held.rows.labels))
+        judge = Judge(
+            metric, None if self._alone else others, held.target.loss(others, held.rows.y), held.target
+        )
         data, scalings = self._share(networks.task), networks.stem.after
         return JobContext(
             data, scalings, self._store, settings, networks.first, False, held.rows, judge, held.rows.nodes
@@ -189,7 +191,9 @@ class TaskSearch:
         inside, others = np.isin(whole.val.nodes, rows[task.val.nodes]), whole.judge.others
         judge = replace(whole.judge, others=None)
         if others is not None and inside.sum() == len(task.val.nodes):
-            judge = Judge(judge.metric, others[inside], task.target.loss(others[inside], task.val.labels))
+            judge = replace(
+                judge, others=others[inside], to_beat=task.target.loss(others[inside], task.val.y)
+            )
         return replace(whole, data=self._share(task), val=task.val, judge=judge, rows=task.val.nodes)
 
     @cached_property
@@ -219,7 +223,9 @@ class TaskSearch:
             return self.whole
         random = random_for(self._settings, self.id.task, "checks")
         val = thin(self._assembly.task.val, self._settings.scale.labels // 5, random)
-        return replace(self.whole, sampled=True, val=val, judge=Judge(self.whole.judge.metric))
+        return replace(
+            self.whole, sampled=True, val=val, judge=replace(self.whole.judge, others=None, to_beat=0)
+        )
 
     @property
     def _seconds_left(self) -> float:
@@ -267,12 +273,12 @@ class TaskSearch:
             retrained = [
                 one for one in candidates if one.trial in [trial.number for trial in self._finalists]
             ]
-            judge, labels = self.whole.judge, held.rows.labels
+            judge, labels = self.whole.judge, held.rows.y
             candidates = [
                 max(retrained or candidates, key=lambda one: judge(one.outcome.validation, labels)[2])
             ]
         ensemble = self._networks.chosen(candidates, selection)
-        before = held.target.loss(held.blended, held.rows.labels)
+        before = held.target.loss(held.blended, held.rows.y)
         gained = gain(before, selection.loss(ensemble.validation), len(held.blended))
         return ensemble if self._required or gained > WORTH_KEEPING else None
 

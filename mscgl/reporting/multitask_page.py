@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,13 @@ def read(folder: Path) -> dict[str, Any] | None:
             {
                 "name": head,
                 "accuracy": shown(Spread.of(fold[f"{head}_accuracy"] for fold in folds)),
-                "breakdown": _breakdown(results["classes"][head], [one["confusion"][head] for one in folds]),
+                "breakdown": _breakdown(results["classes"][head], [one["confusion"][head] for one in folds])
+                if head in folds[0]["confusion"]
+                else None,
+                "figures": {
+                    name: fmean(one[f"{head}_figures"][name] for one in folds if one[f"{head}_figures"])
+                    for name in folds[0].get(f"{head}_figures", ())
+                },
             }
             for head in heads
             if folds

@@ -72,6 +72,8 @@ def _growth(results: Results) -> Chart:
 
 
 def _tested(card: TaskCard, measured: Measurement) -> dict[str, Any]:
+    if not measured.confusions:
+        return {"tested": measured.rows, "periods": [], "reach": {}}
     trained = Counter[str]()
     for name, rows in zip(card.output_names, card.sizes, strict=False):
         trained[name] += rows

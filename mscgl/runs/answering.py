@@ -12,6 +12,8 @@ from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets import Numbers, Paths
+from mscgl.graphs.data.targets.tags import NO_TAG
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import UNLISTED, Input, Listed, Offer, Offers, TableSource
@@ -98,10 +100,10 @@ class Answerer:
         while True:
             snapshot = self.snapshot()
             try:
-                read = snapshot.reader.read(
-                    source, task, any_task, Listed(edges, interactions), bool(snapshot.known_folders)
-                )
-                return answer(snapshot, read, wishes, encoding or Encoding())
+                files, encoding = Listed(edges, interactions), replace(encoding or Encoding(), done={})
+                reads = snapshot.reader.read_each(source, task, any_task, files, bool(snapshot.known_folders))
+                calls = {name: _Call(snapshot, wishes, encoding, one.notes) for name, one in reads.items()}
+                return _side_by_side({name: call.answers(reads[name]) for name, call in calls.items()})
             except StoreError:  # two commits later, a file of this one is gone
                 if self._store.manifest() is snapshot.manifest:
                     raise
@@ -122,6 +124,21 @@ def answer(snapshot: Snapshot, read: Offers, wishes: Wishes, encoding: Encoding)
     return _Call(snapshot, wishes, replace(encoding, done={}), read.notes).answers(read)
 
 
+def _side_by_side(targets: dict[str, Answers]) -> Answers:
+    """Each of several targets has its name before its columns."""
+    first = next(iter(targets.values()))
+    if not any(targets):
+        return first
+    columns = {
+        f"{name}:{column}" if name else column: one.table[column].to_numpy()
+        for name, one in targets.items()
+        for column in one.table.columns[1:]
+    }
+    notes = dict.fromkeys(note for one in targets.values() for note in one.notes)
+    tasks = [", ".join(names) for names in zip(*(one.tasks for one in targets.values()), strict=True)]
+    return Answers(first.table[["id"]].assign(**columns), tasks, list(notes))
+
+
 @dataclass(frozen=True)
 class _Call:
     snapshot: Snapshot
@@ -136,16 +153,21 @@ class _Call:
             for places, part in self._named(offer) if offer.named else self._chosen(offer):
                 for name, values in part.items():
                     if name not in columns:
-                        columns[name] = np.full(len(ids), "" if values.dtype == object else 0, values.dtype)
+                        empty = {"O": "", "f": np.nan}.get(values.dtype.kind, 0)
+                        columns[name] = np.full(len(ids), empty, values.dtype)
+                    if columns[name].dtype != values.dtype:  # tasks of classes beside tasks of numbers
+                        columns[name] = columns[name].astype(object)
                     columns[name][places] = values
         tasks, unfamiliar = columns["task"].tolist(), columns["unfamiliar"]
         if unfamiliar.any():
             self.notes.append(
                 f"unlike what was learned, so never confident: {count(int(unfamiliar.sum()), 'row')}"
             )
-        if self.wishes.audit:
+        if self.wishes.audit and "accepted" in columns:
             columns["audit"] = self._held_back(read, columns["accepted"], self.wishes.audit)
             columns["accepted"] &= ~columns["audit"]
+            if "accepted_path" in columns:
+                columns["accepted_path"][columns["audit"]] = ""
         if all(offer.named for offer in offers) and len(set(tasks)) == 1:
             del columns["task"]
         if self.wishes.accept is None and not self.wishes.explain:
@@ -163,7 +185,8 @@ class _Call:
         ((name, raw),) = offer.graphs.items()
         context = self.snapshot.context(name, raw, self.encoding, self.notes)
         predictor = self.snapshot.predictor(name)
-        outputs = predictor(context, offer.rows, self.wishes.top, self.wishes.probabilities)
+        whole = self.wishes.probabilities or bool(self.wishes.accept and predictor.card.kind.levels)
+        outputs = predictor(context, offer.rows, self.wishes.top, whole)
         self.notes.extend(f"{name}: {note}" for note in predictor.drift(context, offer.rows))
         columns = self._columns(predictor, np.array(predictor.card.classes, object), outputs, outputs)
         yield offer.places, columns | self._reasons(predictor, context, offer.rows, outputs)
@@ -208,9 +231,22 @@ class _Call:
         name = predictor.card.name
         chances = outputs.chances.astype(float).round(_DECIMALS)
         columns = {"prediction": classes[outputs.predicted], "confidence": chances[:, 0]}
+        if isinstance(predictor.target, Numbers):
+            if wishes.accept or wishes.top > 1 or wishes.probabilities:
+                self.notes.append(
+                    f"{name}: a number has `low` and `high`, and no acceptance, rank or probability"
+                )
+            return outputs.columns | {
+                "task": np.full(len(chances), name, object),
+                "unfamiliar": own.unfamiliar,
+            }
+        if tags := outputs.columns:
+            columns = tags | {"confidence": outputs.confidence.astype(float).round(_DECIMALS)}
         columns["task"] = np.full(len(chances), name, object)
         if wishes.accept is not None:
             columns["accepted"] = predictor.accepted(own, wishes.accept)
+            if isinstance(paths := predictor.card.kind.of(classes.tolist()), Paths):
+                columns["accepted_path"] = predictor.accepted_paths(own, outputs, paths, wishes.accept)
             if doubt := predictor.doubt(wishes.accept):
                 self.notes.append(f"{name}: {doubt}")
         columns["unfamiliar"] = own.unfamiliar
@@ -221,5 +257,9 @@ class _Call:
             }
         if wishes.probabilities and outputs.probabilities is not None:
             every = outputs.probabilities.astype(float).round(_DECIMALS)
-            columns |= {f"p({one})": column for one, column in zip(classes, every.T, strict=True)}
+            columns |= {
+                f"p({one})": column
+                for one, column in zip(classes, every.T, strict=True)
+                if not tags or one != NO_TAG
+            }
         return columns

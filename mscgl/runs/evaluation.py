@@ -11,12 +11,15 @@ from mscgl.base.problems import count
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.raw import picked
 from mscgl.graphs.data.splits import TEST
+from mscgl.graphs.data.targets import Classes, Target
+from mscgl.graphs.data.targets.base import Columns
 from mscgl.graphs.values.labels import plain_label
 from mscgl.runs.answering import Wishes, answer
 from mscgl.runs.inputs import Offer, Offers
 from mscgl.runs.matching import labelled
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.metrics import copies, interval, over_time
+from mscgl.trainers.store.card import TaskCard
 
 _NEW, _NEAR, _LEARNED = range(3)
 
@@ -26,7 +29,11 @@ class Figures(Settings):
 
     rows: int
     accuracy: float
-    interval: tuple[float, float]
+    """Or, for tags and numbers, the `metric`."""
+    metric: str = "accuracy"
+    figures: dict[str, float] = {}  # noqa: RUF012
+    """As `Measurement.figures`."""
+    interval: tuple[float, float] | None
     """At 95%. A group of rows counts as one draw."""
     unseen: float
     """The share of rows in classes that the run does not have, which count as errors."""
@@ -58,8 +65,26 @@ class Evaluation(Figures):
     """Another version's, on the same rows."""
 
 
-def evaluate(snapshots: Sequence[Snapshot], read: Offers, accept: float, encoding: Encoding) -> Evaluation:
-    """The first snapshot's, with any second as `earlier`."""
+def evaluate(
+    snapshots: Sequence[Snapshot], reads: Sequence[Offers], accept: float, encoding: Encoding
+) -> Evaluation:
+    """The first snapshot's, with any second as `earlier`. `reads` has each target's rows."""
+    having = [
+        one
+        for one in reads
+        if any(any(raw.labels or ()) for offer in one.offers for raw in offer.graphs.values())
+    ]
+    return _together([_evaluated(snapshots, read, accept, encoding) for read in having or reads[:1]])
+
+
+def _together(targets: Sequence[Evaluation]) -> Evaluation:
+    """The first target's overall figures, with every target's tasks."""
+    earlier = [one.earlier for one in targets if one.earlier]
+    tasks = {name: figures for one in targets for name, figures in one.tasks.items()}
+    return targets[0].model_copy(update={"tasks": tasks, "earlier": _together(earlier) if earlier else None})
+
+
+def _evaluated(snapshots: Sequence[Snapshot], read: Offers, accept: float, encoding: Encoding) -> Evaluation:
     parts = [_rows(snapshots, offer) for offer in read.offers]
     rows = pd.concat(parts)
     learned, near = (
@@ -145,44 +170,67 @@ def _figures(
             names.get((task, plain_label(label)), label) for task, label in zip(tasks, labels, strict=True)
         ]
 
+    def had(card: TaskCard) -> list[str]:
+        return present([card.name] * len(card.classes), card.classes)
+
+    table, known = (
+        answers.table.iloc[rows.index],
+        {one for card in snapshot.cards.values() for one in had(card)},
+    )
     rows = rows.assign(
         task=tasks,
         label=present(tasks, rows["label"]),
-        accepted=answers.table["accepted"].to_numpy()[rows.index],
+        prediction=present(chosen.tolist(), list(map(str, said))),
+        **{name: table[name].to_numpy() if name in table else False for name in ("accepted", "low", "high")},
     )
-    had = {
-        one
-        for task, card in snapshot.cards.items()
-        for one in present([task] * len(card.classes), card.classes)
-    }
-    rows = rows.assign(
-        right=rows["label"] == present(chosen.tolist(), said.tolist()), unseen=~rows["label"].isin(had)
-    )
+    rows = rows.assign(right=False, unseen=~rows["label"].isin(known))
+    cards = {task: latest.cards.get(task) for task in dict.fromkeys(tasks)}
+    targets = {task: card.target if card else Classes(()) for task, card in cards.items()}
+    for task, target in targets.items():
+        own, card = rows["task"] == task, cards[task]
+        if card and not target.single:
+            for name in ("label", "prediction"):
+                rows.loc[own, name] = [target.renamed(one, card.renamed) for one in rows.loc[own, name]]
+            rows.loc[own, "unseen"] = False
+        rows.loc[own, "right"] = target.right(*_said(rows[own]))
+    rows["unseen"] &= ~rows["right"]
     new = rows[rows["seen"] == _NEW]
     by_task = {
         str(task): TaskFigures(
-            **_rates(own),
+            **_rates(own, targets[str(task)]),
             labels_learned=snapshot.cards[str(task)].all_learned if task in snapshot.cards else None,
-            classes={str(label): Figures(**_rates(some)) for label, some in own.groupby("label")},
+            classes={
+                str(label): Figures(**_rates(some))
+                for label, some in own.groupby("label")
+                if targets[str(task)].single
+            },
             over_time=over_time(own["right"].to_numpy(), own["time"].to_numpy()),
         )
         for task, own in new.groupby("task")
     }
-    with_near = 100 * rows["right"].mean()
+    alike = len({type(target) for target in targets.values()}) == 1
+    overall = next(iter(targets.values())) if alike else None
     return Evaluation(
-        **_rates(new),
+        **_rates(new, overall),
         version=snapshot.manifest.version,
         tasks=by_task,
-        accuracy_with_near_duplicates=with_near,
+        accuracy_with_near_duplicates=_rates(rows, overall)["accuracy"],
     )
 
 
-def _rates(rows: pd.DataFrame) -> dict:
+def _said(rows: pd.DataFrame) -> tuple[Columns, list[str]]:
+    return {name: rows[name].to_numpy() for name in ("prediction", "low", "high")}, rows["label"].tolist()
+
+
+def _rates(rows: pd.DataFrame, target: Target | None = None) -> dict:
     right, accepted = rows["right"].to_numpy(), rows["accepted"].to_numpy()
+    figures, single = target.figures(*_said(rows)) if target else {}, not target or target.single
     return {
+        "figures": figures,
+        "metric": target.metric if target else Target.metric,
         "rows": len(rows),
-        "accuracy": 100 * right.mean(),
-        "interval": interval(right, copies(rows["group"].to_numpy())),
+        "accuracy": figures[target.metric] if target and not single else 100 * right.mean(),
+        "interval": interval(right, copies(rows["group"].to_numpy())) if single else None,
         "unseen": 100 * rows["unseen"].mean(),
         "accepted": 100 * accepted.mean(),
         "precision": 100 * right[accepted].mean() if accepted.any() else None,

@@ -22,6 +22,7 @@ from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.folders.recipe import task_recipe
 from mscgl.graphs.folders.streams import visible
 from mscgl.pipeline.method_runs import METHODS, MSCGL
+from mscgl.runs.encoder_choice import EncoderChoice
 from mscgl.runs.folder import CONFIG_FILE, locked, pin_settings
 from mscgl.runs.planning import Plan
 from mscgl.runs.settings import RunSettings
@@ -34,7 +35,14 @@ if TYPE_CHECKING:
     from mscgl.search.schedule import Schedule
 
 Splits = Mapping[int, Sequence[Task]]
-_FREE_SETTINGS = ("resources", "data", "encoders.cache", "encoders.batch_size", "scale.memory_gib")
+_FREE_SETTINGS = (
+    "resources",
+    "data",
+    "encoders.cache",
+    "encoders.batch_size",
+    "encoders.choose",
+    "scale.memory_gib",
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +91,7 @@ class Experiment:
         self.folder, self.settings = Path(out).expanduser(), settings
         self._raw = {seed: read_tasks(stream, settings.model_copy(update={"seed": seed})) for seed in seeds}
         self.seeds, self.tasks = list(self._raw), next(iter(self._raw.values()))
-        self.records = self.folder / "records"
+        self.records, self._typed = self.folder / "records", typed
         self._imported = {
             task.name: imported_encoders(task_recipe(task.folder) if from_folders else None, typed)
             for task in self.tasks
@@ -97,6 +105,8 @@ class Experiment:
         """What a task lacks for that method to learn it, if anything."""
         for task in self.tasks:
             encoded = [kind for kind in task.to_encode if getattr(self._encoders(task), kind) != NO_ENCODER]
+            if method != MSCGL and not task.kind.type.single:
+                return f"{task.name} has no classes, which are all that the baselines predict"
             if method == TFIDF and "text" not in task.to_encode:
                 return f"{task.name} has no text"
             if method == ENCODER_FINETUNE and "text" not in encoded:
@@ -155,15 +165,16 @@ class Experiment:
         for raw in self.tasks:
             for note in raw.notes:
                 terminal.say(f"  {raw.name}: {note}")
-        graphs = [
-            encode_task(raw, self._encoders(raw), mapper, terminal.progress).training.graph
-            for raw in self.tasks
-        ]
+        choice, graphs = EncoderChoice(self._typed, self.settings.search.effort, mapper, terminal.say), []
+        for raw in self.tasks:
+            encoders = self._encoders(raw)
+            chosen = choice.sources(raw, encoders)
+            graphs.append(encode_task(raw, encoders, mapper, terminal.progress, chosen).training.graph)
 
         def task(raw: RawTask, graph: Graph) -> Task:
             whole = raw.split.task(raw.name, graph)
             training = whole.training
-            if graph.texts is not None:
+            if graph.texts is not None and raw.kind.column != "number":
                 names = encode_names(
                     training.classes, graph.modalities["text"].source, self._encoders(raw), mapper
                 )

@@ -7,11 +7,11 @@ import pandas as pd
 
 from mscgl.graphs.data.raw import RawTask
 from mscgl.graphs.data.splits import TEST
-from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, Task, UpdateBatch
+from mscgl.graphs.data.task import NO_LABELS, Graph, Task, UpdateBatch, labelled_as
 from mscgl.trainers.inference.intake import Sample, partial_fit
 from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.members.registry import member_named
-from mscgl.trainers.store.rows import salted
+from mscgl.trainers.store.rows import salted, tag_keys
 from mscgl.trainers.store.weights import Block, Trained, Weights
 
 
@@ -50,7 +50,7 @@ class NewTask:
 
 def all_classes(raw: RawTask) -> tuple[str, ...]:
     """Those that only test rows have come last."""
-    return (*raw.split.classes, *sorted(set(raw.split.test_labels) - set(raw.split.classes)))
+    return raw.kind.type.outputs(raw.split.test_labels, raw.split.classes)
 
 
 def with_keys(trained: Trained, raw: RawTask, salt: str) -> Trained:
@@ -62,9 +62,11 @@ def with_keys(trained: Trained, raw: RawTask, salt: str) -> Trained:
 def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory: float) -> Trained:
     """They are a fair sample too."""
     task, classes, training = new.task, all_classes(new.raw), new.task.training
-    rows = Labelled(task.test_nodes, pd.Index(classes).get_indexer(task.test_labels), task.test_groups)
+    rows = labelled_as(training.kind.of(classes), task.test_nodes, task.test_labels, task.test_groups)
     context = predictor.context(training.graph, training.train + training.val, memory)
-    blend = Sample.of(predictor, context, rows).blend(predictor, context, 0).with_outputs(len(classes))
+    blend = predictor.blend
+    if predictor.target.single:
+        blend = Sample.of(predictor, context, rows).blend(predictor, context, 0)
     batch, learned = (
         UpdateBatch(training.graph.unlinked(), rows, NO_LABELS, NO_LABELS, classes, new.names),
         context.known,
@@ -75,14 +77,14 @@ def with_test_rows(trained: Trained, predictor: Predictor, new: NewTask, memory:
     members, sizes = partial_fit(predictor, batch, linked)
     members = {name: _merged(trained.members[name], weights) for name, weights in members.items()}
     changes = {"classes": classes, "outputs": tuple(range(len(classes))), "sizes": sizes}
-    labels = trained.rows.labels.copy()
-    labels[trained.rows.parts == TEST] = rows.labels
+    labels, tags, tested = trained.rows.labels.copy(), trained.rows.tags.copy(), trained.rows.parts == TEST
+    labels[tested], tags[tested] = rows.labels, tag_keys(rows)
     return replace(
         trained,
         card=trained.card.model_copy(update=changes | {"test_learned": True, "test_spent": True}),
         members=trained.members | members,
-        blend=blend.arrays(),
-        rows=replace(trained.rows, labels=labels, counted=np.ones(len(labels), bool)),
+        blend=blend.with_outputs(len(classes)).arrays(),
+        rows=replace(trained.rows, labels=labels, tags=tags, counted=np.ones(len(labels), bool)),
     )
 
 

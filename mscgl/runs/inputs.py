@@ -19,6 +19,7 @@ from mscgl.graphs.folders.reading import read_graph
 from mscgl.graphs.folders.recipe import Recipe
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.folders.streams import task_folders, task_name, visible
+from mscgl.graphs.importers.names import task_ending
 from mscgl.graphs.importers.pyg import read_data_graph
 from mscgl.graphs.importers.respelling import with_known_ids, with_known_labels
 from mscgl.graphs.importers.rows import TableRows, read_rows
@@ -100,6 +101,39 @@ class Reader:
     def settings(self, task: str) -> DataSettings:
         return self._settings[task]
 
+    def read_each(
+        self,
+        source: Input,
+        task: str | None,
+        any_task: bool,
+        files: Listed,
+        loose: bool,
+        learning: bool = False,
+    ) -> dict[str, Offers]:
+        """As `read`, once for each of a table's targets, by its name. With one target that is ""."""
+        source = _opened(source)
+        groups: dict[str, dict[str, TaskCard]] = {}
+        for name, card in self._cards.items():
+            if task in (None, name.removesuffix(task_ending(card.kind))):
+                groups.setdefault(card.kind.shared, {})[name] = card
+        if not any(groups) or task in self._cards or not _is_rows(source):
+            return {"": self.read(source, task, any_task, files, loose, learning)}
+        found, errors = {}, []
+        for target, cards in groups.items():
+            reader = Reader(cards, self._data, self._encoders, self._open_paths, self._has_ids)
+            try:
+                found[target] = reader.read(
+                    source, task and next(iter(cards)), any_task, files, loose, learning
+                )
+            except InputError as error:
+                if "no task" not in str(error) and "no column" not in str(error):
+                    raise
+                errors.append((target, error))
+        if not found:
+            raise errors[0][1]
+        next(iter(found.values())).notes += [f"{name or 'other tasks'}: {error}" for name, error in errors]
+        return found
+
     def read(
         self,
         source: Input,
@@ -116,8 +150,7 @@ class Reader:
             raise InputError("the run has no task yet")
         if task is not None and task not in self._cards:
             raise InputError(f"the run has no task {quoted(task)}; it has {listed(self._cards)}")
-        source = Path(source).expanduser() if isinstance(source, str | os.PathLike) else as_frame(source)
-        offers = self._read(source, task, any_task, files, loose, learning)
+        offers = self._read(_opened(source), task, any_task, files, loose, learning)
         for at, offer in enumerate(offers.offers):
             graphs = {
                 name: self._as_learned(name, graph, learning, loose, offers.notes)
@@ -140,6 +173,8 @@ class Reader:
             cells[name] is not graph.columns[name] for name in cells
         ):  # tasks that share a graph encode it once
             graph = replace(graph, columns={**graph.columns, **cells})
+        if graph.kind.column != card.kind.column:  # its labels are of another target
+            graph = replace(graph, labels=None, kind=card.kind)
         if not (learning or (card.linked and (loose or len(graph.links)))):
             return graph
         if graph.own_ids:
@@ -155,7 +190,7 @@ class Reader:
         loose: bool,
         learning: bool,
     ) -> Offers:
-        if isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source)):
+        if _is_rows(source):
             edges, log = (Path(one).expanduser() if isinstance(one, str) else one for one in files)
             return self._table(source, task, any_task, edges, log, learning)
         for name, one in files._asdict().items():
@@ -308,7 +343,8 @@ def _recipe(card: TaskCard) -> Recipe:
         id=names.id,
         task="task",
         task_values=(card.name,),
-        label=names.label,
+        label=getattr(names, card.kind.column),
+        kind=card.kind,
         split=names.split,
         group=names.optional("group") or None,
         time=names.time if card.timed else None,
@@ -320,6 +356,14 @@ def _recipe(card: TaskCard) -> Recipe:
         commas=commas,
         truths=(*columns, *[names.label] * has_truths),
     )
+
+
+def _opened(source: Input) -> Any:
+    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else as_frame(source)
+
+
+def _is_rows(source: Any) -> bool:
+    return isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source))
 
 
 def _is_table(path: Path) -> bool:

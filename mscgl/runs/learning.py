@@ -14,6 +14,7 @@ from mscgl.graphs.data.task import Task
 from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_names, encode_task, release_encoders
 from mscgl.graphs.encoders.settings import NO_ENCODER, EncoderSettings
 from mscgl.graphs.folders.recipe import Recipe, task_recipe
+from mscgl.runs.encoder_choice import EncoderChoice
 from mscgl.runs.folder import CONFIG_FILE, require_empty, require_same, write_settings
 from mscgl.runs.planning import Plan
 from mscgl.runs.recorded import Recorded, is_unchanged
@@ -119,9 +120,12 @@ class Learning:
 
         settings, plan, terminal, assignments, new = self.settings, self.plan, self.terminal, [], {}
         terminal.say("\n".join(plan.lines(on.description)))
+        earlier = [task.card for task in self.store.manifest().tasks]
+        choice = EncoderChoice(self.request.typed, settings.search.effort, on.mapper, terminal.say, earlier)
         for raw in plan.tasks:
             recipe = task_recipe(raw.folder) if self.request.from_folders else None
-            task, names = encode_task(raw, self._encoders(recipe), on.mapper, terminal.progress), None
+            encoders, names = self._encoders(recipe), None
+            task = encode_task(raw, encoders, on.mapper, terminal.progress, choice.sources(raw, encoders))
             if task.training.names and not raw.split.given:
                 source = task.training.names.modalities["text"].source
                 names = encode_names(all_classes(raw), source, settings.encoders, on.mapper)

@@ -11,11 +11,12 @@ from mscgl.base.hashing import mixed
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.raw import RawGraph, picked
 from mscgl.graphs.data.splits import TEST
+from mscgl.graphs.data.task import Labelled
 from mscgl.graphs.values.labels import plain_label, similar_labels
 from mscgl.runs.inputs import Offers
 from mscgl.runs.recorded import Recorded
 from mscgl.trainers.store.card import TaskCard
-from mscgl.trainers.store.rows import Rows
+from mscgl.trainers.store.rows import Rows, tag_keys
 
 
 @dataclass(frozen=True)
@@ -34,23 +35,52 @@ class Matched:
     classes: tuple[str, ...]
     """The task's, and then any new ones."""
     variants: tuple[int, ...]
+    values: np.ndarray | None
+    """As a `Labelled` has them."""
 
     @classmethod
     def of(
         cls, recorded: Recorded, raw: RawGraph, nodes: np.ndarray, merge: bool, notes: list[str]
     ) -> "Matched":
         """With `merge`, a label that is nearly a class's name is that class."""
-        classes, labels = _classes(recorded.card, picked(raw.labels, nodes), merge, notes)
+        card, written, values = recorded.card, picked(raw.labels, nodes), None
+        if card.kind.type.single:
+            classes, labels = _classes(card, written, merge, notes)
+        else:
+            written = [card.kind.type.renamed(label, card.renamed) for label in written]
+            classes = card.kind.type.outputs(written, card.classes)
+            labels, values = card.kind.of(classes).encode(written)
+            notes += card.target.beyond(written)
         keys = recorded.keys(raw, nodes)
-        rows = replace(recorded.hashed(raw, nodes), keys=keys.hashes)
+        rows = replace(
+            recorded.hashed(raw, nodes),
+            keys=keys.hashes,
+            tags=tag_keys(Labelled(nodes, labels, values=values)),
+        )
         places = _places(rows, labels, recorded)
         return cls(
-            nodes, labels, rows, places, recorded.at(places), nodes[keys.groups()], classes, keys.variants
+            nodes,
+            labels,
+            rows,
+            places,
+            recorded.at(places),
+            nodes[keys.groups()],
+            classes,
+            keys.variants,
+            values,
         )
 
     @property
     def had(self) -> np.ndarray:
         return self.places >= 0
+
+    @property
+    def labelled(self) -> Labelled:
+        return Labelled(self.nodes, self.labels, self.groups, self.values)
+
+    def agrees(self, recorded: Recorded) -> np.ndarray:
+        """Whether each has the label that it was recorded with."""
+        return (recorded.classes(self.before) == self.labels) & (self.before.tags == self.rows.tags)
 
     def same(self, inputs: set[str]) -> np.ndarray:
         """Whether those inputs are as they were recorded."""
@@ -59,9 +89,12 @@ class Matched:
     def some(self, kept: np.ndarray, old_classes: int) -> "Matched":
         """Those rows, and no new class that only others have."""
         labels = self.labels[kept]
-        new = np.unique(labels[labels >= old_classes])
+        new = np.flatnonzero(self.labelled.of(kept).sizes(len(self.classes))[old_classes:]) + old_classes
         return replace(
             self,
+            values=None
+            if self.values is None
+            else self.values[kept][:, np.append(np.arange(old_classes), new)],
             **{name: getattr(self, name)[kept] for name in ("nodes", "places", "groups")},
             labels=np.where(labels < old_classes, labels, old_classes + np.searchsorted(new, labels)),
             rows=self.rows.some(kept),

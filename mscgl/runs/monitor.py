@@ -97,7 +97,8 @@ class Monitor(Observer):
         seconds, self._started = time.monotonic() - self._started, time.monotonic()
         record = (manifest := self._store.manifest()).task(name)
         labels = record.card.labels_learned
-        line = f"{name}: learned in {seconds:.0f} s, test accuracy {accuracy} with the {labels} labels"
+        metric = record.card.kind.type.metric
+        line = f"{name}: learned in {seconds:.0f} s, test {metric} {accuracy} with the {labels} labels"
         origins, self._origins = self._origins, Counter()
         trials = [
             "trials by origin: " + listed(f"{origin} {size}" for origin, size in origins.most_common())

@@ -83,7 +83,7 @@ class Plan:
         for task in self.tasks:
             lines.append(
                 f"  {task.name}: {count(len(task.ids), 'node')}, {count(task.edges.shape[1], 'edge')}, "
-                f"{len(task.split.classes)} classes; {', '.join(task.modalities)}"
+                f"{task.split.target}; {', '.join(task.modalities)}"
             )
             lines += [f"    {note}" for note in task.notes]
             if self.footprints[task.name].sampled:

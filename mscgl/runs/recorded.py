@@ -93,7 +93,7 @@ class Recorded:
         """With classes' new names, and each row in its recorded part or, unless `exactly`, in its group's."""
         parts, nodes = np.full(len(raw.ids), NONE, np.int8), np.flatnonzero(raw.split.parts)
         parts[nodes] = self.at(self.places(self.hashed(raw, nodes))).parts
-        labels = [self.card.renamed.get(label, label) for label in raw.labels or ()]
+        labels = [raw.kind.type.renamed(label, self.card.renamed) for label in raw.labels or ()]
         given = raw.parts
         if (
             exactly and given is not None and self.rows.contents
@@ -105,7 +105,7 @@ class Recorded:
         """The nodes whose label an update has since corrected, and their classes' names now."""
         nodes = np.flatnonzero(np.array(raw.labels or [], object) != "")
         names = np.array(self.card.classes, object)
-        if not self.rows.former.any():
+        if not self.rows.former.any() or not self.card.kind.type.single:
             return nodes[:0], names[:0]
         rows, position = self.hashed(raw, nodes), self.card.positions
         given = np.array([position.get(label, -1) for label in picked(raw.labels, nodes)], np.int64)
@@ -129,6 +129,7 @@ class Recorded:
             ""
         )
         updated = (found.intake > 0) & (found.ids == rows.ids) & (found.labels >= 0)
+        updated &= (found.tags == 0) | (labels[nodes] == "")  # only one of a row's tags is kept
         labels[nodes[updated]] = np.array(self.card.classes, object)[self.classes(found)[updated]]
         return labels.tolist()
 

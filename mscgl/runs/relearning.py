@@ -8,6 +8,7 @@ import numpy as np
 from mscgl.base.errors import InputError
 from mscgl.base.problems import count, listed, quoted
 from mscgl.graphs.data.raw import RawTask
+from mscgl.graphs.data.targets.tags import NO_TAG
 from mscgl.runs.recorded import Recorded
 from mscgl.trainers.metrics import Measurement
 
@@ -34,9 +35,13 @@ def refuse_loss(raw: RawTask, recorded: Recorded, measured: Measurement | None) 
     """A relearn replaces a model. From an old export or a few corrections, it would be with a worse one."""
     card, sizes, losses = recorded.card, raw.split.sizes, []
     kept = {card.renamed.get(label, label) for label in raw.split.class_counts}
-    if lost := [name for name in card.classes if name not in kept]:
+    if lost := [name for name in card.classes if name not in {*kept, NO_TAG} and kept]:
         losses.append(f"{count(len(lost), 'class')} ({listed(map(quoted, lost))})")
-    before, now, kind = sum(card.sizes), sizes["train"] + sizes["val"], "labelled"
+    before, now, kind = (
+        sum(card.sizes) if card.kind.type.single else int(recorded.rows.counted.sum()),
+        sizes["train"] + sizes["val"],
+        "labelled",
+    )
     now += sizes["test"] * (not raw.split.given)
     if not card.sizes and measured:
         before, now, kind = measured.rows, sizes["test"], "test"

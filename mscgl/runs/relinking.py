@@ -1,5 +1,6 @@
 """An update as the members that read links see it: its rows in their graph, and old rows with new links."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ _FEWEST_LINKS, _SHIFT, _DENSER = 100, 0.25, 4
 
 def unchanged(matched: Matched, fresh: Matched, recorded: Recorded) -> Matched:
     """The rows that are learned already, under the label that they come with."""
-    same = matched.before.counted & (recorded.classes(matched.before) == matched.labels)
+    same = matched.before.counted & matched.agrees(recorded)
     return matched.some(same & ~np.isin(matched.nodes, fresh.nodes), len(recorded.card.classes))
 
 
@@ -33,10 +34,16 @@ def with_links(recorded: Recorded, relinked: Matched) -> Recorded:
 
 
 def in_graph(
-    context: GraphContext, classes: tuple[str, ...], added: Labelled, removed: Labelled, steady: Matched
+    context: GraphContext,
+    outputs: Sequence[int],
+    classes: tuple[str, ...],
+    added: Labelled,
+    removed: Labelled,
+    steady: Matched,
 ) -> UpdateBatch:
     """Of the `--known` rows, only the neighbours of the input's are taught: the others lack links here."""
-    given = Labelled(steady.nodes, steady.before.labels.astype(np.int64))
+    values = None if steady.values is None else steady.values[:, outputs]
+    given = Labelled(steady.nodes, steady.before.labels.astype(np.int64), values=values)
     inside = np.zeros(len(context.graph.ids), np.float32)
     inside[(added + given).nodes] = 1
     old = context.known.of(inside[context.known.nodes] == 0)
@@ -49,7 +56,7 @@ def relearned(
 ) -> Trained:
     """After an update that has only new links."""
     card = recorded.card
-    linked = in_graph(context, card.output_names, NO_LABELS, NO_LABELS, steady)
+    linked = in_graph(context, card.outputs, card.output_names, NO_LABELS, NO_LABELS, steady)
     members, _ = partial_fit(predictor, replace(linked, reminders=NO_LABELS), linked)
     notes += structure_notes(card, linked)
     card = card.model_copy(

@@ -201,7 +201,11 @@ def labels_note(cards: Sequence[TaskCard]) -> str:
 def _tfidf_accuracy(task: Task, refit: bool) -> float | None:
     training, texts = task.training, task.training.graph.texts
     nodes = np.concatenate([training.train.nodes, training.val.nodes, task.test_nodes])
-    if not texts or len(nodes) > min(_TFIDF_ROWS, _TFIDF_CELLS // len(training.classes)):
+    if (
+        not texts
+        or not training.target.single
+        or len(nodes) > min(_TFIDF_ROWS, _TFIDF_CELLS // len(training.classes))
+    ):
         return None
     if sum(len(texts[node]) for node in nodes) > _TFIDF_LETTERS:
         return None

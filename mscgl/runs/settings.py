@@ -44,9 +44,14 @@ RUN_WIDE: dict[str, Any] = {"seed": True, "model": True, "store": {"retention", 
 
 PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
-    "quick": {"search": {"most_trials": 6, "effort": 40, "finalists": 1, "ensemble": 3}, "scale.steps": 4},
+    "quick": {
+        "search": {"most_trials": 6, "effort": 40, "finalists": 1, "ensemble": 3},
+        "scale.steps": 4,
+        "encoders.choose": "none",
+    },
     "search": {"search": {"required": True, "most_trials": 12, "patience": 12, "effort": 120, "workers": 3}},
     "best": {
+        "encoders.choose": "large",
         "search": {
             "most_trials": 64,
             "patience": 24,
@@ -55,7 +60,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "finalists": 3,
             "ensemble": 16,
             "workers": 4,
-        }
+        },
     },
     "paper": {
         "encoders": {

@@ -27,7 +27,7 @@ def refuse_shifted(snapshot: Snapshot, read: Offers, encoding: Encoding) -> None
         graphs = {
             name: raw
             for name, raw in offer.graphs.items()
-            if offer.named or name not in snapshot.router.unable
+            if raw.kind.type.single and (offer.named or name not in snapshot.router.unable)
         }
         if not graphs or not len(rows := labelled(first := next(iter(graphs.values())), offer.rows)):
             continue

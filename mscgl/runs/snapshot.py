@@ -41,7 +41,7 @@ class Encoding:
     mapper: Mapper = map
     progress: Progress = silent
     done: dict[Hashable, tuple[RawGraph, Graph]] = field(default_factory=dict)
-    """By the raw graph's `id`. That graph is held too, or another could be given the same."""
+    """By its texts and pictures or, with ready features, by the `id` of the raw graph, which is held."""
 
 
 class Snapshot:
@@ -122,11 +122,14 @@ class Snapshot:
 
         Unless `labelled`, those are none of the rows' own.
         """
-        card, key = self.cards[task], (id(raw), *self.cards[task].sources.items())
+        card, predictor = self.cards[task], self.predictor(task)
+        contents = (b"\0".join(items.keys) for items in raw.to_encode.values())
+        key = (id(raw) if raw.ready else len(raw.ids), *raw.to_encode, *contents, *card.sources.items())
         if key not in encoding.done:
             cache = not self.serving and len(raw.ids) > 1  # it would slow one row down by a tenth
             encoding.done[key] = raw, self.encode(task, raw, encoding, cache)
-        graph, predictor = encoding.done[key][1], self.predictor(task)
+        own = {name: getattr(raw, name) for name in ("ids", "links", "columns", "times", "users")}
+        graph = replace(encoding.done[key][1], **own)
         if not card.linked:
             return predictor.context(graph, memory=self._memory)
         labels = [""] * len(raw.ids)

@@ -85,14 +85,17 @@ def update_task(
         done = Updated(name, unchanged=len(nodes), relinked=int(relinked.sum()), notes=notes)
         return done, relearned(predictor, recorded, context, steady, notes) if relinked.any() else None, None
 
-    rows = as_outputs(predictor, context, Labelled(fresh.nodes, fresh.labels, fresh.groups))
+    rows = as_outputs(predictor, context, fresh.labelled)
     learned = recorded.rows.some(recorded.rows.labels >= 0)
     novel = ~fresh.had & ~learned.shares_key(fresh.rows)
     drawn = np.isin(audits.tickets(fresh.rows), options.audited.tickets) | options.sample
-    sample = sampling.fair(
-        predictor, context, rows.of(novel & drawn), None if options.sample else options.audited, notes
-    )
-    if kept := int((recorded.classes(fresh.before) == fresh.labels).sum()):
+    single, sample = predictor.target.single, None
+    if single:
+        audit = None if options.sample else options.audited
+        sample = sampling.fair(predictor, context, rows.of(novel & drawn), audit, notes)
+    elif drawn.any():
+        notes.append("a sample moves no figure of tags or numbers; `mscgl evaluate` measures rows beforehand")
+    if kept := int(fresh.agrees(recorded).sum()):
         notes.append(f"of the corrected rows, those that keep their label and have other inputs: {kept:,}")
     number = len(card.intakes) + 1
     blend = sample.blend(predictor, context, number) if sample else predictor.blend
@@ -100,7 +103,7 @@ def update_task(
     outputs = (*card.outputs, *range(len(card.classes), len(fresh.classes)))
     names, text = tuple(fresh.classes[place] for place in outputs), card.sources.get("text")
     moved = fresh.before.counted & fresh.same(fresh.rows.modalities)
-    stays, said = moved & (recorded.classes(fresh.before) == fresh.labels), predictor(context, fresh.nodes)
+    stays, said = moved & fresh.agrees(recorded), predictor(context, fresh.nodes)
     twins = _twins(recorded, fresh, moved, said.predicted) & (
         hashed(picked(raw.ids, fresh.nodes)) % _TAUGHT_TWINS > 0
     )
@@ -108,21 +111,27 @@ def update_task(
         snapshot, name, context.graph.unlinked().of(fresh.nodes), fresh, options
     )
     own = Labelled(
-        np.arange(len(rows.nodes)), rows.labels, np.searchsorted(nodes, rows.groups) + len(graph.ids)
+        np.arange(len(rows.nodes)),
+        rows.labels,
+        np.searchsorted(nodes, rows.groups) + len(graph.ids),
+        rows.values,
     )
+    undone = moved & ~stays & (rows.values is None)  # a row's earlier tags are not kept
     batch = UpdateBatch(
         graph,
         added=own.of(~stays & ~twins),
-        removed=Labelled(own.nodes, fresh.before.labels.astype(np.int64)).of(moved & ~stays) + outdated,
+        removed=Labelled(own.nodes, fresh.before.labels.astype(np.int64)).of(undone) + outdated,
         reminders=reminders,
         classes=names,
-        names=encode_names(names, text, snapshot.settings.encoders) if text and text.encoder else None,
+        names=encode_names(names, text, snapshot.settings.encoders)
+        if text and text.encoder and card.kind.column != "number"
+        else None,
         sample=own.of(np.isin(rows.nodes, sample.rows.nodes) & ~twins)
         if sample and sample.whole
         else NO_LABELS,
     )
-    corrected = Labelled(rows.nodes, fresh.before.labels.astype(np.int64)).of(moved & ~stays)
-    linked = in_graph(context, names, rows, corrected, steady)
+    corrected = Labelled(rows.nodes, fresh.before.labels.astype(np.int64)).of(undone)
+    linked = in_graph(context, card.outputs, names, rows, corrected, steady)
     members, sizes = partial_fit(
         predictor, batch, linked.among(~np.isin(np.arange(len(context.graph.ids)), rows.nodes[twins]))
     )
@@ -134,7 +143,7 @@ def update_task(
             f"{name} has a member that cannot take in a new class; learn it again with --relearn"
         )
 
-    judged, sampled = novel & (fresh.labels < len(card.classes)), drawn & bool(sample)
+    judged, sampled = novel & (fresh.labels < len(card.classes)) & single, drawn & bool(sample)
     if (others := judged & ~twins & ~sampled).any() and not options.force:
         blend = replace(blend, skew=skew_after(predictor, said.of(others), rows.labels[others]))
     hits = (said.predicted == fresh.labels)[judged & sampled if sample else judged]
@@ -185,7 +194,7 @@ def _with_reused_names(
     """A class's old name stands for it, until rows show that the name now means something else."""
     card, labels = recorded.card, np.array(picked(raw.labels, nodes), object)
     renamed, written = dict(card.renamed), set(labels)
-    for old in sorted(written & renamed.keys()):
+    for old in sorted(written & renamed.keys()) if card.kind.type.single else ():
         rows, now = nodes[labels == old], card.positions[old]
         recorded_so = (
             recorded.classes(recorded.at(recorded.places(recorded.hashed(raw, rows)))) == now
@@ -210,8 +219,8 @@ def _fresh(matched: Matched, recorded: Recorded, force: bool, notes: list[str]) 
     rows, now = matched.rows, recorded.classes(matched.before)
     tested, blank = matched.had & (now < 0), rows.content() == 0
     given = {name for name, keys in rows.contents.items() if keys.any()}
-    repeated = (matched.same(given) & (now == matched.labels)) | (matched.before.former != 0)
-    repeated |= (now == matched.labels) & recorded.was_written(rows)
+    repeated = (matched.same(given) & matched.agrees(recorded)) | (matched.before.former != 0)
+    repeated |= matched.agrees(recorded) & recorded.was_written(rows)
     reverted = recorded.were(rows.ids, matched.labels) & (now != matched.labels) & ~tested & ~blank
     reverted &= not force and reverted.sum() <= (now == matched.labels).sum()  # by themselves, they are meant
     for left, why in (
@@ -242,7 +251,7 @@ def _twins(recorded: Recorded, fresh: Matched, moved: np.ndarray, predicted: np.
     staying = recorded.rows.some(
         recorded.rows.counted & ~np.isin(np.arange(len(recorded.rows.ids)), fresh.places[moved])
     )
-    own = keys(fresh.rows, fresh.labels)
+    own = keys(fresh.rows, fresh.labels) * (fresh.values is None)
     learned = np.append(keys(staying, recorded.classes(staying)), own[moved])
     repeated = pd.Index(mixed(own) + predicted.astype(np.uint64)).duplicated()
     return ((np.isin(own, learned) & (predicted == fresh.labels)) | repeated) & (own != 0) & ~moved
@@ -250,7 +259,7 @@ def _twins(recorded: Recorded, fresh: Matched, moved: np.ndarray, predicted: np.
 
 def _record(recorded: Recorded, fresh: Matched, taken: Rows) -> Rows:
     """A row's earlier form stays, as the weights were trained on it, and an old export may have it."""
-    old, before, stays = recorded.rows, fresh.before, recorded.classes(fresh.before) == fresh.labels
+    old, before, stays = recorded.rows, fresh.before, fresh.agrees(recorded)
     same = fresh.same(taken.modalities)
     earlier = replace(
         before, ids=0 * before.ids, former=np.maximum(before.ids, 1), counted=before.counted & ~same
@@ -272,7 +281,7 @@ def _with_known(
 ) -> tuple[Graph, Labelled, Labelled]:
     """The graph followed by old rows: reminders, and the earlier forms of rows whose content has changed."""
     known, recorded = snapshot.known(name), snapshot.recorded(name)
-    if not known:
+    if not known or fresh.values is not None:
         return graph, NO_LABELS, NO_LABELS
     changed = fresh.places[fresh.had & ~fresh.same(fresh.rows.modalities)]
     nodes = np.flatnonzero(known.task.split.parts)

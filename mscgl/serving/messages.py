@@ -78,8 +78,10 @@ class Prediction(BaseModel):
 
     id: str
     task: str
-    prediction: str
-    confidence: float
+    prediction: str | float | None = Field(
+        None, description="Of several targets, each has `NAME:prediction`."
+    )
+    confidence: float | None = Field(None, description="A number has `low` and `high` instead.")
 
 
 class Reply(BaseModel):

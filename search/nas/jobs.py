@@ -23,6 +23,7 @@ from mscgl.trainers.gnn.inputs import Inputs
 from mscgl.trainers.gnn.judging import Judge
 from mscgl.trainers.gnn.layerwise import embeddings
 from mscgl.trainers.gnn.loop import Training
+from mscgl.trainers.gnn.objectives import objective
 from mscgl.trainers.gnn.parts import Part, cut
 from mscgl.trainers.members.registry import NETWORK
 from mscgl.trainers.settings import TrainingSettings
@@ -118,6 +119,7 @@ class _NetworkJob:
             training.dropout,
             own,
         )
+        network.objective = objective(task.target, task.train + task.val, inputs.nodes, inputs.device)
         if origin.task and not own:
             network.start_from(
                 own_weights(origin.place, context.store.member(origin.task, NETWORK).arrays), origin.outputs

@@ -13,9 +13,10 @@ import torch
 from mscgl.graphs.collections.collection import Collection
 from mscgl.graphs.collections.folds import split
 from mscgl.models.multitask.inputs import InputScaling, columns
+from mscgl.models.multitask.scale import NumberScale
 from mscgl.search.trial import Point, Report
 from mscgl.trainers.multitask.loop import DivergedError, Epoch, Trainer
-from mscgl.trainers.multitask.model import MultitaskModel, train
+from mscgl.trainers.multitask.model import MultitaskModel, standardised, train
 from mscgl.trainers.multitask.saving import Description, to_bytes
 from mscgl.trainers.multitask.settings import EnsembleSettings
 
@@ -47,7 +48,8 @@ class TrainingGraphs:
     """Counted from 1."""
 
     def training(self) -> Collection:
-        return self.fetch() if self.fold is None else self._split(self.fold)[0]
+        whole = self.fold is None and self.fetch().tested is None
+        return self.fetch() if whole else self._split(self.fold or 1)[0]
 
     def test(self) -> Collection:
         return self._split(self.fold or 1)[1]
@@ -68,8 +70,9 @@ class Objective:
         parts = split(self.part.training(), TUNING_PARTS, 0, settings.seed)
         values = [columns(graphs, settings.inputs) for graphs in parts]
         scaling = InputScaling.fit(values[0], settings.inputs)
+        scales = {head: NumberScale.fit(one) for head, one in parts[0].numbers.items()}
         training, validation = (
-            replace(graphs, attributes=scaling.apply(raw, settings.inputs))
+            standardised(replace(graphs, attributes=scaling.apply(raw, settings.inputs)), scales)
             for graphs, raw in zip(parts, values, strict=True)
         )
         trainer = Trainer(training, validation, self.part.classes, settings, settings.seed, device)
@@ -95,7 +98,7 @@ class TrainedModel:
     seconds: float
     """Of CPU time."""
     predictions: dict[str, np.ndarray] = field(default_factory=dict)
-    """For a fold: the class numbers given to its test nodes and graphs."""
+    """For a fold: the classes given to its test nodes and graphs, or their numbers with intervals."""
     without_kernel: dict[str, np.ndarray] = field(default_factory=dict)
     """The same by the networks alone."""
     file: bytes = b""
@@ -119,7 +122,10 @@ class TrainingJob:
         else:
             test = self.part.test().without_labels()
             whole, networks = (
-                {head: values.argmax(axis=1) for head, values in each.probabilities(test).items()}
+                {
+                    head: values if head in model.scales else values.argmax(axis=1)
+                    for head, values in each.probabilities(test).items()
+                }
                 for each in (model, replace(model, kernel=None))
             )
             yield TrainedModel(curves, time.process_time() - start, whole, networks)

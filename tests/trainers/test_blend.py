@@ -23,7 +23,9 @@ def calibrated(nodes=4000, classes=3, seed=0, bias=0.0, spread=1.5):
 def out_of_fold(labels, has=None, **members):
     has = np.zeros(len(labels), np.int8) if has is None else has
     needs = {name: (Needs.LINKS if name == "links" else Needs.ROW, one) for name, one in members.items()}
-    return OutOfFold.of(Labelled(np.arange(len(labels)), labels), has, Classes(labels.max() + 1), needs)
+    return OutOfFold.of(
+        Labelled(np.arange(len(labels)), labels), has, Classes(("",) * (labels.max() + 1)), needs
+    )
 
 
 @given(st.floats(0.01, 300))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mscgl.graphs.data.targets import Classes
+from mscgl.graphs.data.targets import Classes, Target
 from mscgl.models.linear.logistic import centred_logits, log_softmax, weigh
 from mscgl.trainers.metrics import balanced_accuracy, macro_f1, roc_auc
 from mscgl.trainers.settings import Metric
@@ -55,18 +55,26 @@ class Judge:
     """The other members' logits for the same rows, if they have any."""
     to_beat: float = 0.0
     """The other members' loss."""
+    target: Target | None = None
+    """What its accuracy is, if not that of classes."""
 
     def __call__(self, logits: np.ndarray, labels: np.ndarray) -> tuple[float, float, float, float]:
         """A check's accuracy, loss, merit and gain. It may raise FloatingPointError."""
         if not np.isfinite(logits).all():
             raise FloatingPointError("the outputs are not finite")
+        metric = METRICS[self.metric if labels.ndim == 1 else "loss"]
         alone = both = _blended([logits], labels)
-        merit = METRICS[self.metric](alone, labels)
+        merit = metric(alone, labels)
         if self.others is not None:
             both = _blended([self.others, logits], labels)
-            merit = _OWN_SHARE * merit + (1 - _OWN_SHARE) * METRICS[self.metric](both, labels)
+            merit = _OWN_SHARE * merit + (1 - _OWN_SHARE) * metric(both, labels)
         gained = gain(self.to_beat, Classes.loss(both, labels), len(labels))
-        return METRICS["accuracy"](logits, labels), Classes.loss(alone, labels), merit, gained
+        accuracy = (
+            self.target.score(alone, labels, np.zeros(len(labels), bool))
+            if self.target
+            else METRICS["accuracy"](logits, labels)
+        )
+        return accuracy, Classes.loss(alone, labels), merit, gained
 
 
 def _blended(members: list[np.ndarray], labels: np.ndarray) -> np.ndarray:

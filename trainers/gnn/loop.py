@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mscgl.trainers.gnn.batches import Batch, Batches
 from mscgl.trainers.gnn.judging import Check, Judge
+from mscgl.trainers.gnn.objectives import Objective
 from mscgl.trainers.settings import TrainingSettings
 
 _PROGRESS = 0.05
@@ -22,13 +22,15 @@ _WAIT = 1.5
 class Learner(nn.Module):
     """What the loop trains. `forward` takes a Batch and gives the logits of its labelled rows."""
 
+    objective = Objective()
+
     def penalty(self, batch: Batch) -> Tensor | float:
         """What is added to the cross-entropy."""
         return 0.0
 
     def backward(self, batch: Batch) -> Tensor:
         """Set the gradients for one step, and give its cross-entropy."""
-        loss = functional.cross_entropy(self(batch), batch.labels)
+        loss = self.objective(self(batch), batch)
         (loss + self.penalty(batch)).backward()
         return loss.detach()
 
@@ -136,7 +138,9 @@ class Training:
 def outputs(learner: Learner, batches: Batches) -> tuple[Tensor, Tensor]:
     """The logits and the labels of every batch, on the CPU."""
     learner.eval()
-    logits, labels = zip(*((learner(batch), batch.labels) for batch in batches), strict=True)
+    logits, labels = zip(
+        *((learner(batch), learner.objective.truth(batch)) for batch in batches), strict=True
+    )
     return torch.cat(logits).float().cpu(), torch.cat(labels).cpu()
 
 

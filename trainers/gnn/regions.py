@@ -87,5 +87,7 @@ def sample(
         neighbours = np.flatnonzero((graph.adjacency() @ inside > 0) & ~inside)
         inside[random.permutation(neighbours)[: max(0, nodes - inside.sum())]] = True
     rows = np.flatnonzero(inside)
-    train, val = (Labelled(np.searchsorted(rows, part.nodes), part.labels) for part in (train, val))
+    train, val = (
+        Labelled(np.searchsorted(rows, part.nodes), part.labels, values=part.values) for part in (train, val)
+    )
     return replace(task, graph=graph.of(rows), train=train, val=val, tested=rows[:0], seen=rows[:0]), rows

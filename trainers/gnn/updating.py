@@ -8,10 +8,9 @@ import copy
 
 import numpy as np
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mscgl.graphs.data.task import Labelled
-from mscgl.trainers.gnn.batches import UNASKED, Batch, Showing, batches_for, classes_of
+from mscgl.trainers.gnn.batches import Batch, Showing, batches_for, classes_of
 from mscgl.trainers.gnn.growth import GrowingNetwork
 from mscgl.trainers.gnn.inputs import Inputs
 from mscgl.trainers.gnn.loop import Learner, Training
@@ -40,12 +39,10 @@ class _Held(Learner):
         return self
 
     def backward(self, batch: Batch) -> Tensor:
-        logits, labels, old = self.network(batch), batch.labels, slice(self._old_classes)
-        new = functional.cross_entropy(logits, labels.where(labels >= 0, UNASKED), reduction="sum")
-        answers = functional.pad(self.old(batch)[:, old].softmax(1), (0, logits.shape[1] - old.stop))
-        held = functional.cross_entropy(logits, answers, reduction="none")
-        loss = self._share * new / (labels >= 0).sum().clamp(min=1)
-        loss = loss + (1 - self._share) * (held * (labels < old.stop)).mean()
+        logits, objective = self.network(batch), self.network.objective
+        held = objective.kept(logits, self.old(batch)[:, : self._old_classes])
+        loss = self._share * objective(logits, batch)
+        loss = loss + (1 - self._share) * (held * (batch.labels < self._old_classes)).mean()
         (loss + self.network.penalty(batch)).backward()
         return loss.detach()
 

@@ -10,12 +10,11 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from mscgl.graphs.data.arrays import batches, chunks
 from mscgl.graphs.data.context import GraphContext, Needs
 from mscgl.graphs.data.task import Graph, Labelled, dense_modalities
-from mscgl.models.linear.logistic import centred_logits
 from mscgl.models.linear.scaling import Scaling, normalize
 from mscgl.models.text.ngrams import MOST_LETTERS
 from mscgl.models.text.vocabulary import count_grams
@@ -100,7 +99,9 @@ class _Case:
         self.graph = context.graph.unlinked().of(rows)
         self._by_links = {  # what a member that reads links too owes to them
             name: self._answers[name]
-            - centred_logits(member.decision_function(GraphContext(self.graph), np.arange(len(rows))))
+            - member.weighed(
+                member.decision_function(GraphContext(self.graph), np.arange(len(rows))), predictor.target
+            )
             for name in self._alone
             if (member := predictor.members[name]).reach
         }
@@ -162,15 +163,16 @@ class _Case:
             at = places[nodes]
             answers = {name: answer[:, at] for name, answer in self._answers.items()}
             answers |= {
-                name: centred_logits(predictor.members[name].decision_function(context, nodes))
-                for name in asked
+                name: member.weighed(member.decision_function(context, nodes), predictor.target)
+                for name, member in predictor.members.items()
+                if name in asked
             }
             answers |= {
                 name: answers[name] + one[:, at] for name, one in self._by_links.items() if name in asked
             }
-            logits, chosen = predictor.blend.logits(answers, self._has[at]), self._chosen[at]
-            pro, contra = (special.logsumexp(np.where(side, logits, -1e4), 1) for side in (chosen, ~chosen))
-            odds.append(pro - contra)
+            odds.append(
+                predictor.target.standing(predictor.blended(answers, self._has[at]), self._chosen[at])
+            )
         return np.concatenate(odds)
 
     def _cells(self, causes: list[Cause], weights: np.ndarray) -> list[str]:

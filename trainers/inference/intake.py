@@ -35,7 +35,9 @@ class Sample:
         outputs, known = predictor(context, rows.nodes), rows.labels < len(card.outputs)
         first = np.unique(card.outputs, return_index=True)[1]
         true = np.where(known, first[np.take(card.outputs, rows.labels * known)], -1)
-        record = Record.of(outputs.has, outputs.confidence, true, first[outputs.predicted], rows.groups)
+        found = outputs.has, outputs.confidence, true, first[outputs.predicted], rows.groups
+        judged = predictor.target.judged(first[outputs.predicted], true)
+        record = Record.of(*(one[judged | ~judged.any()] for one in found))
         return cls(rows, record, whole)
 
     def blend(self, predictor: Predictor, context: GraphContext, intake: int) -> Blend:
@@ -57,6 +59,10 @@ def as_outputs(predictor: Predictor, context: GraphContext, rows: Labelled) -> L
     targets = np.where(
         rows.labels < classes, first[rows.labels % classes], rows.labels - classes + len(outputs)
     )
+    if rows.values is not None:
+        return replace(
+            rows, labels=targets, values=np.hstack([rows.values[:, outputs], rows.values[:, classes:]])
+        )
     merged = np.flatnonzero(np.bincount(outputs) > 1)
     for part in batches(np.flatnonzero(np.isin(rows.labels, merged)), len(outputs)):
         logits = predictor.logits(context, rows.nodes[part])
@@ -85,7 +91,7 @@ def partial_fit(
             members |= {name: new} if (new := member.partial_fit(rows)) else {}
     sizes = widened(np.array(predictor.card.sizes), len(batch.classes))
     for sign, part in ((1, batch.added), (-1, batch.removed)):
-        sizes += sign * np.bincount(part.labels, minlength=len(sizes))
+        sizes += sign * part.sizes(len(sizes))
     return members, tuple(sizes.tolist())
 
 
@@ -98,7 +104,9 @@ def steadied(
     scaled to be as well calibrated on them as they were. However the rows were selected, both share that.
     `card` and `blend` are the task's after the update.
     """
-    if len(novel.nodes) < max(_FEWEST_NOVEL, sum(predictor.card.sizes) / _NOVEL_PART):
+    if not predictor.target.single or len(novel.nodes) < max(
+        _FEWEST_NOVEL, sum(predictor.card.sizes) / _NOVEL_PART
+    ):
         return blend
     held = novel.of(novel.folds(max(_FOLDS, len(novel.nodes) // predictor.most_stacking_rows)) == 0)
     context = GraphContext(batch.graph)

@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +11,9 @@ from scipy import sparse
 from mscgl.base.errors import InputError
 from mscgl.graphs.data.arrays import batches
 from mscgl.graphs.data.context import GraphContext, Needs
-from mscgl.graphs.data.targets import Classes, Target
+from mscgl.graphs.data.targets import Paths, Tags
+from mscgl.graphs.data.targets.base import Columns
 from mscgl.graphs.data.task import NO_LABELS, Graph, Labelled, Task
-from mscgl.models.linear.logistic import centred_logits
 from mscgl.models.statistics.novelty import flattened
 from mscgl.trainers.constants import CHOICE_DOUBT, CLASS_ERRORS
 from mscgl.trainers.inference.drift import drift
@@ -47,6 +47,8 @@ class Outputs:
     """The same with the offsets that choose a class."""
     share: np.ndarray | None = None
     """[rows]: where the task was chosen, the probability that it was one with the predicted class."""
+    columns: Columns = field(default_factory=dict)
+    """As `Target.columns`."""
 
     @property
     def predicted(self) -> np.ndarray:
@@ -54,7 +56,7 @@ class Outputs:
 
     @property
     def confidence(self) -> np.ndarray:
-        return self.chances[:, 0]
+        return self.columns.get("confidence", self.chances[:, 0])
 
     @property
     def unfamiliar(self) -> np.ndarray:
@@ -63,9 +65,8 @@ class Outputs:
 
     def of(self, rows: np.ndarray) -> "Outputs":
         """Those rows alone."""
-        return replace(
-            self, **{name: values[rows] for name, values in vars(self).items() if values is not None}
-        )
+        arrays = {name: one[rows] for name, one in vars(self).items() if isinstance(one, np.ndarray)}
+        return replace(self, **arrays, columns={name: one[rows] for name, one in self.columns.items()})
 
 
 class Predictor:
@@ -83,7 +84,8 @@ class Predictor:
         self._thresholds = functools.lru_cache(8)(functools.partial(_thresholds, self.blend.record, outputs))
         self.statistics = next((one.statistics for one in self.members.values() if one.statistics), None)
         self.vocabulary = next((one.vocabulary for one in self.members.values() if one.vocabulary), None)
-        self.target: Target = Classes(len(outputs))
+        self.target, self.merged = self.card.kind.of(self.card.output_names), self.card.target
+        """Over its outputs, and over its classes."""
 
     @property
     def reach(self) -> int:
@@ -119,21 +121,24 @@ class Predictor:
         """The rows whose label is a class, under its present name or an earlier one, as outputs."""
         first = np.unique(self.card.outputs, return_index=True)[1]
         named = {name: first[place] for name, place in self.card.positions.items()}
-        outputs = np.array([named.get(label, -1) for label in labels], np.int64)
-        return Labelled(np.flatnonzero(outputs >= 0), outputs[outputs >= 0])
+        outputs, values = self.target.encode(labels, named)
+        return Labelled(np.arange(len(outputs)), outputs, values=values).of(outputs >= 0)
 
     def answers(self, context: GraphContext, rows: np.ndarray, every: bool = False) -> dict[str, np.ndarray]:
         """The logits of the members that count for any of the rows, or of `every` one."""
         has = context.memoised("has", context.has)[rows]
         return {
-            name: centred_logits(member.decision_function(context, rows))
+            name: member.weighed(member.decision_function(context, rows), self.target)
             for name, member in self.members.items()
             if every or self.blend.counts(name, has)
         }
 
+    def blended(self, answers: Mapping[str, np.ndarray], has: np.ndarray) -> np.ndarray:
+        return self.blend.logits(answers, has, isinstance(self.target, Tags))
+
     def logits(self, context: GraphContext, rows: np.ndarray) -> np.ndarray:
         """[rows, outputs]."""
-        logits = self.blend.logits(self.answers(context, rows), context.memoised("has", context.has)[rows])
+        logits = self.blended(self.answers(context, rows), context.memoised("has", context.has)[rows])
         if not np.isfinite(logits).all():
             raise InputError(f"the features are too far from those that {self.card.name} was learned on")
         return self.scale * logits + self._bias
@@ -143,11 +148,12 @@ class Predictor:
     ) -> Outputs:
         """For those rows, or all. `whole` asks for the probability of every class."""
         rows = np.arange(len(context.graph.ids)) if rows is None else rows
-        classes, chances, every, lifted, odd = [], [], [], [], []
+        classes, chances, every, lifted, odd, said = [], [], [], [], [], []
         for part in batches(rows, len(self.card.outputs)):
             outputs = self.target.link(self.logits(context, part))
             novelty = self.statistics.novelty(context, part) if self.statistics else np.zeros(len(part))
-            probabilities = flattened(outputs, novelty) @ self._merging
+            probabilities = (flattened(outputs, novelty) if self.target.single else outputs) @ self._merging
+            said.append(self.merged.columns(probabilities, self.blend.cut))
             standing = (outputs * self._lifts) @ self._merging
             best = (
                 standing.argmax(axis=1)[:, None]
@@ -158,7 +164,7 @@ class Predictor:
             odd.append(novelty)
             chances.append(np.take_along_axis(probabilities, best, axis=1))
             if whole:
-                every.append(probabilities)
+                every.append(probabilities.clip(max=1))
                 lifted.append(flattened(standing / standing.sum(axis=1, keepdims=True), novelty))
         has = context.memoised("has", context.has)[rows]
         return Outputs(
@@ -166,7 +172,9 @@ class Predictor:
             np.vstack(chances).clip(max=1),
             has,
             np.concatenate(odd),
-            *(np.vstack(parts) if whole else None for parts in (every, lifted)),
+            np.vstack(every) if whole else None,
+            np.vstack(lifted) if whole else None,
+            columns={name: np.concatenate([one[name] for one in said]) for name in said[0]},
         )
 
     def accepted(self, outputs: Outputs, precision: float) -> np.ndarray:
@@ -175,9 +183,22 @@ class Predictor:
         if outputs.share is not None:  # some of the errors that are allowed go to the choice of the task
             sure = 1 - outputs.share <= CHOICE_DOUBT * (1 - precision)
             precision = 1 - CLASS_ERRORS * (1 - precision)
-        sure &= outputs.confidence >= self._thresholds(precision)[outputs.has, outputs.predicted]
+        classes = outputs.predicted * self.target.single
+        sure &= outputs.confidence >= self._thresholds(precision)[outputs.has, classes]
         sizes = np.bincount(self.card.outputs, self.card.sizes or None)
         return sure & (sizes[outputs.predicted] >= _FEWEST_EXAMPLES) & (outputs.novelty == 0)
+
+    def accepted_paths(self, own: Outputs, shown: Outputs, paths: Paths, precision: float) -> np.ndarray:
+        """[rows]: the longest start of each prediction that meets the precision. `shown` counts in `paths`.
+
+        A start must be as sure as a whole path, within half and twice the errors that are allowed.
+        """
+        assert shown.probabilities is not None
+        least = self._thresholds(precision).min(axis=1)[own.has].clip(2 * precision - 1, (1 + precision) / 2)
+        starts = paths.safe_starts(
+            shown.probabilities, shown.predicted, np.where(own.novelty > 0, np.inf, least)
+        )
+        return np.where(self.accepted(own, precision), np.array(paths.names, object)[shown.predicted], starts)
 
     def drift(self, context: GraphContext, rows: np.ndarray) -> list[str]:
         """Notes on each column or modality that, in those rows as a whole, is not as it was learned."""
@@ -202,23 +223,25 @@ class Predictor:
         if not len(task.test_nodes):
             return None
         training, classes = task.training, self.card.classes
-        labels = np.full(len(training.graph.ids), "", object)
         known = training.train + training.val if self.card.refit else training.train
-        labels[known.nodes] = np.array(training.classes, object)[known.labels]
+        labels = np.full(len(training.graph.ids), "", object)
+        labels[known.nodes] = training.target.spelt(known.y)
         context = self.context(training.graph, self.labelled(labels.tolist()), memory)
         outputs = self(context, task.test_nodes, whole=len(classes) <= DENSE_CLASSES)
-        true = [self.card.renamed.get(label, label) for label in task.test_labels]
+        true = [self.target.renamed(label, self.card.renamed) for label in task.test_labels]
+        answers = {"prediction": np.array(classes, object)[outputs.predicted]} | outputs.columns
+        right, figures = self.merged.right(answers, true), self.merged.figures(answers, true)
+        times = None if context.graph.times is None else context.graph.times[task.test_nodes]
         accepted = self.accepted(outputs, USUAL_PRECISION)
-        return measure(
-            classes,
-            outputs.predicted,
-            outputs.confidence,
-            true,
-            outputs.probabilities,
-            copies(task.test_groups),
-            accepted,
-            None if context.graph.times is None else context.graph.times[task.test_nodes],
-        )
+        if isinstance(self.target, Tags):
+            figures["accepted at 0.95"] = 100 * accepted.mean()
+            figures |= {"precision of those": 100 * right[accepted].mean()} if accepted.any() else {}
+        if not self.target.single:
+            metric = self.target.metric
+            return Measurement(accuracy=figures[metric], metric=metric, figures=figures, size=len(true))
+        true = np.where(right, answers["prediction"], true).tolist()  # a label may stop short of a path
+        found = outputs.predicted, outputs.confidence, true, outputs.probabilities, copies(task.test_groups)
+        return measure(classes, *found, accepted, times).model_copy(update={"figures": figures})
 
 
 def _thresholds(record: Record, outputs: np.ndarray, precision: float) -> np.ndarray:

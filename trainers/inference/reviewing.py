@@ -10,8 +10,8 @@ import numpy as np
 
 from mscgl.graphs.data.arrays import batches
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets.base import Columns
 from mscgl.graphs.data.task import Labelled, TrainingTask
-from mscgl.models.linear.logistic import centred_logits
 from mscgl.trainers.members.member import Member, blended
 from mscgl.trainers.metrics import copies
 from mscgl.trainers.stacking.out_of_fold import stacking_rows
@@ -63,6 +63,14 @@ def judge(task: TrainingTask, members: Members, rows: Labelled) -> Verdicts:
     return Verdicts(predicted, probability, suggested, against / (against + (1 - _NOISE) * own))
 
 
+def judge_values(task: TrainingTask, members: Members, rows: Labelled) -> Columns:
+    """For tags and numbers: each row's held-out `prediction`, and the `doubt` that its label is wrong."""
+    parts = list(_held_out(task, members, rows.nodes))
+    logits = np.vstack([part for _, part in parts])[np.concatenate([nodes for nodes, _ in parts]).argsort()]
+    chances, target = task.target.link(logits), task.target
+    return target.columns(chances, target.cut(logits, rows.y)) | {"doubt": target.doubt(chances, rows.y)}
+
+
 def _held_out(
     task: TrainingTask, members: Members, nodes: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -97,7 +105,7 @@ class _Refitted:
         blend, has = self.out_of_fold.blend(), self._context.has()
         for part in batches(nodes, len(blend.offsets)):
             answers = {
-                name: centred_logits(one.decision_function(self._context, part))
+                name: one.weighed(one.decision_function(self._context, part), self.out_of_fold.target)
                 for name, one in self._members.items()
             }
             yield part, blend.logits(answers, has[part])

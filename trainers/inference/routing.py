@@ -91,12 +91,14 @@ class Router:
 
     def __init__(self, tasks: Mapping[str, Predictor]) -> None:
         self.tasks = tasks
-        self._statistics = {name: task.statistics for name, task in tasks.items() if task.statistics}
+        self._statistics = {
+            name: task.statistics for name, task in tasks.items() if task.statistics and task.target.single
+        }
         self.unable = {
             name: "it has no summary, as with --preset paper; --relearn gives it one"
             for name in tasks
             if name not in self._statistics
-        }
+        } | {name: "it predicts no classes" for name, one in tasks.items() if not one.target.single}
         """The tasks that cannot take part, and why."""
         features: dict[tuple[str, Source, int], dict[str, ClassStatistics]] = defaultdict(dict)
         keys: dict[str, dict[str, ClassStatistics]] = defaultdict(dict)

@@ -13,6 +13,7 @@ from mscgl.base.hashing import gaussians, hashed
 from mscgl.graphs.data.arrays import Arrays
 from mscgl.graphs.data.columns import Column, fit_columns
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets import Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
 from mscgl.models.linear import ridge
 from mscgl.models.linear.scaling import Scaling, normalize, stored_scalings
@@ -26,6 +27,8 @@ _GAMMAS = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0)
 
 class Features(Member):
     """A row's features and columns, non-linearly."""
+
+    targets = (Target,)
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -43,7 +46,7 @@ class Features(Member):
         for name in dense_modalities(graph):
             arrays |= Scaling.fit(graph.modalities[name]).arrays(name)
         spec = {"columns": [column.model_dump(mode="json") for column in fit_columns(graph.columns)]}
-        penalty, *gammas = cls(Weights(arrays, spec))._tune(graph, ridge.tuning_rows(trained))
+        penalty, *gammas = cls(Weights(arrays, spec))._tune(graph, ridge.tuning_rows(trained, task.target))
         width = ridge.affordable_width(rows, classes)
         arrays |= {"gammas": np.array(gammas), "frequencies": np.array([np.clip(width // 2, 256, 4096)], int)}
         member, nodes = cls(Weights(arrays, spec)), np.union1d(trained.nodes, held.nodes)

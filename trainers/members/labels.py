@@ -7,6 +7,7 @@ import numpy as np
 from mscgl.graphs.data.arrays import Arrays
 from mscgl.graphs.data.context import GraphContext, Needs
 from mscgl.graphs.data.relations import stored_relations, telling
+from mscgl.graphs.data.targets import Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch
 from mscgl.models.linear import ridge
 from mscgl.models.linear.sums import widened
@@ -22,7 +23,7 @@ _PENALTY = 3.0
 class Labels(Member):
     """Votes for the neighbours' own classes, and a ridge regression for classes that go with others."""
 
-    needs, follows_links = Needs.LABELS, True
+    targets, needs, follows_links = (Target,), Needs.LABELS, True
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from mscgl.graphs.data.arrays import Arrays, row_slices
 from mscgl.graphs.data.context import GraphContext, Needs
 from mscgl.graphs.data.relations import Relation, stored_relations, telling
+from mscgl.graphs.data.targets import Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
 from mscgl.models.linear import pairs, ridge
 from mscgl.models.linear.hops import hop_features, neighbour_mean
@@ -38,6 +39,7 @@ _MOST_PAIRED_NODES = 60_000
 class Linear(Member):
     """A row's own features. It is how related tasks help each other, and it takes in new rows."""
 
+    targets = (Target,)
     hops: ClassVar[int] = 1
 
     def __init__(self, weights: Weights) -> None:
@@ -59,7 +61,8 @@ class Linear(Member):
             hop_features(context, one, name, nodes, cls.hops, relations) for name, one in scalings.items()
         ]
         del context
-        penalty, factors = _tune(blocks, nodes, trained)
+        some = ridge.tuning_rows(trained, task.target)
+        penalty, factors = _tune(blocks, nodes, some)
 
         def raw(wanted: np.ndarray) -> np.ndarray:
             return _side_by_side([block[np.searchsorted(nodes, wanted)] for block in blocks])
@@ -69,7 +72,8 @@ class Linear(Member):
 
         axes, share = np.empty((len(factors), 0), np.float32), 0.0
         if cls.hops > 1 and len(graph.ids) <= _MOST_PAIRED_NODES:
-            axes, penalty, share = _pairing(raw, factors, trained, classes, penalty)
+            room = ridge.affordable_width(len(trained.nodes), classes)
+            axes, penalty, share = _pairing(raw, factors, some, room, penalty)
 
         def paired(wanted: np.ndarray) -> np.ndarray:
             x = raw(wanted)
@@ -197,10 +201,9 @@ def _split(weights: np.ndarray, scalings: dict[str, Scaling]) -> Arrays:
 
 
 def _pairing(
-    raw: ridge.Read, factors: np.ndarray, trained: Labelled, classes: int, penalty: float
+    raw: ridge.Read, factors: np.ndarray, some: Labelled, room: float, penalty: float
 ) -> tuple[np.ndarray, float, float]:
     """The raw features' [features, axes] as half precision holds them, the penalty, and the pairs' share."""
-    some, room = ridge.tuning_rows(trained), ridge.affordable_width(len(trained.nodes), classes)
     x, varying = raw(some.nodes), np.append(factors[:-1], np.float32(0))
     axes = varying[:, None] * pairs.principal_axes(x * varying, room - len(factors))
     axes = (axes / np.abs(axes).max(initial=1e-30)).astype(np.float16).astype(np.float32)
@@ -208,9 +211,8 @@ def _pairing(
     return axes, penalty, share
 
 
-def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, trained: Labelled) -> tuple[float, np.ndarray]:
+def _tune(blocks: Sequence[np.ndarray], nodes: np.ndarray, some: Labelled) -> tuple[float, np.ndarray]:
     """The penalty, and a factor for each feature, by the leave-one-out loss of some rows."""
-    some = ridge.tuning_rows(trained)
     places = np.searchsorted(nodes, some.nodes)
     samples = [block[places].astype(np.float32).transpose(1, 0, 2) for block in blocks]
     grams = np.array([[x @ x.T for x in sample] for sample in samples])

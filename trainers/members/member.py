@@ -8,8 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from mscgl.graphs.data.context import GraphContext, Needs
-from mscgl.graphs.data.targets import Classes
+from mscgl.graphs.data.targets import Classes, Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch
+from mscgl.models.linear.logistic import centred_logits
 from mscgl.models.statistics.classes import ClassStatistics
 from mscgl.models.text.vocabulary import Vocabulary
 from mscgl.trainers.stacking.out_of_fold import OutOfFold, lone_rows
@@ -59,6 +60,8 @@ class Member(ABC):
     """Whether `partial_fit` is given the rows in their graph, and those again that have new links."""
     lags: ClassVar[bool] = False
     """Whether it may miss a new class, so that the members that cannot should speak for that."""
+    intercepts: ClassVar[bool] = False
+    """Whether its logits are the same for every row."""
     statistics: ClassStatistics | None = None
     """What chooses among tasks, and tells unfamiliar rows and drift."""
     vocabulary: Vocabulary | None = None
@@ -87,6 +90,12 @@ class Member(ABC):
         """[rows, outputs] logits, or several, [sets, rows, outputs], for the blend to weigh apart."""
 
     @classmethod
+    def weighed(cls, logits: np.ndarray, target: Target) -> np.ndarray:
+        """[sets, rows, outputs]: what a blend weighs of its logits."""
+        sets = centred_logits(logits)
+        return sets if cls.searched or cls.intercepts else target.pooled(sets)
+
+    @classmethod
     def grows(cls) -> bool:
         """Whether it takes in rows."""
         return cls.partial_fit is not Member.partial_fit
@@ -110,7 +119,8 @@ def blended(
 ) -> OutOfFold:
     """Some members' held-out logits for the `stacking_rows`, weighed."""
     held_out = {
-        name: (None if fit.by_needs else kind.needs, fit.held_out) for name, (kind, fit) in fits.items()
+        name: (None if fit.by_needs else kind.needs, kind.weighed(fit.held_out, task.target))
+        for name, (kind, fit) in fits.items()
     }
     complete = [name for name, (_, fit) in fits.items() if fit.complete]
     return OutOfFold.of(rows, has, task.target, held_out, lone_rows(task, rows), complete)

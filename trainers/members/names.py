@@ -7,6 +7,7 @@ from scipy import sparse
 
 from mscgl.graphs.data.arrays import Arrays
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets import Numbers, Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
 from mscgl.models.linear.scaling import Scaling, normalize, stored_scalings
 from mscgl.models.text.ngrams import Counts, Spelling
@@ -17,6 +18,8 @@ from mscgl.trainers.store.weights import Weights
 
 class Names(Member):
     """It matters most where a class has few labels."""
+
+    targets = (Target,)
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -30,6 +33,10 @@ class Names(Member):
     @classmethod
     def reads(cls, graph: Graph) -> bool:
         return graph.texts is not None
+
+    @classmethod
+    def suits(cls, task: TrainingTask) -> bool:
+        return not isinstance(task.target, Numbers)
 
     @classmethod
     def fit(cls, task: TrainingTask, source_models: Sequence[SourceModel], trained: Labelled) -> Fit:

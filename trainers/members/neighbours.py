@@ -6,6 +6,7 @@ import numpy as np
 
 from mscgl.graphs.data.arrays import batches
 from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.targets import Classes
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask
 from mscgl.models.linear.hops import neighbour_mean
 from mscgl.models.linear.logistic import centred_logits, log_softmax, weigh
@@ -22,7 +23,7 @@ _STRAY = 0.01
 class Neighbours(Summary):
     """Its arrays are the summary's, bit for bit, so the store keeps one file for both."""
 
-    needs = Needs.LINKS
+    targets, needs = (Classes,), Needs.LINKS
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:

@@ -13,6 +13,7 @@ import torch
 from mscgl.base.hashing import hashed
 from mscgl.graphs.data.arrays import Arrays
 from mscgl.graphs.data.context import GraphContext, Needs
+from mscgl.graphs.data.targets import Target
 from mscgl.graphs.data.task import Graph, UpdateBatch, dense_modalities
 from mscgl.models.gnn.adamgnn import AdaMGNN
 from mscgl.models.gnn.architecture import Architecture
@@ -23,6 +24,7 @@ from mscgl.trainers.gnn.footprint import machine_memory
 from mscgl.trainers.gnn.growth import GrowingNetwork
 from mscgl.trainers.gnn.inputs import Inputs
 from mscgl.trainers.gnn.layerwise import embeddings
+from mscgl.trainers.gnn.objectives import objective
 from mscgl.trainers.gnn.stem import Stem
 from mscgl.trainers.gnn.updating import take_in
 from mscgl.trainers.members.member import Member
@@ -42,6 +44,7 @@ _UPDATE_SHARE, _UPDATE_EPOCHS, _FEWEST_ROWS = 0.25, (10, 40), 10
 class Network(Member):
     """Its spec is an `EnsembleSpec`."""
 
+    targets = (Target,)
     needs, searched, follows_links, lags = Needs.LINKS, True, True, True
 
     def __init__(self, weights: Weights) -> None:
@@ -117,6 +120,9 @@ class Network(Member):
                     own,
                 )
                 network.start_from(own, [*range(spec.classes), *[-1] * (classes - spec.classes)])
+                network.objective = objective(
+                    spec.kind.of(batch.classes), taught, inputs.nodes, inputs.device
+                )
                 heard = inputs.hearing(architecture.relations)
                 take_in(network, heard, taught, batch.known, spec.classes, share, settings)
             own, deltas = network.export()

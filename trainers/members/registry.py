@@ -7,9 +7,10 @@ from mscgl.base.registry import Registry
 if TYPE_CHECKING:
     from mscgl.trainers.members.member import Member
 
-NETWORK = "network"
+NETWORK, PRIOR = "network", "prior"
 READS = {
     "words": "words, letters and cells",
+    "fields": "the words of all the text fields",
     "names": "likeness to the classes' names",
     "features": "features and columns, non-linearly",
     "users": "who interacted with a row",
@@ -19,6 +20,7 @@ READS = {
     "labels": "neighbours' labels",
     "summary": "each class's means and counts",
     "neighbours": "neighbours' words and features",
+    PRIOR: "how common each tag or range of numbers is",
     NETWORK: "the searched networks",
 }
 MEMBERS: Registry[type["Member"]] = Registry(

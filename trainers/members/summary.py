@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets import Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
 from mscgl.models.statistics.classes import ClassStatistics
 from mscgl.trainers.members.member import Fit, Member, SourceModel
@@ -16,7 +17,7 @@ class Summary(Member):
     """It takes in rows exactly."""
 
     statistics: ClassStatistics
-    routes = True
+    targets, routes = (Target,), True
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)

@@ -14,9 +14,10 @@ from mscgl.base.hashing import plain
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.arrays import Arrays
 from mscgl.graphs.data.context import GraphContext
+from mscgl.graphs.data.targets import Numbers, Target
 from mscgl.graphs.data.task import Graph, Labelled, TrainingTask, UpdateBatch, dense_modalities
-from mscgl.models.linear.logistic import tempered_loss
-from mscgl.models.linear.votes import unaided_votes, votes
+from mscgl.models.linear.logistic import centred_logits, tempered_loss
+from mscgl.models.linear.votes import mean_votes, unaided_votes, votes
 from mscgl.models.tabular.table import GraphTable, narrow_modalities
 from mscgl.trainers.constants import TREES_FADING
 from mscgl.trainers.gnn.footprint import thin
@@ -38,6 +39,12 @@ class _Lot(Settings):
     voters: tuple[int, ...]
     """The same for the classes whose votes it reads."""
     weight: float
+    places: tuple[float, ...] = ()
+    """For numbers, as `Numbers.places`. Its trees then estimate one."""
+
+    def logs(self, said: np.ndarray) -> np.ndarray:
+        """From what its trees give."""
+        return -np.square(said - np.array(self.places, np.float32)) if self.places else said
 
 
 @dataclass(frozen=True)
@@ -49,27 +56,35 @@ class _Grove:
 
     @classmethod
     def fit(
-        cls, context: GraphContext, table: GraphTable, rows: Labelled, voted: np.ndarray | None, classes: int
+        cls,
+        context: GraphContext,
+        table: GraphTable,
+        rows: Labelled,
+        voted: np.ndarray | None,
+        classes: int,
+        places: Sequence[float],
     ) -> tuple["_Grove", np.ndarray]:
         """With the rows' held-out log-probabilities."""
         from mscgl.models.tabular.boosting import fit  # LightGBM is slow to import
 
         lot = _Lot(
             table=table,
-            outputs=np.unique(rows.labels).tolist(),
+            outputs=range(classes) if places else np.unique(rows.labels).tolist(),
+            places=places,
             voters=range(classes),
             weight=len(rows.nodes),
         )
         stored, held_out = [], []
+        rows = replace(rows, values=np.take(places, rows.labels)[:, None]) if places else rows
         for x in _tables(context, lot, rows.nodes, voted):
             trees, logs = fit(x, rows)
             stored.append(trees)
-            held_out.append(logs)
+            held_out.append(lot.logs(logs))
         return cls(lot, stored), np.array(held_out)
 
     def __call__(self, context: GraphContext, rows: np.ndarray, voted: np.ndarray | None) -> np.ndarray:
         tables = _tables(context, self.lot, rows, voted)
-        return np.array([forest(x) for forest, x in zip(self._forests, tables, strict=False)])
+        return np.array([self.lot.logs(forest(x)) for forest, x in zip(self._forests, tables, strict=False)])
 
     def weighing(self, factor: float) -> "_Grove":
         return replace(self, lot=self.lot.model_copy(update={"weight": factor * self.lot.weight}))
@@ -103,13 +118,17 @@ class Trees(Member):
         return graph.linked or bool(graph.columns or narrow_modalities(graph))
 
     @classmethod
+    def weighed(cls, logits: np.ndarray, target: Target) -> np.ndarray:
+        return centred_logits(logits)
+
+    @classmethod
     def suits(cls, task: TrainingTask) -> bool:
         """Each class needs trees of its own, and they find little in plain links."""
         graph, links = task.graph, task.graph.links
         if not dense_modalities(graph) and graph.texts is None and graph.linked:
             return True
         detailed = links.directed or links.weight is not None or links.time is not None
-        return len(task.classes) <= _MOST_CLASSES and (
+        return (len(task.classes) <= _MOST_CLASSES or isinstance(task.target, Numbers)) and (
             detailed or bool(graph.columns or narrow_modalities(graph))
         )
 
@@ -122,7 +141,8 @@ class Trees(Member):
         def voted(table: GraphTable, nodes: np.ndarray) -> np.ndarray | None:
             return unaided_votes(task, table.heard)(nodes) if table.summed else None
 
-        own, left_out = _Grove.fit(context, table, rows, voted(table, rows.nodes), classes)
+        places = task.target.places.tolist() if isinstance(task.target, Numbers) else []
+        own, left_out = _Grove.fit(context, table, rows, voted(table, rows.nodes), classes, places)
         inside, logs = np.isin(held.nodes, rows.nodes), own(context, held.nodes, voted(table, held.nodes))
         logs[:, inside] = left_out[:, np.searchsorted(rows.nodes, held.nodes[inside])]
         earlier = next(filter(None, (_inherited(one, table, task.classes) for one in source_models)), [])
@@ -154,9 +174,12 @@ class Trees(Member):
         rows, tables = batch.added + batch.reminders, [one.lot.table for one in groves]
         table = max(tables[::-1], key=lambda one: bool(one.summed))
         table = table if batch.graph.linked else table.model_copy(update={"summed": (), "heard": ()})
-        if len(rows.nodes) >= _FEWEST_ROWS or (rows.labels >= self._classes).any():
+        if (len(rows.nodes) >= _FEWEST_ROWS and not (groves[-1].lot.places and np.ptp(rows.labels) == 0)) or (
+            rows.labels >= self._classes
+        ).any():
             rows = thin(rows, _MOST_ROWS, np.random.default_rng(0))
-            new = _Grove.fit(context, table, rows, _voted(context, table, rows.nodes, classes), classes)[0]
+            voted, places = _voted(context, table, rows.nodes, classes), groves[-1].lot.places
+            new = _Grove.fit(context, table, rows, voted, classes, places)[0]
             groves = _followed(_without(groves, len(batch.reminders.nodes)), new)
         return _weights(groves, self._sets, classes)
 
@@ -172,6 +195,7 @@ def _tables(context: GraphContext, lot: _Lot, rows: np.ndarray, voted: np.ndarra
         return [own]
     around = context.memoised(lot.table.model_dump_json(), lambda: lot.table.around(context))[rows]
     voted = voted[:, :, list(lot.voters)] * (np.array(lot.voters) >= 0)
+    voted = mean_votes(voted, np.array(lot.places, np.float32)) if lot.places else voted
     return [own, np.hstack([own, around]), np.hstack([own, around, *voted], dtype=np.float32)]
 
 
@@ -209,7 +233,7 @@ def _inherited(source: SourceModel, table: GraphTable, classes: Sequence[str]) -
     groves = []
     for grove in Trees(source.weights)._groves:
         outputs = {key: tuple(moved[list(getattr(grove.lot, key))].tolist()) for key in ("outputs", "voters")}
-        if grove.lot.table.fits(table) and len({*outputs["outputs"]} - {-1}) > 1:
+        if grove.lot.table.fits(table) and not grove.lot.places and len({*outputs["outputs"]} - {-1}) > 1:
             groves.append(replace(grove, lot=grove.lot.model_copy(update=outputs)))
     return groves
 

@@ -16,7 +16,7 @@ from mscgl.base.errors import MscglError
 from mscgl.graphs.collections.collection import HEADS, UNLABELLED, Collection
 from mscgl.models.multitask.network import MultitaskNetwork
 from mscgl.trainers.multitask.settings import EnsembleSettings, OptimisationSettings
-from mscgl.trainers.multitask.step import GraphBatch, Step, chunks, cross_entropy
+from mscgl.trainers.multitask.step import GraphBatch, Step, chunks, head_loss
 
 Epoch = dict[str, float]
 """`epoch`, and for each head its `loss`, `weight`, `gradient_norm`, `val_loss` and `val_accuracy`."""
@@ -76,7 +76,9 @@ class Trainer:
         for head, parts in outputs.items():
             logits, labels = map(torch.cat, zip(*parts, strict=True))
             right = (logits.argmax(dim=1) == labels)[labels != UNLABELLED]
-            scores[f"{head}_val_loss"] = cross_entropy(logits, labels).item()
+            if labels.is_floating_point():  # they are standard scores, so this is R²
+                right = 1 - (logits[:, 0] - labels)[~labels.isnan()].square()
+            scores[f"{head}_val_loss"] = head_loss(logits, labels).item()
             scores[f"{head}_val_accuracy"] = 100 * right.float().mean().item()
         return scores
 

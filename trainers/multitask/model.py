@@ -1,7 +1,7 @@
 """A trained model: its input scaling, its networks, its kernel read-out and its calibration."""
 
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -9,15 +9,19 @@ from scipy.special import softmax
 
 from mscgl.graphs.collections.collection import UNLABELLED, Collection
 from mscgl.graphs.collections.folds import deal
+from mscgl.graphs.data.targets.numbers import COVERAGE
 from mscgl.models.linear.logistic import centred_logits, weigh
 from mscgl.models.multitask.inputs import InputScaling, columns
 from mscgl.models.multitask.kernel import KernelReadOut
 from mscgl.models.multitask.network import MultitaskNetwork
+from mscgl.models.multitask.scale import NumberScale
 from mscgl.trainers.multitask.loop import Epoch, Trainer
 from mscgl.trainers.multitask.settings import EnsembleSettings
 from mscgl.trainers.multitask.step import GraphBatch, chunks
 
 _FLOOR, _LEAST_POWER, _PULL = 1e-9, 0.05, 2.0
+_UNTRIED = 1.645
+"""Half an interval, where no graph was held out: that of standard scores about their mean."""
 Probabilities = dict[str, np.ndarray]
 """[nodes or graphs, classes] for each head."""
 
@@ -32,10 +36,20 @@ class MultitaskModel:
     kernel: KernelReadOut | None
     powers: Mapping[str, float]
     """What calibrates each head. One that is not here is left as it is."""
+    scales: Mapping[str, NumberScale] = field(default_factory=dict)
+    """Of the heads that predict numbers. Their `powers` are half the width of an interval, on that scale."""
+    share: float | None = None
+    """The kernel's, where that is a number's and so is fitted."""
 
     def probabilities(self, graphs: Collection) -> Probabilities:
+        """For a number, the columns are its estimate and the ends of its interval."""
         joined = _joined([self._probabilities(graphs.take(chunk)) for chunk in chunks(graphs)])
-        return {head: sharpened(values, self.powers.get(head, 1)) for head, values in joined.items()}
+        return {
+            head: self.scales[head].numbers(values + np.array([0, -1, 1]) * self.powers[head])
+            if head in self.scales
+            else sharpened(values, self.powers.get(head, 1))
+            for head, values in joined.items()
+        }
 
     def _probabilities(self, graphs: Collection) -> Probabilities:
         values = columns(graphs, self.settings.inputs)
@@ -43,7 +57,8 @@ class MultitaskModel:
         mean = _mean_of(self.networks, inputs)
         if self.kernel is not None:
             second = self.kernel.probabilities(_without_ramps(inputs, values))
-            mean["graph"] += self.settings.kernel * self.kernel.coverage * (second - mean["graph"])
+            share = self.settings.kernel * self.kernel.coverage if self.share is None else self.share
+            mean["graph"] += share * (second - mean["graph"])
         return mean
 
 
@@ -53,7 +68,8 @@ def train(
     """Yields each epoch of each member, with `member` counted from 1 and its `progress` from 0 to 1."""
     values = columns(graphs, settings.inputs)
     scaling = InputScaling.fit(values, settings.inputs)
-    inputs = replace(graphs, attributes=scaling.apply(values, settings.inputs))
+    scales = {head: NumberScale.fit(one) for head, one in graphs.numbers.items() if head in classes}
+    inputs = standardised(replace(graphs, attributes=scaling.apply(values, settings.inputs)), scales)
     networks, unseen, answers = [], [], []
     for member in range(settings.members):
         held = held_out(graphs, settings, member)
@@ -68,18 +84,38 @@ def train(
         answers += [_mean_of([trainer.network], validation.take(chunk)) for chunk in chunks(validation)]
 
     # Each answer comes from the network that held the graph out, and from the kernel fitted without it.
-    kernel, powers, held_answers = None, {}, _joined(answers)
+    kernel, powers, held_answers, fitted = None, dict.fromkeys(scales, _UNTRIED), _joined(answers), None
     if settings.kernel and "graph" in classes and graphs.graph_labels.max() != UNLABELLED:
         plain, attributes = _without_ramps(inputs, values), graphs.attributes.shape[1]
         kernel, left_out = KernelReadOut.fit(plain, attributes, classes["graph"], settings.seed)
         if unseen:
             share = settings.kernel * kernel.coverage
+            if "graph" in scales:
+                share = fitted = _best_share(
+                    held_answers["graph"], left_out[unseen], inputs.numbers["graph"][unseen]
+                )
             held_answers["graph"] += share * (left_out[unseen] - held_answers["graph"])
     for head, probabilities in held_answers.items():
         labels = graphs.take(np.array(unseen)).labels(head)
         known = (labels != UNLABELLED) & np.isfinite(probabilities[:, 0])
-        powers[head] = fit_power(probabilities[known], labels[known])
-    return MultitaskModel(settings, scaling, networks, kernel, powers)
+        if head not in scales:
+            powers[head] = fit_power(probabilities[known], labels[known])
+        elif known.any():
+            errors = (probabilities[:, 0] - inputs.take(np.array(unseen)).numbers[head])[known]
+            powers[head] = float(np.quantile(np.abs(errors), min(1, COVERAGE * (1 + 1 / len(errors)))))
+    return MultitaskModel(settings, scaling, networks, kernel, powers, scales, fitted)
+
+
+def standardised(graphs: Collection, scales: Mapping[str, NumberScale]) -> Collection:
+    return replace(
+        graphs, numbers={head: scale.scores(graphs.numbers[head]) for head, scale in scales.items()}
+    )
+
+
+def _best_share(first: np.ndarray, second: np.ndarray, numbers: np.ndarray) -> float:
+    """Of the second estimates, by least squares."""
+    gaps, errors = np.nan_to_num([(second - first)[:, 0] + 0 * numbers, numbers - first[:, 0]])
+    return float(np.clip(gaps @ errors / max(gaps @ gaps, 1e-12), 0, 1))
 
 
 def held_out(graphs: Collection, settings: EnsembleSettings, member: int) -> np.ndarray:
@@ -107,8 +143,8 @@ def _mean_of(networks: Sequence[MultitaskNetwork], inputs: Collection) -> Probab
     batch = GraphBatch.of(inputs, networks[0].last_shared_weight.device)
     logits = [network(batch.x, batch.links) for network in networks]
     return {
-        head: torch.stack([each[head] for each in logits]).softmax(dim=2).mean(dim=0).cpu().numpy()
-        for head in logits[0]
+        head: (one.softmax(dim=2) if one.shape[2] > 1 else one).mean(dim=0).cpu().numpy()
+        for head, one in ((head, torch.stack([each[head] for each in logits])) for head in logits[0])
     }
 
 

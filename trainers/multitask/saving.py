@@ -14,6 +14,7 @@ from mscgl.base.settings import Settings
 from mscgl.models.multitask.inputs import InputScaling
 from mscgl.models.multitask.kernel import KernelReadOut
 from mscgl.models.multitask.network import MultitaskNetwork
+from mscgl.models.multitask.scale import NumberScale
 from mscgl.trainers.multitask.model import MultitaskModel
 from mscgl.trainers.multitask.settings import EnsembleSettings
 
@@ -37,7 +38,8 @@ class SavedModel:
 def to_bytes(model: MultitaskModel, description: Description) -> bytes:
     """The content of a model file."""
     groups = {"scaling": asdict(model.scaling), "kernel": asdict(model.kernel) if model.kernel else {}}
-    groups["powers"] = dict(model.powers)
+    groups["powers"] = dict(model.powers) | ({} if model.share is None else {"share": model.share})
+    groups |= {f"{head}_scale": asdict(scale) for head, scale in model.scales.items()}
     for member, network in enumerate(model.networks):
         groups[f"network{member}"] = {
             name: value.cpu().numpy() for name, value in network.state_dict().items()
@@ -70,6 +72,8 @@ def load(path: Path) -> SavedModel:
             networks.append(network.eval())
         kernel = KernelReadOut(**groups["kernel"]) if "kernel" in groups else None
         powers = {head: float(power) for head, power in groups.get("powers", {}).items()}
+        scales = {head: NumberScale(**groups[key]) for head in classes if (key := f"{head}_scale") in groups}
     except (OSError, KeyError, TypeError, ValueError, RuntimeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: damaged, or not a model of this version of mscgl: {error}") from None
-    return SavedModel(MultitaskModel(settings, scaling, networks, kernel, powers), description)
+    share = powers.pop("share", None)
+    return SavedModel(MultitaskModel(settings, scaling, networks, kernel, powers, scales, share), description)

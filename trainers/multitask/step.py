@@ -24,7 +24,7 @@ class GraphBatch:
     x: Tensor
     links: Topology
     labels: Mapping[str, Tensor]
-    """By head. A head that has no label in this batch is absent."""
+    """By head: classes, or numbers with NaN for none. A head that has no label in this batch is absent."""
 
     @classmethod
     def of(cls, graphs: Collection, device: torch.device) -> "GraphBatch":
@@ -35,7 +35,7 @@ class GraphBatch:
         owners = np.repeat(np.arange(len(graphs)), np.diff(graphs.node_offsets))
         links = Topology(tensor(np.stack([graphs.neighbours, rows])), tensor(owners))
         present = [head for head in HEADS if graphs.labels(head).max() != UNLABELLED]
-        labels = {head: tensor(graphs.labels(head)) for head in present}
+        labels = {head: tensor(graphs.numbers.get(head, graphs.labels(head))) for head in present}
         return cls(tensor(graphs.attributes).float(), links, labels)
 
 
@@ -71,7 +71,7 @@ class Step:
             fork = shared.detach().requires_grad_(not frozen)
             logits, own_loss = network.branches[head](fork, batch.links)
             smoothing = settings.smoothing if head == "graph" else 0.0
-            loss = cross_entropy(logits, batch.labels[head], smoothing)
+            loss = head_loss(logits, batch.labels[head], smoothing)
             ((loss + own_loss) * (1.0 if frozen else weights[head])).backward()
             measured[f"{head}_loss"] = loss.item()
             if fork.grad is not None:
@@ -106,6 +106,8 @@ class Step:
         return {f"{head}_gradient_norm": norm for head, norm in norms.items()}
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+def head_loss(logits: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
     """The mean over the labelled rows. Classes go first, as a softmax along short rows is slow."""
+    if labels.is_floating_point():
+        return F.smooth_l1_loss(logits[~labels.isnan(), 0], labels[~labels.isnan()].float())
     return F.cross_entropy(logits.T[None], labels[None], ignore_index=UNLABELLED, label_smoothing=smoothing)

@@ -32,6 +32,8 @@ class Blend:
     settled: int = 0
     """The outputs that the other members have."""
     skew: Skew = field(default_factory=Skew)
+    cut: float = 0
+    """As `Target.cut`."""
 
     @classmethod
     def of(cls, arrays: Arrays) -> "Blend":
@@ -42,9 +44,8 @@ class Blend:
         )
         settled = int(arrays["settled"][0])
         skew = Skew.of(arrays["skew"]) if "skew" in arrays else Skew()
-        return cls(
-            weights, arrays["offsets"], arrays["curvature"], Record(*arrays["record"]), spare, settled, skew
-        )
+        record, cut = Record(*arrays["record"]), float(arrays.get("cut", [0])[0])
+        return cls(weights, arrays["offsets"], arrays["curvature"], record, spare, settled, skew, cut)
 
     def arrays(self) -> Arrays:
         arrays = {"offsets": self.offsets, "curvature": self.curvature, "record": self.record.array()}
@@ -52,7 +53,11 @@ class Blend:
         return (
             arrays
             | {f"spare.{name}": value for name, value in self.spare.items()}
-            | {"settled": np.array([self.settled]), "skew": self.skew.array()}
+            | {
+                "settled": np.array([self.settled]),
+                "skew": self.skew.array(),
+                "cut": np.array([self.cut], float),
+            }
         )
 
     @property
@@ -67,8 +72,8 @@ class Blend:
             or (self.outgrown and name in self.spare and self.spare[name][has].any())
         )
 
-    def logits(self, answers: Mapping[str, np.ndarray], has: np.ndarray) -> np.ndarray:
-        """[rows, outputs], from each member's `centred_logits`.
+    def logits(self, answers: Mapping[str, np.ndarray], has: np.ndarray, tags: bool = False) -> np.ndarray:
+        """[rows, outputs], from what is `weighed` of each member.
 
         The members that have met the latest classes give those their probability. The whole blend only
         divides what is left among the older ones.
@@ -84,7 +89,8 @@ class Blend:
             return total(self.weights, len(self.offsets))
         logits, old = total(self.spare, len(self.offsets)), slice(self.settled)
         left = np.logaddexp.reduce(logits[:, old], axis=1, keepdims=True)
-        logits[:, old] = left + log_softmax(total(self.weights, self.settled))
+        whole = total(self.weights, self.settled)
+        logits[:, old] = whole - whole[:, :1] + logits[:, :1] if tags else left + log_softmax(whole)
         return logits
 
     def weighed_again(

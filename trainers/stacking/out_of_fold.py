@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mscgl.graphs.data.context import Needs
-from mscgl.graphs.data.targets import Classes, Target
+from mscgl.graphs.data.targets import Classes, Tags, Target
 from mscgl.graphs.data.task import Labelled, TrainingTask
 from mscgl.models.linear.logistic import PRIOR, centred_logits, weigh
 from mscgl.trainers.metrics import macro_f1
@@ -63,9 +63,9 @@ class OutOfFold:
             if level and (meets.sum() < _FEWEST_ROWS or level not in needs):
                 flat[level], curvature[level] = flat[level - 1], curvature[level - 1]
             elif used.any():
-                used = _needed(stack[:, meets], rows.labels[meets], used, used & leads)
+                used = _needed(stack[:, meets], rows.y[meets], used, used & leads)
                 flat[level, used], curvature[level][np.ix_(used, used)] = weigh(
-                    stack[used][:, meets], rows.labels[meets]
+                    stack[used][:, meets], rows.y[meets]
                 )
         weights = by_member(flat, {name: part.transpose(1, 0, 2) for name, part in parts.items()})
         return cls(target, rows, has, np.tensordot(flat, stack, 1), weights, curvature, lone)
@@ -97,7 +97,7 @@ class OutOfFold:
             meets = _telling(meets if meets.sum() >= _FEWEST_ROWS else np.ones_like(meets), self.lone)
             both = np.concatenate([self.logits[level][None], own])
             pull = PRIOR * np.diag([8, *np.square(own).mean(axis=(1, 2)) + 1e-9])
-            factors[level] = weigh(both[:, meets], self.rows.labels[meets], (factors[level], pull))[0]
+            factors[level] = weigh(both[:, meets], self.rows.y[meets], (factors[level], pull))[0]
             if not self.weights:  # alone, it keeps its order of the classes whatever a few rows say
                 factors[level, 1:] = factors[level, 1:].clip(0.01)
             logits[level] = np.tensordot(factors[level], both, 1)
@@ -112,22 +112,30 @@ class OutOfFold:
 
     def blend(self) -> Blend:
         """As it is stored."""
-        offsets, parts = _decision_offsets(self.blended, self.rows.labels), []
+        target, parts = self.target, []
+        offsets, cut = (
+            _decision_offsets(self.blended, self.rows.labels),
+            target.cut(self.blended, self.rows.y),
+        )
+        offsets = offsets if target.single else 0 * offsets
         for level in Needs:
             rows = self.has >= level
             if not level or rows.sum() >= _FEWEST_ROWS:
                 held, lone, logits = self.rows.of(rows), self.lone[rows], self.logits[level, rows]
                 logits[lone, held.labels[lone]] = -np.inf
-                predicted = self.target.decide(logits + offsets)
-                confidence = self.target.link(logits)[np.arange(len(lone)), predicted]
-                levels, true = np.full(len(lone), level), np.where(lone, -1, held.labels)
-                parts.append(Record.of(levels, confidence, true, predicted, held.groups))
-        return Blend(self.weights, offsets, self.curvature, sum(parts[1:], parts[0]))
+                predicted, chances = target.decide(logits + offsets), target.link(logits)
+                confidence, true = chances[np.arange(len(lone)), predicted], np.where(lone, -1, held.labels)
+                if isinstance(target, Tags):  # the first output stands for the right tags, whichever they are
+                    said = target.columns(chances, cut)
+                    right = (target.encode(said["prediction"].tolist())[1] == held.y).all(axis=1)
+                    confidence, predicted, true = said["confidence"], 0 * predicted, right - 1
+                found = np.full(len(lone), level), confidence, true, predicted, held.groups
+                parts.append(Record.of(*(one[target.judged(predicted, true)] for one in found)))
+        return Blend(self.weights, offsets, self.curvature, sum(parts[1:], parts[0]), cut=cut)
 
     def accuracy(self, offsets: np.ndarray | float = 0) -> float:
-        """In percent."""
-        right = self.target.decide(self.blended + offsets) == self.rows.labels
-        return 100 * float(np.mean(right & ~self.lone))
+        """The target's score."""
+        return self.target.score(self.blended + offsets, self.rows.y, self.lone)
 
 
 def _needed(stack: np.ndarray, labels: np.ndarray, every: np.ndarray, few: np.ndarray) -> np.ndarray:
@@ -178,6 +186,8 @@ def stacking_rows(task: TrainingTask) -> Labelled:
 
 def lone_rows(task: TrainingTask, rows: Labelled) -> np.ndarray:
     """As `OutOfFold.lone`."""
+    if not task.target.single:
+        return np.zeros(len(rows.nodes), bool)
     if task.graph.times is not None:
         return ~np.isin(rows.labels, task.train.labels)
     both = task.train + task.val

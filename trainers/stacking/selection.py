@@ -30,12 +30,12 @@ class Selection:
 
     def temperature(self, logits: np.ndarray) -> float:
         """The factor that calibrates a network."""
-        return max(1e-3, float(weigh(centred_logits(logits), self.rows.labels)[0][0]))
+        return max(1e-3, float(weigh(centred_logits(logits), self.rows.y)[0][0]))
 
     def loss(self, ensemble: np.ndarray) -> float:
         """Beside the other members."""
         both = centred_logits(np.stack([self.others, ensemble]))
-        return Classes.loss(np.tensordot(weigh(both, self.rows.labels)[0], both, 1), self.rows.labels)
+        return Classes.loss(np.tensordot(weigh(both, self.rows.y)[0], both, 1), self.rows.y)
 
     def greedy(
         self, logits: np.ndarray, most: int, sizes: Sequence[int] = (), budget: float = math.inf
@@ -55,11 +55,11 @@ class Selection:
         """The loss with each of some networks added to the sum of so many."""
         weights = np.array([0.5, 0.5] if self.others.any() else [0, 1])
         if count and self.others.any():
-            weights = weigh(centred_logits(np.stack([self.others, total / count])), self.rows.labels)[0]
+            weights = weigh(centred_logits(np.stack([self.others, total / count])), self.rows.y)[0]
             share = max(_LEAST_SHARE, weights[1] / max(1e-9, weights.sum()))
             weights = weights.sum() * np.array([1 - share, share])
         base, factor = np.float32(weights[0]) * self.others, np.float32(weights[1] / (count + 1))
-        return [Classes.loss(base + factor * (total + one), self.rows.labels) for one in logits]
+        return [Classes.loss(base + factor * (total + one), self.rows.y) for one in logits]
 
     def chosen(
         self, logits: np.ndarray, most: int, sizes: Sequence[int] = (), budget: float = math.inf

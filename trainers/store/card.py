@@ -7,6 +7,7 @@ from pydantic import Field
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.columns import Column
 from mscgl.graphs.data.links import LinkReading
+from mscgl.graphs.data.targets import CLASSES, Target, TargetKind
 from mscgl.graphs.data.task import Source
 
 
@@ -44,6 +45,7 @@ class TaskCard(Settings):
     name: str
     fingerprint: str
     """Of the data that it was learned from."""
+    kind: TargetKind = CLASSES
     classes: tuple[str, ...]
     outputs: tuple[int, ...]
     """The class of each of the members' outputs. Merged classes have several, and new ones come last."""
@@ -116,6 +118,11 @@ class TaskCard(Settings):
         """Each class's, by its present name and by earlier ones."""
         present = {name: place for place, name in enumerate(self.classes)}
         return {old: present[new] for old, new in self.renamed.items() if new in present} | present
+
+    @property
+    def target(self) -> Target:
+        """Over its classes, in which merged outputs are one."""
+        return self.kind.of(self.classes)
 
     @property
     def sources(self) -> dict[str, Source]:

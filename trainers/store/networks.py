@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from mscgl.base.settings import Settings
 from mscgl.graphs.data.arrays import Arrays
+from mscgl.graphs.data.targets import CLASSES, TargetKind
 from mscgl.models.gnn.architecture import Architecture, ModelSettings
 
 Item = TypeVar("Item")
@@ -30,6 +31,7 @@ class EnsembleSpec(Settings):
     networks: tuple[NetworkRecord, ...]
     model: ModelSettings
     classes: int
+    kind: TargetKind = CLASSES
     stems: tuple[str, ...] = ()
     """The modalities that are projected."""
     table: dict[str, Any] | None = None

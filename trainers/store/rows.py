@@ -18,7 +18,14 @@ _COLUMNS = ""
 _NODE = "/"
 """Stands for the id with the columns, where a graph's nodes have no other content."""
 _LINK_BITS = np.uint64(36)
-_LATER = {"links": np.uint64, "keys": np.uint64, "counted": bool, "former": np.uint64, "intake": np.int32}
+_LATER = {
+    "tags": np.uint64,
+    "links": np.uint64,
+    "keys": np.uint64,
+    "counted": bool,
+    "former": np.uint64,
+    "intake": np.int32,
+}
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,8 @@ class Rows:
     """The number of the update that gave it its label, or 0."""
     links: np.ndarray = None  # type: ignore[assignment]
     """As `link_keys` gives them."""
+    tags: np.ndarray = None  # type: ignore[assignment]
+    """As `tag_keys` gives them."""
 
     def __post_init__(self) -> None:
         for name, kind in _LATER.items():
@@ -94,6 +103,7 @@ class Rows:
             contents={name: one for name, one in rows.contents.items() if name != _NODE or graph.linked},
             counted=np.isin(rows.parts, (TRAIN, VAL) if refit else TRAIN),
             links=link_keys(graph, known.nodes, salt),
+            tags=tag_keys(known) * (known.labels >= 0),
         )
 
     @classmethod
@@ -153,6 +163,15 @@ class Rows:
         common = self.contents.keys() & others.contents.keys()
         both = [rows.content(common - {_COLUMNS} or common) for rows in (self, others)]
         return _places(*(map(_numbered, both) if in_turn else both))
+
+
+def tag_keys(rows: Labelled) -> np.ndarray:
+    """For each row, a hash of the outputs that it has as tags, or 0."""
+    keys = np.zeros(len(rows.nodes), np.uint64)
+    if rows.values is not None:
+        places, tags = rows.values.nonzero()
+        np.add.at(keys, places, mixed(tags.astype(np.uint64)))
+    return keys
 
 
 def link_keys(graph: Graph, nodes: np.ndarray, salt: str) -> np.ndarray:
