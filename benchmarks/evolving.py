@@ -5,8 +5,6 @@
 Everything runs in this process with default settings, but for the ten million interactions.
 """
 
-import argparse
-import json
 import shutil
 import time
 from collections import defaultdict
@@ -18,13 +16,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from measuring import run_mscgl
+from measuring import print_cases, run_mscgl
 from real_graphs import benchmark_graph
 from sklearn.metrics import roc_auc_score
 from torch_geometric.data import Data
 
 import mscgl
-from mscgl.runs.comparison import Spread, shown
 
 Figures = Iterator[tuple[str, float]]
 
@@ -167,26 +164,5 @@ def interactions(data: Path, out: Path, seed: int) -> Figures:
 CASES = {case.__name__: case for case in (traders, snapshots, updates, generated, interactions)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", type=int, default=1)
-    options = parser.parse_args()
-    print("| Case | Measured |\n|---|---:|")
-    for name in options.cases:
-        runs = []
-        for seed in range(options.seeds):
-            folder = options.out / f"{name}-{seed}"
-            if not (path := folder / "figures.json").exists():
-                shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir(parents=True)
-                path.write_text(json.dumps(dict(CASES[name](options.data, folder, seed))))
-            runs.append(json.loads(path.read_text()))
-        for figure in runs[0]:
-            print(f"| {figure} | {shown(Spread.of([run[figure] for run in runs]))} |", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    print_cases(__doc__, CASES)

@@ -1,15 +1,21 @@
 """What the benchmarks of whole commands share: generated tasks, and the cost of a tree of processes."""
 
+import argparse
 import contextlib
+import json
+import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import psutil
+
+from mscgl.runs.comparison import Spread, shown
 
 _CHUNK = 20_000
 
@@ -62,3 +68,30 @@ def generate_task(folder: Path, nodes: int, width: int = 768, degree: int = 20, 
     pd.DataFrame({"source": source, "target": target}).to_parquet(folder / "edges.parquet")
     pd.DataFrame({"id": np.arange(nodes), "label": labels}).to_csv(folder / "nodes.csv", index=False)
     return folder
+
+
+def print_cases(
+    usage: str, cases: Mapping[str, Callable[[Path, Path, int], Any]], named: bool = False
+) -> None:
+    """The command of a benchmark whose cases each take the data, a folder and a seed, and yield figures."""
+    parser = argparse.ArgumentParser(description=usage, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--seeds", type=int, default=1)
+    options = parser.parse_args()
+    print("| Case | Measured |\n|---|---:|")
+    for name in options.cases:
+        runs = []
+        for seed in range(options.seeds):
+            folder = options.out / f"{name}-{seed}"
+            if not (path := folder / "figures.json").exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir(parents=True)
+                path.write_text(json.dumps(dict(cases[name](options.data, folder, seed))))
+            runs.append(json.loads(path.read_text()))
+        for figure in runs[0]:
+            print(
+                f"| {f'{name}: ' * named}{figure} | {shown(Spread.of([run[figure] for run in runs]))} |",
+                flush=True,
+            )

@@ -9,6 +9,7 @@ from .commands.check import check as check
 from .commands.compare import compare as compare
 from .commands.demo import demo as demo
 from .commands.evaluate import evaluate as evaluate
+from .commands.export import export as export
 from .commands.history import history as history
 from .commands.learn import learn as learn
 from .commands.review import review as review
@@ -17,6 +18,8 @@ from .commands.run import load as load
 from .commands.run import predict as predict
 from .commands.tune import tune as tune
 from .commands.update import update as update
+from .estimators import Classifier as Classifier
+from .estimators import Regressor as Regressor
 from .importing import import_amazon as import_amazon
 from .importing import import_npz as import_npz
 from .importing import import_table as import_table

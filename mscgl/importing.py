@@ -82,11 +82,11 @@ def import_table(
         "time": time,
     }
     roles: dict[str, object] = {
-        role: only(f"--{role}", _several(one)) for role, one in single.items() if one is not None
+        role: only(f"--{role}", several(one)) for role, one in single.items() if one is not None
     }
-    roles["text"] = _several(text)
-    roles["columns"] = _several([*_several(column), *_several(columns)])
-    links = {"link_by": _several(link_by), "nearest": nearest, "neighbours": neighbours, "directed": directed}
+    roles["text"] = several(text)
+    roles["columns"] = several([*several(column), *several(columns)])
+    links = {"link_by": several(link_by), "nearest": nearest, "neighbours": neighbours, "directed": directed}
     layout = {"sheet": sheet, "encoding": encoding, "header_rows": header_rows}
     layout["pictures"] = None if pictures is None else str(Path(pictures).resolve())
     given = {name: value for name, value in (roles | links).items() if value not in (None, ())}
@@ -147,9 +147,7 @@ def import_amazon(
     job = AmazonImport(
         files=_files(files),
         settings=_settings(config, settings),
-        relations=_several(
-            (edges or ("co-review" if reviews else "also-viewed")).replace(" ", "").split(",")
-        ),
+        relations=several((edges or ("co-review" if reviews else "also-viewed")).replace(" ", "").split(",")),
         reviews=_files(reviews) if reviews else [],
         level=level,
         min_class=min_class,
@@ -200,7 +198,7 @@ def _targets(
     """With none named, it is the column `label`."""
     kinds = [TargetKind(levels=levels), TargetKind(column="tags"), TargetKind(column="number")]
     named = (() if label is None else label, tags, number)
-    targets = [(name, kind) for names, kind in zip(named, kinds, strict=True) for name in _several(names)]
+    targets = [(name, kind) for names, kind in zip(named, kinds, strict=True) for name in several(names)]
     if len({header_key(folder_name(name)) for name, _ in targets}) < len(targets):
         raise InputError(
             f"of the columns to predict, {listed(quoted(name) for name, _ in targets)}, two are one"
@@ -214,7 +212,8 @@ def _path(file: File | None) -> Path | None:
     return None if file is None else Path(file)
 
 
-def _several(columns: str | Sequence[str]) -> tuple[str, ...]:
+def several(columns: str | Sequence[str]) -> tuple[str, ...]:
+    """The names of an option that may be repeated."""
     return (columns,) if isinstance(columns, str) else tuple(dict.fromkeys(columns))
 
 

@@ -17,6 +17,8 @@ from mscgl.graphs.data.interactions import users_of
 from mscgl.graphs.data.links import KINDS_LEARNED, KINDS_READ, Links
 from mscgl.graphs.data.raw import RawGraph, RawTask, cell_list, link_notes
 from mscgl.graphs.data.splits import NONE, PART_NAMES
+from mscgl.graphs.data.targets import TargetKind
+from mscgl.graphs.data.targets.tags import joined
 from mscgl.graphs.data.tensors import as_array
 from mscgl.graphs.importers.hetero import flattened, with_weights
 from mscgl.graphs.tables import TEXT
@@ -24,7 +26,13 @@ from mscgl.graphs.tables.cells import cell_text
 from mscgl.graphs.values.labels import group_names_of
 
 _USED = {"y", "edge_index", "edge_type", "edge_weight", "edge_time", "node_time", "name", "ids", "group"}
-_USED |= {"class_names", "num_nodes", "interactions", *(f"{part}_mask" for part in PART_NAMES.values())}
+_USED |= {
+    "number",
+    "class_names",
+    "num_nodes",
+    "interactions",
+    *(f"{part}_mask" for part in PART_NAMES.values()),
+}
 
 
 def read_data(
@@ -187,7 +195,20 @@ def _read_task(data: Any, name: str, seed: int, directed: bool | None) -> RawTas
 
 def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
     nodes = len(graph.ids)
-    labels = cell_list(_labels(values, nodes, name))
+    y, kind = as_array(values.get("y", [])), TargetKind()
+    if y.ndim == 2 and y.shape[0] == nodes and y.shape[1] > 1 and np.isin(y, (0, 1)).all():
+        tags = np.array(
+            [str(one).replace(";", ",") for one in values.get("class_names", range(y.shape[1]))], object
+        )
+        if len(tags) != y.shape[1]:
+            raise InputError(f"{name}.class_names: has {len(tags)} names for {y.shape[1]} tags")
+        labels, kind = [joined(tags[row > 0]) for row in y], TargetKind(column="tags")
+    elif "number" in values or (y.dtype.kind == "f" and y.size == nodes and (np.nan_to_num(y) % 1).any()):
+        numbers = _column({"node_number": values.get("number", y)}, "node_number", nodes, name)
+        assert numbers is not None
+        labels, kind = [repr(one) * (one == one) for one in numbers.tolist()], TargetKind(column="number")
+    else:
+        labels = cell_list(_labels(values, nodes, name))
     parts = np.full(nodes, NONE, np.int8)
     for part, key in ((part, f"{word}_mask") for part, word in PART_NAMES.items()):
         mask = as_array(values.get(key, np.zeros(nodes, bool)))
@@ -196,7 +217,7 @@ def _labelled(graph: RawGraph, values: dict[str, Any], name: str) -> RawGraph:
         if (both := (mask != 0) & (parts != NONE)).any():
             raise InputError(f"{name}.{key}: node {both.argmax()} is in another mask too")
         parts[mask != 0] = part
-    return replace(graph, labels=labels, parts=parts if parts.any() else None)
+    return replace(graph, labels=labels, kind=kind, parts=parts if parts.any() else None)
 
 
 def _labels(values: dict[str, Any], nodes: int, where: str) -> pd.Series:

@@ -46,7 +46,9 @@ class Layer(nn.Module):
             own, others = matrix[1] if self.choice.self_path else None, matrix[1 + self.choice.self_path :]
             out = self.cell(h, adjacency, matrix[0], own, self.bias, others if len(others) else None)
         out = ACTIVATIONS[self.choice.activation](self.norm(out))
-        return out * self.alive if out.is_cuda or not self.alive.all() else out
+        return (
+            out * self.alive if out.is_cuda or torch.compiler.is_exporting() or not self.alive.all() else out
+        )
 
 
 class AdaMGNN(nn.Module):
@@ -116,11 +118,11 @@ class AdaMGNN(nn.Module):
                 outputs = [sum(outputs[1:], start=outputs[0])]
             h = run(at, outputs.pop() if layer else features[name])
             if at == 0 and self.degree is not None:
-                h = h.addr(graph.degree[: len(h)].log() - _USUAL_LOG_DEGREE, self.degree)
+                h = h.addr(graph.degree[: h.shape[0]].log() - _USUAL_LOG_DEGREE, self.degree)
             if at == 0 and self.strength is not None and graph.strength is not None:
-                h = h.addmm(graph.strength[: len(h)] - 1, self.strength)
+                h = h.addmm(graph.strength[: h.shape[0]] - 1, self.strength)
             if at == 0 and self.labels is not None and known is not None:
-                h = h + self.labels.index_select(0, known[: len(h)] + 1)
+                h = h + self.labels.index_select(0, known[: h.shape[0]] + 1)
             outputs.append(h)
         return outputs
 
@@ -128,7 +130,7 @@ class AdaMGNN(nn.Module):
         """One cell, with its dropout and residual."""
         out = self._drop(self.layers[at](h, adjacency, matrix), self.dropout)
         residual = self.architecture.residual and self.slots[at].layer
-        return out + leading(features_of(h), len(out)) if residual else out
+        return out + leading(features_of(h), out.shape[0]) if residual else out
 
     def fuse(self, outputs: Sequence[Tensor]) -> Tensor:
         """Node embeddings, from the last cells (Eq. 4)."""

@@ -88,6 +88,8 @@ class Cell(nn.Module):
         """A sum commutes with W, so it runs on whichever side of W is the less work."""
         if self.choice.aggregation == "max":
             return False
+        if torch.compiler.is_exporting():  # the sizes are not known
+            return True
         if self._memoisable(h):  # one wider product with W_self can beat a second one on the aggregate
             return self.choice.self_path and rows < NARROW and graph.targets == graph.sources
         width, edges = features_of(h).shape[1], SPARSE_COST * graph.entries

@@ -12,7 +12,7 @@ _SAMPLE_NUMBERS = 2**22
 _TAIL = 0.02
 """The share of rows at either end that the usual range leaves out."""
 _SPARSE_BELOW = 0.2
-_ABSURD = 8
+ABSURD = 8
 """A row this many times longer than the limit is taken for an error, and fades."""
 
 
@@ -73,7 +73,7 @@ class Scaling:
                 excess = np.sqrt(np.einsum("ij,ij->i", x, x)) / np.float32(self.limit)
             if len(long := np.flatnonzero(excess > 1)):
                 over = excess[long, None]
-                x[long] = np.nan_to_num(x[long]) / over * np.minimum(1, _ABSURD / over)
+                x[long] = np.nan_to_num(x[long]) / over * np.minimum(1, ABSURD / over)
         return x
 
     def arrays(self, name: str) -> dict[str, np.ndarray]:

@@ -5,10 +5,11 @@ Backward passes are written with the operations themselves, so second derivative
 """
 
 import warnings
-from functools import cache
+from collections.abc import Callable
+from functools import cache, wraps
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -18,7 +19,9 @@ from torch.autograd.function import once_differentiable
 
 from mscgl.models.sparse import portable
 from mscgl.models.sparse.adjacency import Adjacency
+from mscgl.models.sparse.edge_list import EdgeList
 
+Operation = TypeVar("Operation", bound=Callable[..., Tensor])
 SCORE_FLOOR = -40.0
 """How far a score may fall below its row's best. Weights then never reach zero, or slow denormals."""
 
@@ -43,6 +46,21 @@ def _triton_or_portable(device: torch.device) -> ModuleType:
     return cuda
 
 
+def _traceable(operation: Operation) -> Operation:
+    """An `EdgeList` has a method of the operation's name."""
+
+    @wraps(operation)
+    def either(graph: Adjacency, *arguments: Any) -> Tensor:
+        return (
+            getattr(graph, operation.__name__)(*arguments)
+            if isinstance(graph, EdgeList)
+            else operation(graph, *arguments)
+        )
+
+    return cast(Operation, either)
+
+
+@_traceable
 def weighted_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
     """out_u = Σ_v weights_uv · x_v."""
     _require(weights, graph.entries)
@@ -50,6 +68,7 @@ def weighted_sum(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
     return _Sum.apply(graph, weights.float(), x.float(), False)
 
 
+@_traceable
 def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
     """out_u = max_v weights_uv · x_v, column by column, for positive weights. The first of equals wins."""
     _require(weights, graph.entries)
@@ -58,6 +77,7 @@ def weighted_max(graph: Adjacency, weights: Tensor, x: Tensor) -> Tensor:
     return _Max.apply(graph, weights.float(), x.float(), record)
 
 
+@_traceable
 def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     """out_uv = left_u · right_v."""
     _require(left, graph.targets, right.shape[1])
@@ -65,6 +85,7 @@ def edge_dot(graph: Adjacency, left: Tensor, right: Tensor) -> Tensor:
     return _Dot.apply(graph, left.float(), right.float())
 
 
+@_traceable
 def edge_add(graph: Adjacency, left: Tensor, right: Tensor, slope: float = 1.0) -> Tensor:
     """out_uv = LeakyReLU(left_u + right_v), for one number a node. The slope is above 0, and at most 1."""
     _require(left, graph.targets)
@@ -72,12 +93,14 @@ def edge_add(graph: Adjacency, left: Tensor, right: Tensor, slope: float = 1.0) 
     return _Add.apply(graph, left.float(), right.float(), slope)
 
 
+@_traceable
 def row_sum(graph: Adjacency, values: Tensor) -> Tensor:
     """out_u = Σ_v values_uv."""
     _require(values, graph.entries)
     return _Margins.apply(graph, values.float())[0]
 
 
+@_traceable
 def softmax(graph: Adjacency, scores: Tensor) -> Tensor:
     """out_uv = exp(scores_uv) / Σ_w exp(scores_uw)."""
     _require(scores, graph.entries)

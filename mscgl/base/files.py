@@ -5,7 +5,10 @@ import hashlib
 import json
 import os
 import re
+import shutil
+import tempfile
 import uuid
+import weakref
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -131,3 +134,20 @@ def check_unpacked_size(path: Path, limit: int) -> None:
         size = sum(member.file_size for member in archive.infolist())
     if size > limit:
         raise InputError(f"{path}: unpacks to {size // MIB:,} MiB, past the limit of {limit // MIB:,} MiB")
+
+
+class Scratch(os.PathLike[str]):
+    """A temporary folder that lasts as long as this object."""
+
+    def __init__(self) -> None:
+        self._path = tempfile.mkdtemp(prefix="mscgl-")
+        weakref.finalize(self, _remove_own, self._path, os.getpid())
+
+    def __fspath__(self) -> str:
+        return self._path
+
+
+def _remove_own(path: str, owner: int) -> None:
+    """A forked process has the object too."""
+    if os.getpid() == owner:
+        shutil.rmtree(path, ignore_errors=True)

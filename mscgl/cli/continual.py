@@ -1,11 +1,14 @@
 """The commands that make a run folder and describe it."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import mscgl
+from mscgl.cli import importing
 from mscgl.cli.options import Address, Config, Preset, Seed, Set, Workers, given, show
 
 app = typer.Typer()
@@ -35,9 +38,26 @@ def check(
     mscgl.check(**given(locals()))
 
 
+def _with_table_options(command: Callable[..., None]) -> Callable[..., None]:
+    """In place of its `**table`, those of `import table`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    theirs = inspect.signature(importing.table).parameters
+    added = [
+        one
+        for name, one in theirs.items()
+        if name not in {"files", "overwrite", "recipe", *(one.name for one in own)}
+    ]
+    command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    command.__annotations__ |= {one.name: one.annotation for one in added}
+    return command
+
+
 @app.command()
+@_with_table_options
 def learn(
-    stream: Stream,
+    stream: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A table, a folder of task folders, or one task's folder.")
+    ],
     out: Annotated[Path, typer.Option(help="The run folder, new or to be added to.")],
     preset: Annotated[
         str | None, typer.Option(help="quick, default, search, best or paper (default: the run's own).")
@@ -54,9 +74,11 @@ def learn(
     time_limit: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="Stop searching in time to end by then.")
     ] = None,
+    **table: Any,
 ) -> None:
     """Learn the tasks that the run does not have yet. The same command resumes after a crash."""
-    mscgl.learn(**given(locals()))
+    options = given(locals())
+    mscgl.learn(**importing.table_options(options.pop("table")), **options)
 
 
 @app.command()

@@ -107,17 +107,23 @@ def table(
     settings: Set = None,
 ) -> None:
     """A shop's export: one table, with no edges and no task folders."""
-    options = given(locals())
-    from mscgl.importing import only
-
+    options = table_options(locals())
     with Terminal() as terminal:
-        options["edges"] = only("--edges", edges or ())
-        options["interactions"] = only("--interactions", interactions or ())
         imported = mscgl.import_table(**options, progress=terminal.progress)
     if recipe:
         _show(imported, ["predict", "RUN", str(out), "--out", "predictions.csv"])
     else:
         _show(imported, ["learn", str(out), "--out", "RUN"])
+
+
+def table_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that were given, as `import_table` takes them."""
+    options = {name: one for name, one in given(arguments).items() if (name, one) != ("download", False)}
+    for name in options.keys() & {"edges", "interactions"}:
+        from mscgl.importing import only
+
+        options[name] = only(f"--{name}", options[name])
+    return options
 
 
 @app.command()

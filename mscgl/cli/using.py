@@ -31,6 +31,16 @@ def review(
 
 
 @app.command()
+def export(
+    run: RunFolder,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="A task that has networks.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.pt2", help="For torch.export.load.")],
+) -> None:
+    """Write a task's networks as a program that needs torch alone."""
+    mscgl.export(**given(locals()), quiet=False)
+
+
+@app.command()
 def serve(
     run: RunFolder,
     known: Annotated[

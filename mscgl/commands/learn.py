@@ -5,11 +5,16 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from mscgl.base.configuration import Overrides
 from mscgl.base.errors import InputError
+from mscgl.base.files import Scratch
 from mscgl.base.terminal import Terminal, percent
 from mscgl.commands.run import Run
+from mscgl.commands.tables import as_stream
 from mscgl.reporting import report
 from mscgl.runs.folder import locked
 from mscgl.runs.learning import Learning, Request, is_started
@@ -21,8 +26,8 @@ from mscgl.trainers.store import ParameterStore
 
 
 def learn(
-    stream: StreamSource,
-    out: str | Path,
+    stream: "StreamSource | pd.DataFrame",
+    out: str | Path | None = None,
     *,
     preset: str | None = None,
     config: str | Path | None = None,
@@ -34,32 +39,42 @@ def learn(
     shrink: bool = False,
     time_limit: float | None = None,
     quiet: bool = False,
+    **table: Any,
 ) -> Run:
     """Learn the tasks of `stream` that the run folder `out` does not have yet, and those in `relearn`.
 
-    `stream` is a folder of task folders, one task's folder, or a list of PyG `Data`. So one call starts a
-    run, resumes it after a crash, or adds a task. `settings` holds values by dotted key, on top of the run's
-    own. `shrink` lets a relearn drop classes or most rows. `address="none"` needs no Ray.
+    `stream` is a folder of task folders, one task's folder, a list of PyG `Data`, or a table. So one call
+    starts a run, resumes it after a crash, or adds a task. A table takes the options of `import_table`, and
+    its inputs are proposed if none is named. With no `out`, the run lasts as long as the `Run`. `settings`
+    holds values by dotted key, on top of the run's own. `shrink` lets a relearn drop classes or most rows.
+    `address="none"` needs no Ray.
     """
     if time_limit is not None and not time_limit > 0:
         raise InputError(f"--time-limit must be a number of seconds above 0, not {time_limit}")
-    deadline, folder = time.monotonic() + (time_limit or math.inf), Path(out).expanduser()
+    deadline, scratch = time.monotonic() + (time_limit or math.inf), None if out else Scratch()
+    folder, table = (
+        Path(out or scratch or "").expanduser(),
+        {name: one for name, one in table.items() if one is not None},
+    )
     store = ParameterStore(folder / "store")
     resolved = run_settings(preset, config, settings, seed, workers, folder if is_started(folder) else None)
     typed = typed_keys(preset, config, settings)
     again, notes = {relearn} if isinstance(relearn, str) else set(relearn), list[str]()
     learned = [task.card for task in store.manifest().tasks if task.card.name not in again]
-    tasks = read_tasks(stream, resolved, learned, notes)
-    if absent := again - {task.name for task in tasks}:
-        raise InputError(f"--relearn {min(absent)}: the stream has no such task")
-    request = Request(tasks, isinstance(stream, str | os.PathLike), again, shrink, resolved, typed, deadline)
-    with locked(folder), Terminal(quiet) as terminal:
-        for note in notes:
-            terminal.warn(note)
-        Learning(folder, request, terminal).run(address)
-        run = Run(folder)
-        show_results(run, terminal)
-        terminal.say(f"Report: {report(folder)}")
+    with Terminal(quiet) as terminal, as_stream(stream, table, config, settings, terminal) as source:
+        tasks = read_tasks(source, resolved, learned, notes)
+        if absent := again - {task.name for task in tasks}:
+            raise InputError(f"--relearn {min(absent)}: the stream has no such task")
+        request = Request(
+            tasks, isinstance(source, str | os.PathLike), again, shrink, resolved, typed, deadline
+        )
+        with locked(folder):
+            for note in notes:
+                terminal.warn(note)
+            Learning(folder, request, terminal).run(address)
+            run = Run(scratch or folder)
+            show_results(run, terminal)
+            terminal.say(f"Report: {report(folder)}")
     return run
 
 

@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import io
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,12 @@ import pandas as pd
 
 from mscgl.base.configuration import Overrides, as_mapping
 from mscgl.base.errors import InputError
-from mscgl.base.files import write_atomically
+from mscgl.base.files import Scratch, write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.cluster.workers import workers
 from mscgl.commands.changing import forget, relabel, undo
 from mscgl.commands.evaluate import evaluate
+from mscgl.commands.export import export
 from mscgl.commands.history import history
 from mscgl.commands.update import update
 from mscgl.graphs.encoders.features import Mapper, silent
@@ -34,10 +37,10 @@ class Run:
     """Its models stay loaded, yet each call sees the folder as it is then, whatever has changed it."""
 
     def __init__(
-        self, folder: str | Path, *, known: str | Path | None = None, settings: Overrides = ()
+        self, folder: str | os.PathLike[str], *, known: str | Path | None = None, settings: Overrides = ()
     ) -> None:
         self.folder, self._known, self._settings = Path(folder).expanduser(), known, as_mapping(settings)
-        self.store = open_store(self.folder)
+        self.store, self._given = open_store(self.folder), folder  # a temporary one lasts while it is held
 
     def __repr__(self) -> str:
         return f"Run({str(self.folder)!r})"
@@ -145,6 +148,23 @@ class Run:
     def forget(self, task: str, *, erase: bool = False) -> list[str]:
         """`mscgl.forget` on this run."""
         return forget(self.folder, task, erase=erase)
+
+    def export(self, task: str, out: str | Path) -> Path:
+        """`mscgl.export` of this run."""
+        return export(self.folder, task, out)
+
+    def files(self) -> dict[str, bytes]:
+        """What it needs to answer and to learn on, by path."""
+        paths = [*self.folder.glob("*.*"), *self.folder.glob("store/*")]
+        return {str(path.relative_to(self.folder)): path.read_bytes() for path in paths if path.is_file()}
+
+    @classmethod
+    def of_files(cls, files: Mapping[str, bytes]) -> "Run":
+        """The inverse of `files`, in a temporary folder."""
+        folder = Scratch()
+        for name, content in files.items():
+            write_atomically(Path(folder, name), content)
+        return cls(folder)
 
     @functools.cached_property
     def _answerer(self) -> Answerer:

@@ -116,7 +116,7 @@ class Reader:
         for name, card in self._cards.items():
             if task in (None, name.removesuffix(task_ending(card.kind))):
                 groups.setdefault(card.kind.shared, {})[name] = card
-        if not any(groups) or task in self._cards or not _is_rows(source):
+        if not any(groups) or task in self._cards or not is_rows(source):
             return {"": self.read(source, task, any_task, files, loose, learning)}
         found, errors = {}, []
         for target, cards in groups.items():
@@ -190,7 +190,7 @@ class Reader:
         loose: bool,
         learning: bool,
     ) -> Offers:
-        if _is_rows(source):
+        if is_rows(source):
             edges, log = (Path(one).expanduser() if isinstance(one, str) else one for one in files)
             return self._table(source, task, any_task, edges, log, learning)
         for name, one in files._asdict().items():
@@ -362,7 +362,8 @@ def _opened(source: Input) -> Any:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else as_frame(source)
 
 
-def _is_rows(source: Any) -> bool:
+def is_rows(source: Any) -> bool:
+    """Whether it is a table, and not a stream or graphs."""
     return isinstance(source, pd.DataFrame) or (isinstance(source, Path) and _is_table(source))
 
 
