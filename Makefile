@@ -17,7 +17,7 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/python -m pytest
 
-# Needs root, and Debian's openssh-server, rsync and iproute2.
+# Needs root, and Debian's openssh-server, rsync and iproute2, and rclone 1.65 or later.
 test-cluster: $(READY)
 	$(BIN)/python -m pytest -m cluster tests/cluster
 

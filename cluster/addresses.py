@@ -1,6 +1,7 @@
 """Where a command finds a cluster. Importing this does not import Ray."""
 
 import os
+import sys
 from pathlib import Path
 
 
@@ -10,5 +11,6 @@ def launcher_file() -> Path:
 
 
 def has_cluster() -> bool:
-    """Whether a command with no address would join one."""
-    return bool(os.environ.get("RAY_ADDRESS")) or launcher_file().exists()
+    """Whether a command with no address would join one, or a Ray that this process has started."""
+    started = "ray" in sys.modules and sys.modules["ray"].is_initialized()
+    return started or bool(os.environ.get("RAY_ADDRESS")) or launcher_file().exists()

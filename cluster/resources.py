@@ -24,9 +24,12 @@ class ResourceRequest:
 
     cpus: int
     gpus: float
+    memory: int = 0
+    """Bytes."""
 
     def __str__(self) -> str:
-        return f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+        memory = f", with {self.memory / 2**30:.1f} GiB" * bool(self.memory)
+        return f"{self.cpus} CPU" + f" and {self.gpus:g} GPU" * bool(self.gpus) + memory
 
     def capacity(self) -> int:
         """How many such trials the machines that are up now can run at once."""
@@ -34,6 +37,7 @@ class ResourceRequest:
 
     def _fits(self, machine: dict[str, float]) -> int:
         by_cpu = machine.get("CPU", 0) // self.cpus
+        by_cpu = min(by_cpu, machine.get("memory", 0) // self.memory) if self.memory else by_cpu
         if not self.gpus:
             return int(by_cpu)
         gpus = machine.get("GPU", 0)
@@ -45,7 +49,9 @@ def request_for(settings: ResourceSettings) -> ResourceRequest:
     gpus = settings.gpus_per_trial
     if gpus is None:
         gpus = _GPU_SHARES[0] if any(machine.get("GPU") for machine in [*_machines(), *_launchable()]) else 0
-    request = ResourceRequest(settings.cpus_per_trial, gpus)
+    request = ResourceRequest(
+        settings.cpus_per_trial, gpus, int((settings.memory_gib_per_trial or 0) * 2**30)
+    )
     if is_local() and not request.capacity():
         raise InputError(_unmet(request))
     return request
@@ -60,6 +66,13 @@ def fitted_to_gpus(settings: ResourceSettings, need: float) -> ResourceSettings:
         return settings
     share = next((share for share in _GPU_SHARES if share * min(cards, default=0) >= need), 0)
     return settings.model_copy(update={"gpus_per_trial": share})
+
+
+def fitted_to_memory(settings: ResourceSettings, need: float) -> ResourceSettings:
+    """Unless the user chose, a trial asks for `need` bytes, or for all that the largest machine offers."""
+    most = max(machine.get("memory", 0) for machine in _machines())
+    fitted = settings.model_copy(update={"memory_gib_per_trial": min(need, most) / 2**30})
+    return fitted if settings.memory_gib_per_trial is None else settings
 
 
 def _ask_a_worker() -> list[int] | None:

@@ -37,18 +37,20 @@ def spread(
         runtime_env={"env_vars": {"MSCGL_ROLE": "task"}} if request.gpus else {},
     )(_call)
 
-    def result(reference: ray.ObjectRef) -> Result:
-        while not ray.wait([reference], timeout=resources.wait_seconds)[0]:
-            if not request.capacity():
-                raise waited_in_vain(resources, request)
+    def result(call: Any) -> Result:
         try:
-            return ray.get(reference)
+            for begun in (False, True):
+                while not ray.wait([call], timeout=resources.wait_seconds)[0]:
+                    if not (begun and request.capacity()):
+                        raise waited_in_vain(resources, request)
+                found = ray.get(next(call))
+            return found
         except ray.exceptions.RayTaskError as error:
             raise error.cause from None
         except ray.exceptions.RayError as error:
             raise MscglError(f"work on the cluster failed: {str(error).splitlines()[0]}") from None
 
-    under_way, workers, counted = deque[ray.ObjectRef](), 1, -float("inf")
+    under_way, workers, counted = deque[Any](), 1, -float("inf")
     try:
         for item in items:
             under_way.append(remote.remote(shared, item, request.cpus))
@@ -63,9 +65,11 @@ def spread(
             ray.cancel(reference)
 
 
-def _call(shared: Callable[[], Callable[[Any], Any]], item: Any, cpus: int) -> Any:
+def _call(shared: Callable[[], Callable[[Any], Any]], item: Any, cpus: int) -> Iterator[Any]:
+    """It first says that it has begun, which tells slow work from work that waits for a core."""
+    yield None
     from mscgl.trainers.threads import pin_threads
 
     function = shared()
     pin_threads(cpus)
-    return function(item)
+    yield function(item)

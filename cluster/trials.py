@@ -69,7 +69,9 @@ def _tune(pool: Pool) -> None:
     ):
         warnings.filterwarnings("ignore", module="ray")
         tune.Tuner(
-            tune.with_resources(Worker, {"cpu": pool.request.cpus, "gpu": pool.request.gpus}),
+            tune.with_resources(
+                Worker, {"cpu": pool.request.cpus, "gpu": pool.request.gpus, "memory": pool.request.memory}
+            ),
             tune_config=tune.TuneConfig(
                 search_alg=ScheduleSearcher(pool),
                 scheduler=ScheduleStopper(pool),

@@ -7,7 +7,9 @@ import argparse
 import sys
 from pathlib import Path
 
+from mscgl.base.files import lasting
 from mscgl.cli import main
+from mscgl.runs.remote import run_folder
 
 if __name__ == "__main__":
     command = (
@@ -15,5 +17,6 @@ if __name__ == "__main__":
     )
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--out", type=Path, default=Path())
-    started = sys.argv[1:] and (parser.parse_known_args(command)[0].out.expanduser() / "config.yaml").exists()
+    out = lasting(parser.parse_known_args(command)[0].out)
+    started = sys.argv[1:] and (run_folder(out) / "config.yaml").exists()
     main(command if started else [command[0], "--preset", "search", *command[1:]])

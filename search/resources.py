@@ -14,6 +14,8 @@ class ResourceSettings(Settings):
     """Cores, and so threads, for each trial."""
     gpus_per_trial: float | None = Field(None, ge=0)
     """A whole number, or a fraction to put several trials on a GPU. Empty: up to four, as they fit."""
+    memory_gib_per_trial: float | None = Field(None, ge=0)
+    """What a trial asks Ray for. Empty: on a cluster, the largest task's estimate."""
     wait_seconds: float = Field(600, gt=0)
     """How long to wait for a machine that can run a trial, before giving up."""
     retries: int = Field(3, ge=0)

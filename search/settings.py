@@ -84,6 +84,11 @@ class SearchSettings(SearcherSettings):
     """Start from probes, the latest winner, the shipped weights, and what earlier tasks taught."""
     space: SpaceSettings = SpaceSettings()
 
+    def worth_probing(self, worded: bool, linked: bool) -> bool:
+        """On text with no links, no probe has been worth its time."""
+        asked = self.required or self.trials or self.space.fixes_cells or self.promise is not None
+        return bool(asked or linked or not worded)
+
 
 STEERING = ("members", "training", "search", "scale", "store")
 """The groups that are recorded with each task."""

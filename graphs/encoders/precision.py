@@ -53,7 +53,10 @@ def _is_steady(threads: int) -> bool:
         PackedLinear(weight, bias),
         functools.partial(functional.linear, weight=weight, bias=bias),
     ):
+        torch.set_num_threads(1)  # as in bulk
         whole = product(x)
-        if not all(torch.equal(product(x[-rows:]), whole[-rows:]) for rows in ROWS[:-1]):
+        steady = all(torch.equal(product(x[-rows:]), whole[-rows:]) for rows in ROWS[:-1])
+        torch.set_num_threads(threads)
+        if not (steady and all(torch.equal(product(x[-rows:]), whole[-rows:]) for rows in ROWS)):
             return False
     return True

@@ -1,5 +1,6 @@
 """Any model in the format of the transformers library, with neither its code nor pickles."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,6 +12,8 @@ import transformers
 _SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 _TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
 _LENGTH_STEP = 8
+_tokenizing = threading.Lock()
+"""Each call sets the tokenizer's truncation, so threads take turns."""
 
 
 class Tower(torch.nn.Module):
@@ -58,7 +61,8 @@ class Pretrained:
         self.device, self.dtype, self.own_pooling = device, dtype, own_pooling
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
-        return self.tokenizer(list(texts), truncation=True, max_length=self.limit)["input_ids"]
+        with _tokenizing:
+            return self.tokenizer(list(texts), truncation=True, max_length=self.limit)["input_ids"]
 
     def states(self, rows: Sequence[list[int]]) -> Iterator[torch.Tensor]:
         for (length, _), group in groupby(rows, self._shape):

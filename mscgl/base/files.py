@@ -39,12 +39,26 @@ def content_key(content: bytes | memoryview) -> bytes:
     return hashlib.blake2b(content, digest_size=KEY_BYTES).digest()
 
 
+def as_uri(path: str) -> str | None:
+    """As it was typed, if it is one."""
+    if not (found := _URI.match(path)):
+        return None
+    scheme, rest = found[0].rstrip("/\\"), path[found.end() :].lstrip("/")
+    return f"{scheme}//{'/' * (scheme == 'file:')}{rest}".rstrip("/")
+
+
+def lasting(path: Path) -> Path:
+    """A Ray job's working folder may be deleted once the job ends, so there a path starts from home."""
+    in_job = "working_dir_files" in Path.cwd().parts and not as_uri(str(path))
+    return Path.home() / path.expanduser() if in_job else path
+
+
 def refuse_uri(path: str | Path) -> None:
     """`s3://bucket/run` would be taken for a folder named `s3:`."""
     if found := _URI.match(str(path)):
         scheme = found[0].rstrip("/\\")
         raise InputError(
-            f"{scheme}//... is a URI, and only paths on this machine are read and written; "
+            f"{scheme}//... is a URI, which only the run of `learn` may be; "
             "use a local or mounted folder, and copy it"
         )
 

@@ -58,7 +58,7 @@ def learn(
     stream: Annotated[
         Path, typer.Argument(metavar="INPUT", help="A table, a folder of task folders, or one task's folder.")
     ],
-    out: Annotated[Path, typer.Option(help="The run folder, new or to be added to.")],
+    out: Annotated[Path, typer.Option(help="The run folder or its URI, new or to be added to.")],
     preset: Annotated[
         str | None, typer.Option(help="quick, default, search, best or paper (default: the run's own).")
     ] = None,

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
-Preset = Annotated[str, typer.Option(help="quick, default or paper.")]
+from mscgl.base.files import lasting
+
+Preset = Annotated[str, typer.Option(help="quick, default, search, best or paper.")]
 Config = Annotated[Path | None, typer.Option(help="A YAML file of settings.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting; may be repeated.")
@@ -18,13 +20,14 @@ Address = Annotated[
         help="A Ray cluster, `local`, or `none` for no Ray (default: `ray up`'s cluster, else local)."
     ),
 ]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its URI.")]
 Known = Annotated[Path | None, typer.Option(metavar="STREAM", help="Old rows, for their links and labels.")]
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()` on entry, for the function of its name, whose own defaults fill in for None."""
-    return {name: value for name, value in arguments.items() if value is not None}
+    found = {name: value for name, value in arguments.items() if value is not None}
+    return found | {name: lasting(found[name]) for name in found.keys() & {"out", "run"}}
 
 
 def show(settings: Any) -> None:

@@ -14,6 +14,7 @@ from mscgl.graphs.values.labels import plain_label
 from mscgl.reporting import report
 from mscgl.runs import audits
 from mscgl.runs.folder import locked, open_store
+from mscgl.runs.remote import run_folder
 from mscgl.runs.results import Ledger
 from mscgl.runs.settings import run_settings
 from mscgl.trainers.store import ParameterStore
@@ -23,7 +24,7 @@ from mscgl.trainers.store.manifest import Change
 @contextlib.contextmanager
 def changing(run: str | Path) -> Iterator[ParameterStore]:
     """Hold a run's store, and afterwards bring its results and report up to date."""
-    folder = Path(run).expanduser()
+    folder = run_folder(run)
     store = open_store(folder)
     with locked(folder):
         Ledger(folder)  # if that is damaged, nothing is changed

@@ -13,6 +13,7 @@ from mscgl.runs import evaluation
 from mscgl.runs.evaluation import Evaluation, Figures
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.inputs import Input, Listed, TableSource
+from mscgl.runs.remote import run_folder
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.stacking.acceptance import USUAL_PRECISION
 
@@ -38,7 +39,7 @@ def evaluate(
 
     `version` is one of `history`, to measure on the same rows. `out` names a `.json` file.
     """
-    folder = Path(run).expanduser()
+    folder = run_folder(run)
     store = open_store(folder)
     protect([out], folder, [rows, edges, interactions])
     if out and Path(out).suffix.lower() != ".json":

@@ -8,6 +8,7 @@ from mscgl.base.errors import InputError
 from mscgl.base.files import write_atomically
 from mscgl.base.terminal import Terminal
 from mscgl.runs.folder import open_store, protect
+from mscgl.runs.remote import run_folder
 
 
 def export(run: str | Path, task: str, out: str | Path, *, quiet: bool = True) -> Path:
@@ -16,7 +17,7 @@ def export(run: str | Path, task: str, out: str | Path, *, quiet: bool = True) -
     It takes `({modality: raw features}, edge_index)`, and then `edge_type`, `edge_weight` and `edge_time` if
     it reads them. It gives logits for the sorted classes. The extra file `mscgl.json` names all those.
     """
-    folder, path = Path(run).expanduser(), Path(out).expanduser()
+    folder, path = run_folder(run), Path(out).expanduser()
     store = open_store(folder)
     protect([out], folder, [])
     if path.suffix != ".pt2":

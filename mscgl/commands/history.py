@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from mscgl.runs.folder import open_store
+from mscgl.runs.remote import run_folder
 
 
 def history(run: str | Path) -> pd.DataFrame:
@@ -12,7 +13,7 @@ def history(run: str | Path) -> pd.DataFrame:
 
     `after` is the version that the command was given, which is not the one before it if that was undone.
     """
-    *others, present = open_store(Path(run).expanduser()).versions()
+    *others, present = open_store(run_folder(run)).versions()
     rows = []
     for one in sorted((one for one in (*others, present) if one.version), key=lambda one: one.version):
         change, cards = one.last, [task.card for task in one.tasks]

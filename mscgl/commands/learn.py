@@ -18,6 +18,7 @@ from mscgl.commands.tables import as_stream
 from mscgl.reporting import report
 from mscgl.runs.folder import locked
 from mscgl.runs.learning import Learning, Request, is_started
+from mscgl.runs.remote import run_folder
 from mscgl.runs.results import labels_note
 from mscgl.runs.settings import run_settings, typed_keys
 from mscgl.runs.sources import StreamSource, read_tasks
@@ -53,7 +54,7 @@ def learn(
         raise InputError(f"--time-limit must be a number of seconds above 0, not {time_limit}")
     deadline, scratch = time.monotonic() + (time_limit or math.inf), None if out else Scratch()
     folder, table = (
-        Path(out or scratch or "").expanduser(),
+        run_folder(out or scratch or ""),
         {name: one for name, one in table.items() if one is not None},
     )
     store = ParameterStore(folder / "store")

@@ -24,6 +24,7 @@ from mscgl.graphs.tables.writing import check_table_name
 from mscgl.reporting.review_page import write_review
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.recorded import Recorded
+from mscgl.runs.remote import run_folder
 from mscgl.runs.settings import RunSettings, run_settings
 from mscgl.runs.sources import StreamSource, read_tasks, reading_of
 from mscgl.trainers.members.registry import MEMBERS, member_named
@@ -49,7 +50,7 @@ def review(
     `confidence` is the probability that the label is wrong. `all_rows` gives every labelled row, and adds
     its `split`, its held-out `prediction` and that one's `probability`. `out` names a table or an .html page.
     """
-    folder = Path(run).expanduser()
+    folder = run_folder(run)
     store = open_store(folder)
     protect([out], folder, [Path(stream) / FILE_NAME] if isinstance(stream, str | Path) else [])
     as_page = Path(out or "").suffix.lower() in (".html", ".htm")

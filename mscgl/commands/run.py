@@ -28,6 +28,7 @@ from mscgl.runs.answering import Answerer
 from mscgl.runs.evaluation import Evaluation
 from mscgl.runs.folder import open_store, protect
 from mscgl.runs.inputs import Input, Listed, TableSource
+from mscgl.runs.remote import run_folder
 from mscgl.runs.results import Ledger, Results
 from mscgl.runs.snapshot import Encoding
 from mscgl.runs.updating import Updated
@@ -39,7 +40,7 @@ class Run:
     def __init__(
         self, folder: str | os.PathLike[str], *, known: str | Path | None = None, settings: Overrides = ()
     ) -> None:
-        self.folder, self._known, self._settings = Path(folder).expanduser(), known, as_mapping(settings)
+        self.folder, self._known, self._settings = run_folder(folder), known, as_mapping(settings)
         self.store, self._given = open_store(self.folder), folder  # a temporary one lasts while it is held
 
     def __repr__(self) -> str:

@@ -16,6 +16,7 @@ from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import Input, Listed, Offer, TableSource
 from mscgl.runs.matching import by_task, without_tests
+from mscgl.runs.remote import run_folder
 from mscgl.runs.results import Ledger
 from mscgl.runs.shifts import refuse_shifted
 from mscgl.runs.snapshot import Encoding, Snapshot
@@ -43,8 +44,8 @@ def update(
     says that the rows are a fair sample of new ones, each labelled by a person. `dry_run` changes nothing.
     `force` takes labels that seem shifted, or that take back a correction.
     """
-    folder = Path(run).expanduser()
-    opened = contextlib.nullcontext(open_store(folder)) if dry_run else changing(run)
+    folder = run_folder(run)
+    opened = contextlib.nullcontext(open_store(folder)) if dry_run else changing(folder)
     with opened as store, Terminal(quiet) as terminal:
         snapshot = Snapshot(store, Path(known).expanduser() if known else None, settings, serving=False)
         each = snapshot.reader.read_each(rows, task, False, Listed(edges, interactions), True, learning=True)

@@ -158,10 +158,10 @@ class TaskSearch:
 
     @property
     def _hopeless(self) -> bool:
-        """On text with no links, no probe has been worth its time."""
         graph = self._assembly.task.graph
-        asked = self._required or self._settings.search.promise is not None
-        return graph.texts is not None and not graph.linked and not asked
+        return not (
+            self._required or self._settings.search.worth_probing(graph.texts is not None, graph.linked)
+        )
 
     @cached_property
     def _networks(self) -> TaskNetworks:

@@ -17,6 +17,7 @@ from mscgl.graphs.data.targets.tags import NO_TAG
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
 from mscgl.runs.inputs import UNLISTED, Input, Listed, Offer, Offers, TableSource
+from mscgl.runs.remote import run_folder
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.inference.embedding import embed
 from mscgl.trainers.store.manifest import StoreError
@@ -70,7 +71,7 @@ class Answerer:
         settings: Overrides = (),
         serving: bool = False,
     ) -> None:
-        self._store = open_store(Path(folder).expanduser())
+        self._store = open_store(run_folder(folder))
         self._options = Path(known).expanduser() if known else None, settings, serving
         self._snapshot = Snapshot(self._store, *self._options)
 

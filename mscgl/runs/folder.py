@@ -11,13 +11,13 @@ import yaml
 from mscgl.base.configuration import differences, flatten, read_yaml
 from mscgl.base.errors import InputError
 from mscgl.base.files import refuse_uri, write_atomically
+from mscgl.runs.remote import LOCK_FILE, pull, push
 from mscgl.trainers.store import ParameterStore
 
 CONFIG_FILE = "config.yaml"
-_LOCK_FILE = ".lock"
 _RUNS_OWN = (
     CONFIG_FILE,
-    _LOCK_FILE,
+    LOCK_FILE,
     "store",
     "trials",
     "audits",
@@ -68,7 +68,7 @@ def protect(outputs: Iterable[str | Path | None], run: Path, inputs: Iterable[ob
 def locked(folder: Path) -> Iterator[None]:
     """Make the folder and hold it. The system frees the lock when the process ends, however it ends."""
     refuse_uri(folder)
-    lock = filelock.FileLock(folder / _LOCK_FILE)
+    lock = filelock.FileLock(folder / LOCK_FILE)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire(timeout=0)
@@ -77,7 +77,9 @@ def locked(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from None
     try:
+        pull(folder)
         yield
+        push(folder)
     finally:
         lock.release()
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from mscgl.base.problems import count
 from mscgl.base.terminal import Terminal
-from mscgl.cluster.workers import Workers, workers
+from mscgl.cluster.addresses import has_cluster
+from mscgl.cluster.workers import NO_RAY, Workers, workers
 from mscgl.graphs.data.raw import RawTask
 from mscgl.graphs.data.task import Task
 from mscgl.graphs.encoders.features import Mapper, encode_graph, encode_names, encode_task, release_encoders
@@ -95,6 +96,8 @@ class Learning:
                 f"Nothing new to learn: {self.folder} has {count(len(manifest.tasks), 'task')}."
             )
             return
+        if not (address or has_cluster() or self.plan.needs_ray):
+            address = NO_RAY
         with (
             workers(address, self.settings.resources, self.plan.resources) as on,
             on.hold(self.store) as store,

@@ -1,6 +1,7 @@
 """Show a stream's learning in the terminal and in TensorBoard, and measure it after each commit."""
 
 import functools
+import math
 import re
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from mscgl.pipeline.stream import Observer
 from mscgl.runs.events import EventFile
 from mscgl.runs.finishing import NewTask, with_keys, with_test_rows
 from mscgl.runs.inheriting import inheritance_notes, resplit
+from mscgl.runs.remote import push
 from mscgl.runs.results import Ledger
 from mscgl.search.nas.journal import SearchId, TrialRecord
 from mscgl.search.settings import LearnerSettings
@@ -24,6 +26,9 @@ from mscgl.trainers.inference.predictor import Predictor
 from mscgl.trainers.store import ParameterStore
 from mscgl.trainers.store.rows import Rows
 from mscgl.trainers.store.weights import Trained
+
+_PUSH_SECONDS = 10
+"""Trials go to a run's URI no more often."""
 
 
 class Monitor(Observer):
@@ -42,7 +47,7 @@ class Monitor(Observer):
         self._at_hand, self._new, self._terminal = dict(earlier), dict(new), terminal
         self._settings, self._memory = settings, machine_memory(settings.scale)
         self._done = self._budget = 0
-        self._origins = Counter[str]()
+        self._origins, self._folder, self._pushed = Counter[str](), folder, -math.inf
         self._started = time.monotonic()
         self._curves = functools.cache(EventFile)  # a curve keeps one file while it grows
 
@@ -80,6 +85,9 @@ class Monitor(Observer):
         events.add_trial(trial, {"task": trial.search.task}, scores)
         named = {f"controller/{name}": value for name, value in figures.items()}
         self._curves(folder / "controller").add(named, self._done)
+        if time.monotonic() - self._pushed > _PUSH_SECONDS:
+            push(self._folder)
+            self._pushed = time.monotonic()
 
     def before_commit(self, trained: Trained) -> Trained:
         new, manifest = self._new[trained.card.name], self._store.manifest()
@@ -94,6 +102,7 @@ class Monitor(Observer):
         self._terminal.progress(f"{name}: searching", 1, 1)
         self._at_hand[name] = lambda: self._new[name].task
         accuracy = percent(self._measure())
+        push(self._folder)
         seconds, self._started = time.monotonic() - self._started, time.monotonic()
         record = (manifest := self._store.manifest()).task(name)
         labels = record.card.labels_learned

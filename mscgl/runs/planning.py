@@ -17,7 +17,7 @@ from mscgl.trainers.gnn.footprint import Footprint, footprint, machine_memory
 _USUAL_WIDTH = 768
 """Stands in for the width of features that are not encoded yet."""
 _METHODS = {"controller": "the controller", "random": "random search", "tpe": "TPE"}
-_WORKERS_SHARE = 0.85
+_WORKERS_SHARE, _FEW_NODES = 0.85, 20_000
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,28 @@ class Plan:
             task = replace(task, graph=replace(task.graph, modalities=modalities))
         return Assignment(task, raw.fingerprint, sampled, raw.own_ids, origin)
 
+    @property
+    def needs_ray(self) -> bool:
+        """Small tasks that will have no trial are learned in less time than Ray takes to start."""
+        searches = any(one.searched for one in self.settings.wanted_members().values())
+        return bool(self.settings.resources.workers) or any(
+            len(task.ids) > _FEW_NODES
+            or (
+                searches
+                and self.settings.search.worth_probing("text" in task.to_encode, bool(len(task.links)))
+            )
+            for task in self.tasks
+        )
+
     def resources(self) -> ResourceSettings:
-        """For the Ray that is up: no more workers than a GPU's memory holds, or a private Ray's machine's."""
-        from mscgl.cluster.resources import fitted_to_gpus, request_for
+        """For the Ray that is up: no more workers than a GPU's memory holds, or a machine's."""
+        from mscgl.cluster.resources import fitted_to_gpus, fitted_to_memory, request_for
         from mscgl.cluster.runtime import is_local
 
         largest = max(footprint.bytes for footprint in self.footprints.values())
         resources = fitted_to_gpus(self.settings.resources, largest)
         if not is_local():
-            return resources
+            return fitted_to_memory(resources, largest)
         capacity = request_for(resources).capacity()
         fitting = max(1, int(_WORKERS_SHARE * machine_memory(self.settings.scale) // largest))
         return resources.model_copy(update={"workers": min(resources.workers or capacity, capacity, fitting)})

@@ -4,6 +4,7 @@ The hosts look freshly installed: a login, `python3`, sshd and rsync. In place o
 this environment's packages, without mscgl.
 """
 
+import shlex
 import shutil
 import subprocess
 import sys
@@ -24,6 +25,7 @@ ADDRESSES = {"launcher": "192.0.2.1", "head": "192.0.2.2", "worker": "192.0.2.3"
 PROGRAMS = [
     "ip",
     "nsenter",
+    "rclone",
     "rsync",
     "ss",
     "ssh",
@@ -37,6 +39,7 @@ PROGRAMS = [
 PROFILE = """
 export PATH=/srv/bin:$PATH PYTHONPATH=/srv/hook:/srv/packages TRAPS=/srv/traps
 export PIP_NO_INDEX=1 PIP_NO_BUILD_ISOLATION=false  # pip reads the second as "isolation: false"
+export AWS_EC2_METADATA_DISABLED=true AWS_REQUEST_CHECKSUM_CALCULATION=when_required
 export RAY_OVERRIDE_RESOURCES='{"CPU": 1, "GPU": 0}'
 export RAY_health_check_period_ms=500 RAY_health_check_timeout_ms=5000 RAY_health_check_failure_threshold=3
 """
@@ -133,6 +136,22 @@ class Site:
         command = self.launcher.login("ray", verb, "cluster.yaml", *arguments)
         return self._stack.enter_context(Command(command, self._folder / f"{self._commands}-{verb}.log"))
 
+    def serve_s3(self):
+        """On the launcher. Gives a run's URI there, and its folder."""
+        shutil.copy(shutil.which("rclone"), self.launcher.disk / "bin")
+        (self.launcher.disk / "objects/bucket").mkdir(parents=True)
+        address = f"{ADDRESSES['launcher']}:9000"
+        command = self.launcher.login(*s3_server("/srv/objects", address))
+        self._stack.enter_context(Command(command, self._folder / "s3.log"))
+        return s3_uri(address), self.launcher.disk / "objects/bucket/run"
+
+    def job(self, *arguments):
+        """By Ray's Jobs API, with the scripts as its working folder."""
+        submit = "ray job submit --address http://127.0.0.1:8265 --working-dir scripts --"
+        self.head.shell("mkdir -p /srv/home/scripts")
+        shutil.copy(ROOT / "scripts/continual_search.py", self.head.home / "scripts")
+        return self.ray("exec", f"{submit} python continual_search.py {shlex.join(arguments)}")
+
     def _connect(self):
         switch = """
             ip link add name switch type bridge
@@ -156,6 +175,26 @@ class Site:
         host.boot()
         self._plug_in(host)
         host.start_sshd()
+
+
+def s3_server(folder, address, program="rclone"):
+    return [
+        program,
+        "serve",
+        "s3",
+        str(folder),
+        "--addr",
+        address,
+        "--auth-key",
+        "tester,secret",
+        "--config",
+        "",
+        "-q",
+    ]
+
+
+def s3_uri(address):
+    return f"s3://tester:secret@bucket/run?scheme=http&region=us-east-1&endpoint_override={address}"
 
 
 def _not_source(folder, names):

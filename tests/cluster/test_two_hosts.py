@@ -184,6 +184,24 @@ def test_after_the_heads_death_the_same_commands_go_on_though_the_worker_dies_in
     assert not RAYS_LOG.search(from_the_head(output))
 
 
+def test_a_job_that_loses_its_head_with_its_disk_resumes_from_its_uri(site, outage):
+    (uri, there), data = site.serve_s3(), "/srv/home/mscgl-data/small"
+    site.head.set_traps(search=[2])
+    job = site.job(data, "--out", uri, *TINY)
+    site.head.traps.wait("search", 2, job.alive)
+    site.head.lose_power()
+    (first,) = ParameterStore(there / "store").manifest().tasks
+    shutil.rmtree(site.head.home / ".cache/mscgl")
+    site.head.set_traps()
+    site.reboot(site.head)
+    site.ray("up", "--yes").ends_with(0)
+    assert "Learning 1 task on a cluster" in site.job(data, "--out", uri, *TINY).ends_with(0)
+    tasks = ParameterStore(there / "store").manifest().tasks
+    assert len(tasks) == 2 and tasks[0] == first
+    site.job(f"{data}/1-task", "--out", "from-a-job", *TINY, "--set=members=[linear]").ends_with(0)
+    assert (site.head.home / "from-a-job/results.json").exists()
+
+
 def test_ray_down_stops_the_head(site):
     assert "6379" in [port for _, port in site.head.listening()]
     site.ray("down", "--yes").ends_with(0)
