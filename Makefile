@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: install demo test test-cluster lint format
+.PHONY: install demo test test-cluster lint format docs
 
 install: $(READY)
 
@@ -21,7 +21,10 @@ test: $(READY)
 test-cluster: $(READY)
 	$(BIN)/python -m pytest -m cluster tests/cluster
 
-lint: $(READY)
+docs: $(READY)
+	$(BIN)/mkdocs build
+
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -3,7 +3,7 @@
 #   ray up cluster.yaml
 #   ray submit cluster.yaml scripts/continual_search.py
 #
-# Each machine needs rsync, and the same Python, 3.11 or later. See docs/cluster.md.
+# Each machine needs rsync, and the same Python, 3.11 or later. See docs/guide/cluster.md.
 cluster_name: mscgl
 
 provider:

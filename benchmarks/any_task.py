@@ -2,7 +2,7 @@
 
     python -m benchmarks.any_task DATA [CASE ...] [--set KEY=VALUE ...]
 
-DATA holds `catalogues/` and `movie-eras/`, as docs/summaries.md describes. Every task is learned by itself.
+DATA holds `catalogues/` and `movie-eras/`, as docs/benchmarks.md describes. Every task is learned by itself.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Print the accuracy tables of docs/multitask-results.md. Run again with the same --out, it resumes.
+"""Print the accuracy tables of docs/benchmarks.md. Run again with the same --out, it resumes.
 
 python benchmarks/multitask_tables.py DATA/tu --out runs/multitask
 """

@@ -170,6 +170,6 @@ def test_check_member_names_the_broken_rule(task, kind, rule):
 @pytest.mark.ray
 def test_the_guide_runs_as_a_script(tmp_path):
     write_task(tmp_path / "task", widths={"x": 5}, signal=3)
-    (tmp_path / "mine.py").write_text("\n".join(blocks("docs/extending.md", "python")))
+    (tmp_path / "mine.py").write_text("\n".join(blocks("docs/guide/extending.md", "python")))
     subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, check=True)
     assert "agreement/" in (tmp_path / "run" / "results.json").read_text()

@@ -40,7 +40,7 @@ def read_data(
 ) -> list[RawTask]:
     """Check a list of `Data` as `read_stream` checks folders, with the same result, fingerprints included.
 
-    docs/data.md lists the attributes. `taken` has the fingerprints of a run's tasks by name.
+    docs/reference/data.md lists the attributes. `taken` has the fingerprints of a run's tasks by name.
     """
     problems, tasks, stream = Problems(), [], list(stream)
     names = [str(getattr(data, "name", None) or "") for data in stream]

@@ -36,7 +36,7 @@ def weigh(
     weighing. Without one, a weak pull keeps the weights finite when every row is classified rightly.
     For tags, each output's difference from the first goes through a sigmoid instead.
     """
-    likelihood = _Softmax(logits, y) if y.ndim == 1 else _Sigmoid(logits, y)
+    likelihood = _OfClasses(logits, y) if y.ndim == 1 else _OfTags(logits, y)
     if prior is None:
         spread = np.sqrt(np.square(likelihood.x).mean(axis=(1, 2), dtype=np.float64))
         silent = spread < 1e-5  # what is left of a constant after rounding
@@ -64,7 +64,7 @@ def weigh(
     return weights, curvature
 
 
-class _Softmax:
+class _OfClasses:
     def __init__(self, logits: np.ndarray, labels: np.ndarray) -> None:
         self.x, self._own = logits, (np.arange(len(labels)), labels)
         self._true = logits[:, *self._own].sum(axis=1, dtype=np.float64)
@@ -82,7 +82,7 @@ class _Softmax:
         return expected.sum(axis=1, dtype=np.float64) - self._true, roots
 
 
-class _Sigmoid:
+class _OfTags:
     def __init__(self, logits: np.ndarray, tags: np.ndarray) -> None:
         self.x, self._y = logits[..., 1:] - logits[..., :1], tags[:, 1:].ravel()
         self._flat = self.x.reshape(len(logits), -1)

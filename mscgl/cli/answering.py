@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import mscgl
+from mscgl.base.files import lasting
 from mscgl.base.terminal import printable
 from mscgl.cli.options import Known, RunFolder, Set, given
 
@@ -55,9 +56,12 @@ def predict(
     """Write each row's prediction and confidence."""
     options = given(locals())
     table = mscgl.predict(graph=options.pop("rows"), **options, quiet=False)
-    accepted = f"; {table['accepted'].sum():,} are accepted" if accept else ""
-    accepted += f", and {table['audit'].sum():,} more held back for the audit" if audit else ""
-    print(printable(f"Wrote {len(table):,} predictions to {out}{accepted}"))
+    line = f"Wrote {len(table):,} predictions to {out}"
+    for column in table.filter(regex="(^|:)accepted$"):
+        target = column.removesuffix("accepted")
+        line += f"; {target}{' ' * bool(target)}{table[column].sum():,} are accepted"
+        line += f", and {table[target + 'audit'].sum():,} more held back for the audit" if audit else ""
+    print(printable(line))
 
 
 @app.command()
@@ -112,7 +116,7 @@ def evaluate(
         rows,
         task,
         version=version,
-        out=out,
+        out=out and lasting(out),
         any_task=any_task,
         accept=accept,
         edges=edges,

@@ -21,7 +21,7 @@ Stream = Annotated[
 @app.command()
 def demo(
     out: Annotated[Path, typer.Option(help="The run folder.")] = Path("runs/demo"),
-    preset: Preset = "default",
+    preset: Preset = "search",
     settings: Set = None,
     workers: Workers = None,
     address: Address = None,

@@ -20,14 +20,14 @@ Address = Annotated[
         help="A Ray cluster, `local`, or `none` for no Ray (default: `ray up`'s cluster, else local)."
     ),
 ]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its URI.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder, or its URI.", callback=lasting)]
 Known = Annotated[Path | None, typer.Option(metavar="STREAM", help="Old rows, for their links and labels.")]
 
 
 def given(arguments: dict[str, Any]) -> dict[str, Any]:
     """A command's `locals()` on entry, for the function of its name, whose own defaults fill in for None."""
     found = {name: value for name, value in arguments.items() if value is not None}
-    return found | {name: lasting(found[name]) for name in found.keys() & {"out", "run"}}
+    return found | ({"out": lasting(found["out"])} if "out" in found else {})
 
 
 def show(settings: Any) -> None:

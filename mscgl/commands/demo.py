@@ -14,7 +14,7 @@ from mscgl.runs.settings import run_settings
 def demo(
     out: str | Path = "runs/demo",
     *,
-    preset: str = "default",
+    preset: str = "search",
     settings: Overrides = (),
     workers: int | None = None,
     address: str | None = None,

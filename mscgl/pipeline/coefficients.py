@@ -120,7 +120,9 @@ class StreamObjective:
                     [len(one.training.val.nodes) for one in tasks],
                 )
                 details["standard_error"] = (
-                    100 * math.sqrt(sum(share * (1 - share) / size for size in sizes)) / len(sizes)
+                    100
+                    * math.sqrt(sum(max(1 / size, share * (1 - share)) / size for size in sizes))
+                    / len(sizes)
                 )
                 details |= {"in_effect": " ".join(run.in_effect)} if job.method == MSCGL else {}
             yield Report(score, details if last else {}, last)

@@ -53,7 +53,7 @@ def test_the_guide(tmp_path, monkeypatch, capfd):
     items[:160].to_csv("items.csv", index=False)
     items[160:].drop(columns="label").to_csv("new-items.csv", index=False)
     log.to_csv("views.csv", index=False)
-    for arguments in commands("docs/evolving.md"):
+    for arguments in commands("docs/guide/evolving.md"):
         quickly = ["--address=none", *TINY_ARGUMENTS] * (arguments[0] == "learn")
         assert command(*arguments, *quickly) == 0, arguments
     shown = " ".join(capfd.readouterr().out.split())

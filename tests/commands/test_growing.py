@@ -22,7 +22,7 @@ def test_four_weeks_with_each_export_deleted(tmp_path, monkeypatch):
     )
     toys = products(8, seed=3, only=["Hoses", "Seeds"]).assign(department="Toys")
     toys.assign(title="toy " + toys["title"]).to_csv("week4.csv", index=False)
-    for line in "".join(blocks("docs/growing.md", "sh")).replace("\\\n", "").splitlines():
+    for line in "".join(blocks("docs/guide/growing.md", "sh")).replace("\\\n", "").splitlines():
         program, *arguments = words = shlex.split(line)
         quickly = ["--address=none", "--set=encoders.text=none"] * (arguments[0] == "learn")
         assert (command(*arguments, *quickly) if program == "mscgl" else subprocess.call(words)) == 0, line

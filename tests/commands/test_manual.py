@@ -12,11 +12,12 @@ from fastapi.testclient import TestClient
 from mscgl.base.configuration import describe
 from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
+from tests.commands.test_targets import products
 from tests.learning import TINY
 from tests.manual import ROOT, blocks, commands, write_example
 from tests.streams import write_encoders, write_stream, write_task
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
@@ -26,11 +27,17 @@ def small(tmp_path, monkeypatch, local_ray):
         monkeypatch.setitem(PRESETS, preset, TINY | {"search.trials": 1, "resources.workers": 1})
 
 
+@pytest.fixture
+def tiny(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(PRESETS, "default", {"encoders.text": "none"})
+    monkeypatch.setitem(PRESETS, "search", TINY | {"search.trials": 1})
+
+
 def follow(page, extra=lambda arguments: []):
     for arguments in commands(page):
         assert command(*arguments, *extra(arguments)) == 0, arguments
-    for example in blocks(page, "python"):
-        exec(example, {})
+    exec("\n".join(blocks(page, "python")), {})
 
 
 @pytest.mark.ray
@@ -56,13 +63,25 @@ def test_the_readme(tmp_path, monkeypatch):
 def test_the_guide_to_learning():
     write_stream(Path("stream"), 2, nodes=40)
     write_task("new-nodes", nodes=10, labelled=False)
-    follow("docs/learning.md", lambda arguments: ["--address=none"] * (arguments[0] == "learn"))
+    follow("docs/guide/learning.md", lambda arguments: ["--address=none"] * (arguments[0] == "learn"))
     assert json.loads(Path("run/results.json").read_text())["tasks"] == ["1-task"]
     assert [len(pd.read_csv(name)) for name in ("predictions.csv", "new.csv")] == [80, 10]
 
 
+@pytest.mark.usefixtures("tiny")
+def test_the_guides_to_targets_and_to_python():
+    rows = products(120).rename(columns={"id": "sku", "path": "category", "marks": "badges"})
+    for name in ("export.csv", "new.csv"):
+        rows.assign(kind=rows["category"], brand="ours").to_csv(name, index=False)
+    write_stream(Path("stream"), 1, nodes=40, widths={"text": 6, "image": 4})
+    for page in ("targets", "python"):
+        follow(f"docs/guide/{page}.md", lambda arguments: ["--address=none"] * (arguments[0] == "learn"))
+    assert {"category:accepted_path", "badges:confidence", "price:low"} <= {*pd.read_csv("answers.csv")}
+    assert Path("model/estimator.json").exists() and Path("model.pt2").exists()
+
+
 def test_the_settings_that_the_guide_suggests_exist():
-    page = (ROOT / "docs" / "learning.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/guide/learning.md").read_text(encoding="utf-8")
     suggested = re.findall(r"`(\w+\.[\w.]+=[^`]+)`", page)
     assert len(suggested) >= 6
     assert list(describe(run_settings(settings=suggested))) != list(describe(run_settings()))

@@ -1,6 +1,8 @@
 """Paths, tags and numbers, alone and together, through every verb."""
 
 import json
+import shutil
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -13,9 +15,12 @@ from torch_geometric.data import Data
 import mscgl
 from mscgl import InputError, multitask
 from mscgl.graphs.data.targets import Numbers, Paths, Tags
+from mscgl.graphs.data.task import Source
+from mscgl.graphs.encoders.settings import EncoderSettings
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.runs.answering import Answerer
+from mscgl.runs.encoder_choice import RIVALS
 from mscgl.serving.app import application
 from mscgl.trainers.members.registry import MEMBERS
 
@@ -64,8 +69,6 @@ def all_three(tmp_path_factory):
 
 @pytest.fixture
 def run(all_three, tmp_path):
-    import shutil
-
     return mscgl.load(shutil.copytree(all_three.folder, tmp_path / "run"))
 
 
@@ -197,9 +200,9 @@ def linked_folder(folder, column):
         folder / "nodes.csv", index=False
     )
     pd.DataFrame({"source": pairs[0], "target": pairs[1]}).to_csv(folder / "edges.csv", index=False)
-    pd.DataFrame({"source": random.integers(30, size=900), "target": random.integers(400, size=900)}).to_csv(
-        folder / "interactions.csv", index=False
-    ) if folder.name == "users" else None
+    if folder.name == "users":
+        log = {"source": random.integers(30, size=900), "target": random.integers(400, size=900)}
+        pd.DataFrame(log).to_csv(folder / "interactions.csv", index=False)
     np.save(folder / "x.npy", x)
     return folder
 
@@ -256,6 +259,46 @@ def test_a_long_second_field_does_not_drown_the_first(tmp_path):
     table["about"] += " " + (table["fabric"] + " ") * 8
     mscgl.import_table(table, tmp_path / "stream", text=["title", "about"], label=["path", "fabric"])
     assert min(mscgl.learn(tmp_path / "stream", tmp_path / "run", **QUIETLY).results.accuracy[-1]) > 97
+
+
+def test_a_pyg_graph_may_have_numbers_or_tags():
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    tags = (x > 0) | (x == x.max(axis=1, keepdims=True))
+    graphs = [
+        Data(x=x, y=x.sum(axis=1), name="sum"),
+        Data(x=x + 1, y=tags, class_names=[*"abc"], name="signs"),
+    ]
+    run = mscgl.learn(graphs, **QUIETLY | {"settings": {"members": ["linear"]}})
+    assert [one.metric for one in run.results.measurements] == ["R²", "micro-F1"] and run.results.ap > 90
+
+
+@pytest.mark.parametrize("telling", [0, 1])
+def test_the_encoder_that_tells_the_classes_is_chosen_and_kept(tmp_path, monkeypatch, telling):
+    names = [EncoderSettings().text, RIVALS["text"][0][0]]
+
+    def encode(kind, source, items, device, precision):
+        x = np.array([np.random.default_rng(zlib.crc32(one.encode())).normal(size=8) for one in items])
+        x[:, :5] += (
+            4
+            * (source.encoder == names[telling])
+            * np.array([[word in one for word in TREE] for one in items])
+        )
+        return x.astype(np.float16)
+
+    monkeypatch.setenv("MSCGL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("mscgl.graphs.encoders.networks.encode", encode)
+    monkeypatch.setattr(
+        "mscgl.runs.encoder_choice.source_for",
+        lambda _, settings: Source(encoder=settings.text, revision=settings.text),
+    )
+    table, options = (
+        products(300).assign(task=["a", "b"] * 150),
+        QUIETLY | {"settings": {}, "text": "title", "label": "path"},
+    )
+    tasks = mscgl.learn(table, tmp_path / "chosen", **options).store.manifest().tasks
+    assert [task.card.sources["text"].encoder for task in tasks] == [names[telling]] * 2
+    named = mscgl.learn(table, tmp_path / "named", **options | {"settings": {"encoders.text": names[0]}})
+    assert named.store.manifest().tasks[0].card.sources["text"].encoder == names[0]
 
 
 def molecules(count, seed):

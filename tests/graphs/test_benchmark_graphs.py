@@ -122,7 +122,7 @@ def test_masks_give_the_split_and_negative_labels_are_none():
         ({"x": torch.full((40, 1), torch.nan)}, "x, row 0: holds NaN"),
         ({"x_text": torch.ones(39, 1)}, "one row a node"),
         ({"y": torch.tensor([1])}, "one label for each of 40 nodes"),
-        ({"y": torch.linspace(0, 1, 40)}, "whole numbers"),
+        ({"number": torch.ones(3)}, "3 values for 40"),
         ({"edge_index": torch.tensor([[0], [40]])}, r"column 0: \[0, 40\] is outside"),
         ({"train_mask": torch.ones(40), "test_mask": torch.ones(40)}, "in another mask too"),
     ],

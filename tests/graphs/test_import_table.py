@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from mscgl.base.errors import InputError
 from mscgl.cli.importing import app
+from mscgl.graphs.data.task import FIELD_BREAK
 from mscgl.graphs.folders.reading import read_graph, read_stream
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.importing import import_table
@@ -47,7 +48,7 @@ def test_an_export_becomes_tasks_that_stand_alone(export, tmp_path):
     home, toys = tasks(imported)
     assert (home.name, toys.name) == ("Home-Garden", "toys")
     assert home.ids == export["SKU"][:24].tolist()
-    assert home.to_encode["text"].values[:2] == [export["Title"][0], export["Title"][1] + "\nred"]
+    assert home.to_encode["text"].values[:2] == [export["Title"][0], export["Title"][1] + FIELD_BREAK + "red"]
     assert home.modalities == {"image": (None, 0), "text": (None, 0)}
     assert home.split.class_counts == imported.tasks[0].classes == {"-1": 12, "=fruit": 12}
     assert home.edges.shape[1] == 2 * (8 * 7 // 2)

@@ -62,7 +62,7 @@ def test_a_folder_of_measurements_is_refused_unless_the_user_insists_or_it_was_l
     assert len(read_stream(folder, DataSettings(), 0, {"table": DataSettings()})) == 1
 
 
-@pytest.mark.parametrize("option", ["label", "id", "image", "edges"])
+@pytest.mark.parametrize("option", ["id", "image", "edges"])
 def test_an_option_for_one_column_is_not_repeated(tmp_path, capsys, option):
     table = SAMPLES / "frame-index/a.csv"
     assert command("import", "table", table, f"--out={tmp_path}", f"--{option}=a", f"--{option}=b") == 2

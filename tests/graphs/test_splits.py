@@ -57,7 +57,9 @@ def test_test_labels_never_reach_training(test_labels, parts):
     def training(held_out):
         result, _ = split("abababab" + held_out, parts + "e" * 6)
         return result.classes, [
-            array.tolist() for part in (result.train, result.val) for array in vars(part).values()
+            array.tolist()
+            for part in (result.train, result.val)
+            for array in (part.nodes, part.y, part.groups)
         ]
 
     assert training(test_labels) == training("aaabbb")

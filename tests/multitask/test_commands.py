@@ -132,13 +132,13 @@ def test_the_guide_runs_as_it_is_written(tmp_path, monkeypatch):
     shutil.make_archive("ENZYMES", "zip", write_tu(tmp_path / "tu", 12))
     (tmp_path / "new-graphs").mkdir()
     (tmp_path / "new-graphs" / "nodes.csv").write_text("id,graph,x,y,z\n1,a,1,2,3\n2,a,0,1,0\n")
-    for arguments in commands("docs/multitask.md"):
+    for arguments in commands("docs/guide/multitask.md"):
         assert command(*arguments) == 0, arguments
     assert len(pd.read_csv("labelled/nodes.csv")) == 2
     shutil.rmtree("runs")
-    exec(blocks("docs/multitask.md", "python")[0].replace("trials=20", "trials=2"), {})
+    exec(blocks("docs/guide/multitask.md", "python")[0].replace("trials=20", "trials=2"), {})
     assert len(pd.read_csv("runs/model/studies/model/trials.csv")) == 2
-    (tmp_path / "new-graphs" / "nodes.csv").write_text(blocks("docs/multitask.md", "csv")[0])
+    (tmp_path / "new-graphs" / "nodes.csv").write_text(blocks("docs/guide/multitask.md", "csv")[0])
     assert read_dataset(tmp_path / "new-graphs").attribute_names == ("element=c", "element=o", "charge")
 
 

@@ -122,6 +122,6 @@ def test_the_guides_commands_run(pictured_shop, tmp_path, monkeypatch):
     for folder in (pictured_shop.run, pictured_shop.stream):
         shutil.copytree(folder, folder.name)
     pictured_shop.table.drop(columns=["kind", "photo"])[:8].to_csv("new.csv", index=False)
-    for arguments in [*commands("docs/reviewing.md"), *commands("docs/report.md")]:
+    for arguments in [*commands("docs/guide/reviewing.md"), *commands("docs/reference/report.md")]:
         assert command(*arguments) == 0, arguments
     assert {"why_words", "why_columns", "why_neighbours", "similar"} <= set(pd.read_csv("answers.csv"))

@@ -34,7 +34,8 @@ from tests.learning import learn_inline
 from tests.shops import products
 from tests.structures import rings
 
-FITTED = [name for name in MEMBERS.own if not MEMBERS[name].searched]
+FOR_THE_SHOP = [name for name in MEMBERS.own if name not in ("fields", "prior")]  # test_targets.py has those
+FITTED = [name for name in FOR_THE_SHOP if not MEMBERS[name].searched]
 
 
 def shop(rows=30, seed=0, signal=3):
@@ -72,7 +73,7 @@ def accuracy(logits, labels):
     return max((one.argmax(axis=1) == labels).mean() for one in centred_logits(logits))
 
 
-@pytest.fixture(scope="module", params=MEMBERS.own)
+@pytest.fixture(scope="module", params=FOR_THE_SHOP)
 def member(request, tmp_path_factory):
     """Learned, stored and loaded again."""
     settings = {"members": list(dict.fromkeys([request.param, "linear"])), "training.epochs": 30}

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mscgl.trainers.gnn.batches import Batch, Batches
 from mscgl.trainers.gnn.judging import Check, Judge
-from mscgl.trainers.gnn.objectives import Objective
+from mscgl.trainers.gnn.objectives import Criterion
 from mscgl.trainers.settings import TrainingSettings
 
 _PROGRESS = 0.05
@@ -22,7 +22,7 @@ _WAIT = 1.5
 class Learner(nn.Module):
     """What the loop trains. `forward` takes a Batch and gives the logits of its labelled rows."""
 
-    objective = Objective()
+    objective = Criterion()
 
     def penalty(self, batch: Batch) -> Tensor | float:
         """What is added to the cross-entropy."""

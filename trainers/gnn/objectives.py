@@ -13,7 +13,7 @@ _BLUR = 0.25
 """A number's label is spread over its neighbours by this standard deviation, in `Numbers.places`."""
 
 
-class Objective:
+class Criterion:
     """Cross-entropy."""
 
     def truth(self, batch: Batch) -> Tensor:
@@ -36,7 +36,7 @@ class Objective:
         )
 
 
-class _Ranges(Objective):
+class _Ranges(Criterion):
     """The histogram loss (Imani and White, 2018)."""
 
     def __init__(self, places: np.ndarray, device: torch.device) -> None:
@@ -47,7 +47,7 @@ class _Ranges(Objective):
         return functional.cross_entropy(logits, self._spread[batch.labels.clamp(min=0)], reduction="none")
 
 
-class _Tagged(Objective):
+class _Tagged(Criterion):
     def __init__(self, rows: Labelled, shape: tuple[int, int], device: torch.device) -> None:
         values = np.zeros(shape, bool)
         values[rows.nodes] = rows.targets(shape[1])
@@ -63,11 +63,11 @@ class _Tagged(Objective):
         return _binary(logits, self.truth(batch).float())
 
 
-def objective(target: Target, rows: Labelled, nodes: int, device: torch.device) -> Objective:
+def objective(target: Target, rows: Labelled, nodes: int, device: torch.device) -> Criterion:
     """For batches of those rows, in a graph of so many nodes."""
     if isinstance(target, Tags):
         return _Tagged(rows, (nodes, target.width), device)
-    return _Ranges(target.places, device) if isinstance(target, Numbers) else Objective()
+    return _Ranges(target.places, device) if isinstance(target, Numbers) else Criterion()
 
 
 def _binary(logits: Tensor, chances: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""What a task predicts. A kind of target says what labels and logits mean, and how they are judged."""
+"""What a task predicts."""
 
 from collections.abc import Sequence
 from typing import Literal
