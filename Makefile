@@ -15,7 +15,7 @@ demo: $(READY)
 	$(BIN)/mscgl demo
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 # Needs root, and Debian's openssh-server, rsync and iproute2, and rclone 1.65 or later.
 test-cluster: $(READY)

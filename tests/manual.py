@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 ROOT = Path(__file__).parents[1]
@@ -28,3 +29,10 @@ def write_example(page, path):
     for name in re.findall(r"\w+/\w+\.(?:jpg|png)", "\n".join(rows)):
         (path.parent / name).parent.mkdir(exist_ok=True)
         Image.fromarray(np.full((8, 8), len(name), np.uint8)).save(path.parent / name)
+
+
+def write_readme_tables(folder):
+    for name in ("export.csv", "new.csv"):
+        write_example("README.md", folder / name)
+    gifts = {"sku": ["N1", "N2"], "title": ["A voucher", "Wrapping paper"], "photo": "", "kind": "Gifts"}
+    pd.read_csv(folder / "new.csv")[:2].assign(**gifts).to_csv(folder / "corrections.csv", index=False)

@@ -10,12 +10,11 @@ from mscgl.base.errors import InputError
 from mscgl.base.problems import Problems, listed, quoted
 from mscgl.graphs.tables.headers import header_key
 from mscgl.graphs.values.labels import NOTHING
-from mscgl.graphs.values.numbers import Mark, decimal_mark, read_numbers
+from mscgl.graphs.values.numbers import BLANKS, Mark, decimal_mark, read_numbers
 
 MAX_CATEGORIES = 128
 """Distinct values in a text column. One with more holds names, not categories."""
 LARGEST = float(np.finfo(np.float32).max)
-_MISSING = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -85,6 +84,6 @@ def _numbers(cells: pd.Series, mark: Mark | None) -> tuple[np.ndarray, np.ndarra
     """The values, and where a cell is neither a number in range nor a way of saying that it is missing."""
     text = cells.str.lower().replace(_TRUTHS)
     numbers = read_numbers(text.tolist(), mark)
-    unreadable = ~(np.abs(numbers) <= LARGEST) & ~text.isin(_MISSING).to_numpy(bool)
+    unreadable = ~(np.abs(numbers) <= LARGEST) & ~text.isin(BLANKS).to_numpy(bool)
     unreadable[unreadable] = [not NOTHING.fullmatch(cell) for cell in cells[unreadable].tolist()]
     return numbers, unreadable

@@ -3,6 +3,7 @@
 Users go by a hash, so a row's users mean the same in any table. Stored tasks hold those hashes.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -36,7 +37,8 @@ def users_of(
         places, rows = Observations(ids, times).since(rows, log.time)
         log = log.some(places)
     codes, used = pd.factorize(log.index[0])
-    users = (hashed(np.asarray(names, object)[used]) % np.uint64(USERS)).astype(np.int32)[codes]
+    spelt = (unicodedata.normalize("NFC", name) for name in np.asarray(names, object)[used])
+    users = (hashed(spelt) % np.uint64(USERS)).astype(np.int32)[codes]
     weights = np.ones(len(log), np.float32) if log.weight is None else log.weight
     return sparse.csr_array((weights, (rows.astype(np.int32), users)), (len(ids), USERS))
 

@@ -14,7 +14,7 @@ from mscgl.graphs.tables import TEXT, without_point_zero
 from mscgl.graphs.tables.edge_lists import ENDS, read_edge_table
 from mscgl.graphs.tables.reading import Table, name_of
 from mscgl.graphs.values.labels import NOTHING
-from mscgl.graphs.values.numbers import read_column
+from mscgl.graphs.values.numbers import BLANKS, read_column
 from mscgl.graphs.values.times import ADVICE, read_times
 
 _DETAILS: dict[str, tuple[Callable[[pd.Series], np.ndarray], str]] = {
@@ -96,7 +96,8 @@ def detail_of(table: pd.DataFrame, name: str, where: str, notes: list[str]) -> n
     values = read(cells)
     found = np.abs(values) < _LARGEST[name]
     others = cells[~found]
-    unread = others[np.array([bool(cell) and not NOTHING.fullmatch(cell) for cell in others.tolist()], bool)]
+    blank = [cell.lower() in BLANKS or bool(NOTHING.fullmatch(cell)) for cell in others.tolist()]
+    unread = others[~np.array(blank, bool)]
     if len(unread) > found.sum():
         notes.append(f"{where}: the column {name!r} is not used, as {quoted(unread.iloc[0])} {fault}")
         return None

@@ -15,10 +15,10 @@ from mscgl.graphs.folders.labels import tidy_labels
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.graphs.values.labels import NOTHING, plain_label
 from mscgl.graphs.values.literals import labels_in
+from mscgl.graphs.values.numbers import BLANKS
 from mscgl.graphs.values.units import commonest_unit
 
 _SEPARATORS = re.compile("[;|\n]")
-_BLANKS = ("", "-", "n/a", "na", "none", "?")
 _LARGEST = 1e30
 
 
@@ -69,7 +69,7 @@ def _tags(cells: pd.Series, settings: DataSettings, notes: list[str], commas: bo
 
 
 def _numbers(cells: pd.Series, kind: TargetKind, settings: DataSettings, where: str) -> pd.Series:
-    blank = {*_BLANKS, *(plain_label(mark).lower() for mark in settings.no_label)}
+    blank = {*BLANKS, *(plain_label(mark).lower() for mark in settings.no_label)}
     filled = [
         cell
         for cell in cells.unique()

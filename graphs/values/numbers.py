@@ -13,6 +13,8 @@ import numpy as np
 import pandas as pd
 
 Mark = Literal[".", ","]
+BLANKS = ("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "?")
+"""What people write for no number, in lower case."""
 
 _OTHER: dict[str, Mark] = {".": ",", ",": "."}
 _CLEAR_LEAD = 4

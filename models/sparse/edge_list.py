@@ -40,7 +40,7 @@ class EdgeList(Adjacency):
         )
 
     @property
-    def stacked(self) -> "EdgeList":  # type: ignore[override]
+    def stacked(self) -> "EdgeList":
         assert self.relation is not None and self.strength is not None
         count = self.strength.shape[1]
         return EdgeList(

@@ -16,7 +16,7 @@ from mscgl.models.linear.scaling import Scaling, normalize
 from mscgl.trainers.constants import ENCODER_GAIN
 from mscgl.trainers.store.card import TaskCard
 
-RIVALS = {
+RIVALS: dict[str, list[tuple[str, float]]] = {
     "text": [
         ("sentence-transformers/all-MiniLM-L6-v2", 0.06),
         ("sentence-transformers/all-mpnet-base-v2", 0.8),

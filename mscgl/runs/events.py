@@ -31,8 +31,10 @@ class EventFile:
 
     def add_trial(self, trial: Trial, context: Mapping[str, str], scores: Mapping[str, float | None]) -> None:
         """A row of the HParams table. TensorBoard finds the columns itself, as they differ by study."""
-        values = {**context, "origin": trial.origin, "status": trial.status, **trial.point}
-        values = {key: value if type(value) in (int, float) else str(value) for key, value in values.items()}
+        leading = {**context, "origin": trial.origin, "status": trial.status}
+        values: dict[str, object] = {key.title(): value for key, value in leading.items()}  # sorted first
+        for key, value in trial.point.items():
+            values["cell " * key[0].isdigit() + key] = value if type(value) in (int, float) else str(value)
         _, *session = summary.hparams(values, {})
         self._append([Event(wall_time=time.time(), summary=each) for each in session])
         self.add({f"result/{name}": value for name, value in {**scores, "seconds": trial.seconds}.items()})

@@ -1,10 +1,11 @@
 import errno
 import os
 import stat
+from pathlib import Path
 
 import pytest
 
-from mscgl.base.files import replacing, write_atomically
+from mscgl.base.files import lasting, replacing, write_atomically
 
 
 def failing_sync(monkeypatch, number, of_folders):
@@ -35,3 +36,14 @@ def test_a_folder_that_cannot_be_synced_is_no_error_but_a_failing_disk_is(tmp_pa
     failing_sync(monkeypatch, errno.EIO, of_folders=True)
     with pytest.raises(OSError, match=tmp_path.name):
         write_atomically(tmp_path / "file", b"new")
+
+
+def test_a_path_given_to_a_ray_job_outlives_its_working_folder(tmp_path, monkeypatch):
+    job = tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1"
+    job.mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    assert lasting(Path("run")) == Path("run")
+    monkeypatch.chdir(job)
+    assert lasting(Path("run")) == Path.home() / "run"
+    assert lasting(tmp_path / "run") == tmp_path / "run"
+    assert lasting(Path("s3://bucket/run")) == Path("s3://bucket/run")

@@ -55,7 +55,7 @@ def shop(site):
     """The head's first trial lasts until the worker has joined, and has taken the rest of that task's."""
     site.head.set_traps(trial=[1])
     arguments = ["mscgl-data/shop", "--out", "mscgl-runs/shop", *TINY, f"--set=search.trials={SHOP_TRIALS}"]
-    submit = site.ray("submit", SEARCH, "--", *arguments)
+    submit = site.ray("submit", SEARCH, "--", *arguments, "--set=search.components=768")
     site.head.traps.wait("trial", 1, submit.alive)
     site.worker.start_sshd()
     site.worker.traps.wait("trial", SHOP_TRIALS - 1, submit.alive)

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_multiplexer import EventMultiplexer
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from torch_geometric.data import Data
 
 import mscgl
@@ -64,6 +65,9 @@ def test_more_tasks_are_learned_after_the_first_ones_data_is_gone(first, copy, t
     assert [event.value for event in logs.Scalars("stream", "stream/stored_parameters")] == results[
         "stored_parameters"
     ]
+    start = logs.SummaryMetadata("task 02 2-task/trial 002", "_hparams_/session_start_info").plugin_data
+    row = HParamsPluginData.FromString(start.content).session_start_info.hparams
+    assert sorted(row)[:3] == ["Origin", "Status", "Task"] and row["Task"].string_value == "2-task"
     assert {"accuracy/3-task", "stream/AP", "stream/AF"} <= set(logs.Runs()["stream"]["scalars"])
     assert [event.step for event in logs.Scalars("task 02 2-task/controller", "controller/entropy")] == [
         1,

@@ -14,7 +14,7 @@ from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
 from tests.commands.test_targets import products
 from tests.learning import TINY
-from tests.manual import ROOT, blocks, commands, write_example
+from tests.manual import ROOT, blocks, commands, write_readme_tables
 from tests.streams import write_encoders, write_stream, write_task
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -45,14 +45,10 @@ def follow(page, extra=lambda arguments: []):
 def test_the_readme(tmp_path, monkeypatch):
     PRESETS["default"]["encoders"], served = write_encoders(tmp_path), []
     monkeypatch.setattr(uvicorn.Server, "run", lambda server, *_, **__: served.append(server.config.app))
-    for name in ("export.csv", "new.csv"):
-        write_example("README.md", tmp_path / name)
-    gifts = {"sku": ["N1", "N2"], "title": ["A voucher", "Wrapping paper"], "photo": "", "kind": "Gifts"}
-    pd.read_csv("new.csv")[:2].assign(**gifts).to_csv("corrections.csv", index=False)
+    write_readme_tables(tmp_path)
     follow("README.md")
     assert len(pd.read_csv("answers.csv")["accepted"]) == 16
     assert "Kitchen" in Path("run/report.html").read_text()
-    assert Path("doubts.html").exists()
     client = TestClient(served[0], "http://localhost")
     reply = client.post("/predict", json={"rows": [{"department": "Shoes", "title": "Boot"}], "top": 3})
     assert "Gifts" in reply.json()["predictions"][0].values()

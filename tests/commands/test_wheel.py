@@ -1,5 +1,6 @@
 """The built package, away from the checkout."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -9,13 +10,28 @@ from pathlib import Path
 import pytest
 
 from tests.learning import TINY_ARGUMENTS
+from tests.manual import ROOT, commands, write_readme_tables
 from tests.streams import write_encoders
 
-ROOT = Path(__file__).parents[2]
+SCRIPT = """
+import json, sys, uvicorn, mscgl.cli
+print(mscgl.__file__)
+uvicorn.Server.run = lambda server, *_, **__: print("serving", server.config.app.title)
+for arguments in json.loads(sys.argv[1]):
+    try:
+        mscgl.cli.main(arguments)
+    except SystemExit as end:
+        assert not end.code, arguments
+"""
+
+
+def contents(site):
+    files = (path for path in (site / "mscgl").rglob("*") if path.is_file())
+    return {path.relative_to(site): path.read_bytes() for path in files}
 
 
 @pytest.mark.ray
-def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
+def test_a_wheel_and_a_git_url_install_the_same_and_run_the_readme_in_another_folder(tmp_path):
     source, site, elsewhere = tmp_path / "source", tmp_path / "site", tmp_path / "elsewhere"
     shutil.copytree(ROOT, source, symlinks=True, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     for link in filter(Path.is_symlink, list((source / "mscgl").iterdir())):
@@ -24,7 +40,14 @@ def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
         link.write_text(target.as_posix())  # as Git checks it out on Windows
     pip = [sys.executable, "-m", "pip", "--quiet"]
     subprocess.run([*pip, "wheel", "--no-deps", "--no-build-isolation", "-w", tmp_path, source], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", site, *tmp_path.glob("*.whl")], check=True)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    shutil.copy(ROOT / ".gitignore", source)
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "Everything"]):
+        subprocess.run([*git, *step], check=True)
+    install = [*pip, "install", "--no-deps", "--no-build-isolation", "--no-compile", "--target"]
+    subprocess.run([*install, site, *tmp_path.glob("*.whl")], check=True)
+    subprocess.run([*install, tmp_path / "cloned", f"git+{source.as_uri()}"], check=True)
+    assert contents(site) == contents(tmp_path / "cloned")
     shutil.rmtree(source)
     assert {path.name for path in site.iterdir() if "dist-info" not in path.name} == {"bin", "mscgl"}
 
@@ -40,18 +63,11 @@ def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
     for layer in ("models", "search"):
         (elsewhere / f"{layer}.py").write_text("raise ImportError('a file of the user was imported')")
     encoders = [f"--set=encoders.{kind}={folder}" for kind, folder in write_encoders(tmp_path).items()]
-    script = "import mscgl.cli; print(mscgl.__file__); mscgl.cli.main()"
+    small = ["--workers=1", *TINY_ARGUMENTS, "--set=search.trials=1", *encoders]
+    steps = [step + small * (step[0] in ("demo", "learn")) for step in [["demo"], *commands("README.md")]]
+    write_readme_tables(elsewhere)
     shown = subprocess.run(
-        [
-            sys.executable,
-            "-c",
-            script,
-            "demo",
-            "--workers=1",
-            *TINY_ARGUMENTS,
-            "--set=search.trials=1",
-            *encoders,
-        ],
+        [sys.executable, "-c", SCRIPT, json.dumps(steps)],
         cwd=elsewhere,
         env=os.environ | {"PYTHONPATH": str(site)},
         capture_output=True,
@@ -61,3 +77,5 @@ def test_the_installed_wheel_runs_the_demo_in_another_folder(tmp_path):
     assert shown.stdout.startswith(str(site))
     assert "average forgetting (AF) 0.0" in shown.stdout
     assert (elsewhere / "runs" / "demo" / "results.json").exists()
+
+    assert "accepted" in (elsewhere / "answers.csv").read_text() and "serving" in shown.stdout

@@ -139,3 +139,15 @@ def test_one_user_of_everything_costs_no_more_than_the_budget_and_hides_nobody(m
     assert hands @ hands <= 10 * users.nnz
     ends = interactions.shared_user_links(users, ids).edges
     assert np.sum(ends[0] // 4 == ends[1] // 4) == 6 * 1500
+
+
+@pytest.mark.parametrize("blank", ["n/a", "NA", "-", "?", "None", "#N/A"])
+def test_a_weight_that_is_written_as_missing_is_a_gap(tmp_path, blank):
+    task = read(tmp_path, f"source,target,weight\n1,2,5\n2,3,{blank}\n3,4,2\n")
+    assert task.links.weight.tolist() == [5, 1, 2]
+
+
+def test_a_user_is_the_same_however_an_accent_is_stored():
+    log = Links.listed(np.array([[0, 1], [0, 1]]), None, None, None)
+    users = interactions.users_of(log, ["Zo\u00eb", "Zoe\u0308"], ["a", "b"])
+    assert users.indices[0] == users.indices[1]

@@ -105,8 +105,8 @@ class Tags(Target):
         return {
             self.metric: _f1(said, true),
             "macro-F1": float(np.mean(list(each))),
-            "tags given that are right": 100 * (said & true).sum() / said.sum(),
-            "tags found": 100 * (said & true).sum() / true.sum(),
+            "tags given that are right": 100 * float(true[said].mean()),
+            "tags found": 100 * float(said[true].mean()),
             "rows with every tag right": 100 * self.right(answers, labels).mean(),
         }
 
@@ -119,4 +119,4 @@ def _chosen(probabilities: np.ndarray, cut: float) -> np.ndarray:
 
 
 def _f1(said: np.ndarray, true: np.ndarray) -> float:
-    return 200 * np.count_nonzero(said & true) / max(1, np.count_nonzero(said) + np.count_nonzero(true))
+    return 200 * int(np.count_nonzero(said & true)) / max(1, int(said.sum() + true.sum()))
