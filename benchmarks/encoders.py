@@ -1,10 +1,13 @@
 """What the encoders cost, and how well picture encoders tell classes apart.
 
 python benchmarks/encoders.py text products.csv title
+python benchmarks/encoders.py busy products.csv photo
 python benchmarks/encoders.py pictures products.csv photo kind facebook/dinov2-small timm/resnet18.a1_in1k
 """
 
 import argparse
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -66,6 +69,21 @@ def text(options: argparse.Namespace) -> None:
         print(f"| {name} | {cost} | {change:.1g} |", flush=True)
 
 
+def busy(options: argparse.Namespace) -> None:
+    """The CPU time of encoding pictures beside two busy processes, against that on an idle machine."""
+    cells = pd.read_csv(options.table)[options.column].dropna()[: options.rows].tolist()
+    (items, _), source = picture_items(cells, options.table.parent), source_for("image", EncoderSettings())
+    encode(items, source)
+    _, idle = timed(encode, items, source)
+    others = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(2)]
+    try:
+        _, beside = timed(encode, items, source)
+    finally:
+        for other in others:
+            other.kill()
+    print(f"{idle:.1f} CPU seconds when idle, and {beside:.1f} when busy: {beside / idle:.2f} times")
+
+
 def pictures(options: argparse.Namespace) -> None:
     """Leave-one-out accuracy of kernel ridge, on rows that are not for testing."""
     table = pd.read_csv(options.table)
@@ -89,7 +107,7 @@ def pictures(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
-    for measure, rows in ((text, 2000), (pictures, 400)):
+    for measure, rows in ((text, 2000), (busy, 150), (pictures, 400)):
         command = commands.add_parser(measure.__name__)
         command.add_argument("table", type=Path)
         command.add_argument("column")

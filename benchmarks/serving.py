@@ -1,6 +1,6 @@
 """What answering costs beside the encoder, and whether a server stays right while its run is updated.
 
-python benchmarks/serving.py RUN TABLE [one] [bulk] [http] [--rows 100000] [--seconds 60]
+python benchmarks/serving.py RUN TABLE [one] [cold] [bulk] [http] [--rows 100000] [--seconds 60]
 
 RUN was learned from the export TABLE. New titles are made of the halves of two old ones, and the feature
 cache starts empty. The run is copied, so it does not change.
@@ -73,6 +73,22 @@ def one(run: Path, rows: pd.DataFrame, task_column: str | None) -> None:
         print(f"One title, {name}: {whole:.1f} ms, the encoder {encoder:.1f} ms: {whole / encoder:.2f} times")
 
 
+def cold(run: Path, batches: list[pd.DataFrame]) -> None:
+    def seconds(*arguments: object) -> float:
+        before = sum(os.times()[2:4])
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+        return sum(os.times()[2:4]) - before
+
+    times, path, answers = [], run.parent / "new.csv", run.parent / "answers.csv"
+    for rows in batches:
+        rows.to_csv(path, index=False)
+        times.append(
+            [seconds("-m", "mscgl", "predict", run, path, "--out", answers), seconds("-c", "import torch")]
+        )
+    whole, floor = np.median(times, axis=0)
+    print(f"100 rows, as a command: {whole:.1f} s, importing torch {floor:.1f} s: {whole / floor:.2f} times")
+
+
 def bulk(run: Path, rows: pd.DataFrame) -> None:
     rows.to_csv(path := run.parent / "new.csv", index=False)
     whole, encoder = cpu_seconds(lambda: mscgl.predict(run, path, out=run.parent / "answers.csv"))
@@ -139,7 +155,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     parser.add_argument("table", type=Path)
-    parser.add_argument("cases", nargs="*", default=["bulk", "one", "http"])
+    parser.add_argument("cases", nargs="*", default=["cold", "bulk", "one", "http"])
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--seconds", type=float, default=60)
     given = parser.parse_args()
@@ -152,6 +168,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["MSCGL_CACHE"] = f"{folder}/cache"
         run = shutil.copytree(given.run, Path(folder) / "run")
+        if "cold" in given.cases:
+            cold(run, [rows(100, seed, recipe.label) for seed in range(4, 7)])
         if "bulk" in given.cases:
             bulk(run, rows(given.rows, 0, recipe.label))
         if "one" in given.cases:

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so `--help` answers at once."""
 
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -9,6 +11,8 @@ import typer
 from mscgl.base.errors import InputError, MscglError
 from mscgl.base.terminal import printable
 from mscgl.cli import answering, comparing, continual, importing, multitask, using
+
+_YOUNG_OBJECTS = 20_000
 
 app = typer.Typer(
     help="Continual learning on graphs whose nodes carry text and pictures.",
@@ -27,6 +31,9 @@ app.add_typer(multitask.app, name="multitask")
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A fault in the input ends it with status 2, any other known failure with 1."""
     terminated = False
+    if arguments is None:  # the process is ours. Else Python walks torch's objects again and again
+        gc.set_threshold(_YOUNG_OBJECTS)
+        atexit.register(gc.freeze)
 
     def terminate(*_: object) -> None:
         """SIGTERM ends a command as Ctrl-C does, but for the status."""
