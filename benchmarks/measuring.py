@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,6 +71,15 @@ def generate_task(folder: Path, nodes: int, width: int = 768, degree: int = 20, 
     return folder
 
 
+def kept(folder: Path, measure: Callable[[Path, int], Any], seed: int) -> dict[str, float]:
+    """The figures of one run, which is made only if the folder has none yet."""
+    if not (path := folder / "figures.json").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        path.write_text(json.dumps(dict(measure(folder, seed))))
+    return json.loads(path.read_text())
+
+
 def print_cases(
     usage: str, cases: Mapping[str, Callable[[Path, Path, int], Any]], named: bool = False
 ) -> None:
@@ -82,14 +92,10 @@ def print_cases(
     options = parser.parse_args()
     print("| Case | Measured |\n|---|---:|")
     for name in options.cases:
-        runs = []
-        for seed in range(options.seeds):
-            folder = options.out / f"{name}-{seed}"
-            if not (path := folder / "figures.json").exists():
-                shutil.rmtree(folder, ignore_errors=True)
-                folder.mkdir(parents=True)
-                path.write_text(json.dumps(dict(cases[name](options.data, folder, seed))))
-            runs.append(json.loads(path.read_text()))
+        runs = [
+            kept(options.out / f"{name}-{seed}", partial(cases[name], options.data), seed)
+            for seed in range(options.seeds)
+        ]
         for figure in runs[0]:
             print(
                 f"| {f'{name}: ' * named}{figure} | {shown(Spread.of([run[figure] for run in runs]))} |",

@@ -7,13 +7,13 @@ published split. Each run is in this process, on one thread. `stock` is the publ
 """
 
 import argparse
-import json
-import shutil
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from measuring import kept
 from real_graphs import NAMES, load
 from torch_geometric.nn import GATConv
 
@@ -88,6 +88,11 @@ def stock(task: Task) -> float:
     return (time.process_time() - started) * STOCK_EPOCHS / TIMED_EPOCHS
 
 
+def figures(data: Path, name: str, row: str, folder: Path, seed: int) -> dict[str, Any]:
+    task = load(data, name, seed)
+    return {"CPU seconds": stock(task)} if row == "stock" else learned(task, row, seed, folder)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -99,21 +104,10 @@ def main() -> None:
     torch.set_num_threads(1)
     for name in options.graphs:
         for row in options.rows:
-            runs = []
-            for seed in range(options.seeds):
-                folder = options.out / f"{name}-{row}-{seed}"
-                if not (path := folder / "figures.json").exists():
-                    shutil.rmtree(folder, ignore_errors=True)
-                    folder.mkdir(parents=True)
-                    task = load(options.data, name, seed)
-                    path.write_text(
-                        json.dumps(
-                            {"CPU seconds": stock(task)}
-                            if row == "stock"
-                            else learned(task, row, seed, folder)
-                        )
-                    )
-                runs.append(json.loads(path.read_text()))
+            measure = partial(figures, options.data, name, row)
+            runs = [
+                kept(options.out / f"{name}-{row}-{seed}", measure, seed) for seed in range(options.seeds)
+            ]
             cells = (f"{figure} {shown(Spread.of([run[figure] for run in runs]))}" for figure in runs[0])
             print(f"| {name} | {row} |", " | ".join(cells), "|", flush=True)
 
