@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import psutil
 import ray
 from ray._common.utils import get_default_system_temp_dir
 from ray._private import node, ray_constants, utils, worker
@@ -76,8 +77,19 @@ def ray_session(address: str | None = None) -> Iterator[None]:
                     _join(address)
             yield
         finally:
-            _own_ray = False
+            workers, _own_ray = _workers() if _own_ray else [], False
             ray.shutdown(wait_for_processes=True)
+            for process in workers:  # one can hang as it exits, when no raylet is left to end it
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+
+
+def _workers() -> list[psutil.Process]:
+    """All that the private Ray's raylet has started."""
+    with contextlib.suppress(psutil.Error):
+        for raylet in worker._global_node.all_processes.get("raylet", []) if worker._global_node else []:
+            return psutil.Process(raylet.process.pid).children(recursive=True)
+    return []
 
 
 def is_local() -> bool:

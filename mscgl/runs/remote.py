@@ -8,7 +8,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import filelock
@@ -44,6 +44,10 @@ def push(folder: Path) -> None:
     """The same the other way."""
     if (folder / _STATE).exists():
         _Remote.of(folder).push()
+
+
+def _folders(names: Iterable[str]) -> set[str]:
+    return {name.rpartition("/")[0] for name in names}
 
 
 class _Remote:
@@ -96,8 +100,12 @@ class _Remote:
                     )
                 self._write(name, (self._folder / name).read_bytes())
             self._note(here, manifest)
-            for name in state["files"].keys() - here.keys():
-                with contextlib.suppress(FileNotFoundError):
+            gone = state["files"].keys() - here.keys()
+            # After a deletion pyarrow marks the folder. Some servers refuse that, or make a file of it.
+            for emptied in _folders(gone) - _folders(here) - {""}:
+                self._write(f"{emptied}/.keep", b"")
+            for name in gone:
+                with contextlib.suppress(OSError):  # the change is stored already
                     self._system.delete_file(f"{self._root}/{name}")
 
     def _local(self) -> dict[str, list[int]]:

@@ -100,6 +100,18 @@ def test_a_run_at_a_uri_goes_on_from_any_machine_and_survives_a_cut_push(uri, tm
     assert mscgl.load(tmp_path / "objects/bucket/run").tasks == ["one", "two"]
 
 
+def test_a_folder_that_was_emptied_can_be_filled_again(uri, tmp_path, monkeypatch):
+    for machine in ("first", "second"):
+        monkeypatch.setenv("MSCGL_CACHE", str(tmp_path / machine))
+        (folder := remote.run_folder(uri)).joinpath("config.yaml").write_text("seed: 0")
+        (folder / "trials").mkdir()
+        (folder / "trials/one").write_text(machine)
+        remote.push(folder)
+        assert (tmp_path / "objects/bucket/run/trials/one").read_text() == machine
+        shutil.rmtree(folder / "trials")
+        remote.push(folder)
+
+
 def test_a_change_from_elsewhere_meanwhile_is_not_overwritten(tmp_path, monkeypatch):
     uri = (tmp_path / "run").as_uri()
     folder = mscgl.learn(products(60), uri, text="title", label="path", **QUIETLY).folder
