@@ -47,6 +47,8 @@ _LONGEST_TEMP = 30
 """Ray's sockets lie 70 bytes below the temporary folder, and a socket's path may have about 100."""
 # Otherwise glibc hands each step's tensors back to the system, and the next step faults them in again.
 _WORKER_HEAP = {"MALLOC_TRIM_THRESHOLD_": str(2**28), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+_KEEPALIVE = {"RAY_grpc_client_keepalive_time_ms": "65000", "RAY_grpc_client_keepalive_timeout_ms": "45000"}
+"""Else a call to a machine that lost power waits seven minutes. Ray's servers allow a ping each minute."""
 _QUIET: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
 _own_ray = False
 
@@ -86,9 +88,9 @@ def ray_session(address: str | None = None) -> Iterator[None]:
 
 def _workers() -> list[psutil.Process]:
     """All that the private Ray's raylet has started."""
-    with contextlib.suppress(psutil.Error):
-        for raylet in worker._global_node.all_processes.get("raylet", []) if worker._global_node else []:
-            return psutil.Process(raylet.process.pid).children(recursive=True)
+    started: dict[str, Any] = getattr(worker._global_node, "all_processes", {})
+    with contextlib.suppress(KeyError, psutil.Error):
+        return psutil.Process(started["raylet"][0].process.pid).children(recursive=True)
     return []
 
 
@@ -174,7 +176,8 @@ def _join(address: str) -> None:
             f"address {address}: run mscgl on one of the cluster's machines, as `ray submit` does"
         )
     try:
-        ray.init(address, runtime_env={"env_vars": _WORKER_HEAP}, **_QUIET)
+        with environment({name: os.environ.get(name, value) for name, value in _KEEPALIVE.items()}):
+            ray.init(address, runtime_env={"env_vars": _WORKER_HEAP}, **_QUIET)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise MscglError(
             f"cannot join the Ray cluster at {address}: {error}\n"

@@ -165,7 +165,8 @@ def test_the_death_of_a_worker_that_encodes_loses_no_row(site, outage, monkeypat
     assert not RAYS_LOG.search(from_the_head(outage.output))
 
 
-def test_after_the_heads_death_the_same_commands_go_on_though_the_worker_dies_in_a_job(site, outage):
+@pytest.fixture(scope="module")
+def resumed(site, outage):
     site.head.set_traps(job=[2])
     site.worker.set_traps(job=[2])
     site.reboot(site.head)
@@ -175,16 +176,18 @@ def test_after_the_heads_death_the_same_commands_go_on_though_the_worker_dies_in
     site.worker.traps.wait("job", 2, submit.alive)
     site.worker.lose_power()
     site.head.traps.release("job", 2)
-    output = submit.ends_with(0)
+    return submit.ends_with(0)
 
+
+def test_after_the_heads_death_the_same_commands_go_on_though_a_worker_dies(site, outage, resumed):
     tasks = ParameterStore(outage.run / "store").manifest().tasks
     assert len(tasks) == 3 and tasks[0].members == outage.stored.tasks[0].members
     assert {trial["status"] for trial in trials(outage.run)} <= {"finished", "stopped"}
-    assert "Learning 2 tasks" in output and not site.head.traps.callers("encode")
-    assert not RAYS_LOG.search(from_the_head(output))
+    assert "Learning 2 tasks" in resumed and not site.head.traps.callers("encode")
+    assert not RAYS_LOG.search(from_the_head(resumed))
 
 
-def test_a_job_that_loses_its_head_with_its_disk_resumes_from_its_uri(site, outage):
+def test_a_job_that_loses_its_head_with_its_disk_resumes_from_its_uri(site, resumed):
     (uri, there), data = site.serve_s3(), "/srv/home/mscgl-data/small"
     site.head.set_traps(search=[2])
     job = site.job(data, "--out", uri, *TINY)
