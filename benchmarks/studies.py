@@ -1,4 +1,4 @@
-"""The studies on the results page, each by one command that resumes where it stopped.
+"""Studies of sharing, searchers and coefficients, each by one command that resumes where it stopped.
 
     python benchmarks/studies.py sharing DATA/movie-genres --out runs/genres
 

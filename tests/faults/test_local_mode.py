@@ -70,6 +70,7 @@ def inits(monkeypatch, tmp_path):
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
     monkeypatch.setattr(runtime, "ensure_token_if_auth_enabled", lambda: None)
     monkeypatch.setattr(runtime, "_own_ray", runtime.is_local())
+    monkeypatch.setattr(runtime, "_workers", list)  # they are of the real Ray that other tests use
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
