@@ -29,16 +29,6 @@ class RunSettings(LearnerSettings):
         return self
 
 
-FREE_SETTINGS = (
-    "resources",
-    "data",
-    "baselines",
-    "encoders.cache",
-    "encoders.batch_size",
-    "scale.memory_gib",
-)
-"""Those that may differ between two commands on one folder, and change no result."""
-
 RUN_WIDE: dict[str, Any] = {"seed": True, "model": True, "store": {"retention", "sharing"}}
 """Those that all the tasks of a run have in common. Each task records the others that it was learned with."""
 
