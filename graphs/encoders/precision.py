@@ -30,12 +30,13 @@ def best_precision(device: str) -> str:
 class PackedLinear:
     """`x @ weight.T + bias`, and perhaps a GELU. On a CPU, by oneDNN with the weight laid out once."""
 
-    def __init__(self, weight: torch.Tensor, bias: torch.Tensor, gelu: bool = False) -> None:
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, gelu: bool = False) -> None:
         self.packed = weight.is_cpu and torch.backends.mkldnn.is_available()
         self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, ROWS[-1]) if self.packed else weight
         self.bias, self.gelu = bias, gelu
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
+        x = x.to(self.weight.dtype)
         if self.packed:
             after: tuple = ("gelu", [], "none") if self.gelu else ("none", [], "")
             return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, *after)

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 from mscgl.graphs.data.pictures import decode
+from mscgl.graphs.encoders.precision import PackedLinear
 
 _AT_ONCE = {"cpu": 1, "cuda": 64}
 """One picture keeps a CPU busy, and alone it cannot be rounded differently for its company."""
@@ -25,6 +26,8 @@ class PictureEncoder:
         for module in self.model.modules():  # what autocast would otherwise convert for every picture
             if isinstance(module, torch.nn.Linear | torch.nn.Conv2d):
                 module.to(dtype)
+            if type(module) is torch.nn.Linear:  # torch's own product takes twice as long on AMD
+                module.forward = PackedLinear(module.weight, module.bias)  # type: ignore[assignment]
         self.mean, self.std = torch.tensor(mean, device=device), torch.tensor(std, device=device)
         self.device, self.dtype = device, dtype
 
