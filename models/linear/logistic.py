@@ -65,20 +65,24 @@ def weigh(
 
 
 class _OfClasses:
+    """Rows go last, as numpy is slow along a short axis."""
+
     def __init__(self, logits: np.ndarray, labels: np.ndarray) -> None:
-        self.x, self._own = logits, (np.arange(len(labels)), labels)
-        self._true = logits[:, *self._own].sum(axis=1, dtype=np.float64)
+        self.x, self._own = np.ascontiguousarray(logits.mT), (labels, np.arange(len(labels)))
+        self._true = self.x[:, *self._own].sum(axis=1, dtype=np.float64)
 
     def __call__(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
         """The summed loss, and what its `derivatives` need."""
-        logs = log_softmax(np.tensordot(weights, self.x, 1))
-        return -logs[self._own].sum(dtype=np.float64), logs
+        logits = (weights @ self.x.reshape(len(weights), -1)).reshape(self.x.shape[1:])
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        totals = odds.sum(axis=0)
+        return (np.log(totals) - logits[self._own]).sum(dtype=np.float64), odds / totals
 
-    def derivatives(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, chances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient, and a matrix whose product with its transpose is the curvature."""
-        chances = np.exp(logs)
-        expected = np.einsum("mrc,rc->mr", self.x, chances)
-        roots = ((self.x - expected[..., None]) * np.sqrt(chances)).reshape(len(self.x), -1)
+        expected = np.einsum("mcr,cr->mr", self.x, chances)
+        roots = ((self.x - expected[:, None]) * np.sqrt(chances)).reshape(len(self.x), -1)
         return expected.sum(axis=1, dtype=np.float64) - self._true, roots
 
 

@@ -94,11 +94,12 @@ def through_gram(
     gram: np.ndarray, targets: np.ndarray, penalty: float, groups: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The dual weights, and each row's logits from the other groups alone. `gram` is overwritten."""
-    inverse = _inverse(gram, penalty)
-    duals = inverse @ targets
-    errors = duals / inverse.diagonal()[:, None]
+    lower = linalg.cholesky(_penalised(gram, penalty).T, lower=True, overwrite_a=True, check_finite=False)
+    root = linalg.get_lapack_funcs("trtri", [lower])(lower, lower=True, overwrite_c=True)[0].T
+    duals = root @ (root.T @ targets)  # the inverse is root · rootᵀ, and is never formed
+    errors = duals / np.einsum("ij,ij->i", root, root)[:, None]
     for blocks in _blocks(groups, len(gram)):
-        errors[blocks] = np.linalg.solve(inverse[blocks[:, :, None], blocks[:, None]], duals[blocks])
+        errors[blocks] = np.linalg.solve((some := root[blocks]) @ some.mT, duals[blocks])
     return duals, targets - errors
 
 
@@ -201,9 +202,14 @@ def _memory(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray, penalty: 
 
 
 def _inverse(matrix: np.ndarray, penalty: float) -> np.ndarray:
-    """(matrix + penalty · I)⁻¹, by Cholesky. The penalty is never lost in the matrix's rounding."""
+    """(matrix + penalty · I)⁻¹, by Cholesky."""
+    return linalg.inv(_penalised(matrix, penalty).T, overwrite_a=True, check_finite=False, assume_a="pos")
+
+
+def _penalised(matrix: np.ndarray, penalty: float) -> np.ndarray:
+    """In place. The penalty is never lost in the matrix's rounding."""
     matrix.flat[:: len(matrix) + 1] += max(penalty, 4 * np.finfo(matrix.dtype).eps * matrix.trace())
-    return linalg.inv(matrix.T, overwrite_a=True, check_finite=False, assume_a="pos")
+    return matrix
 
 
 def _blocks(groups: np.ndarray, width: int) -> Iterator[np.ndarray]:

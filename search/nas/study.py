@@ -178,7 +178,7 @@ class ArchitectureStudy(Study[TrialRecord]):
         if self._settings.search.ensemble == 1 or not self.ensemble.shares:
             return found
         worth, told = (
-            self.ensemble.worth(),
+            self.ensemble.worth,
             [one for one in self.ended if one.scored or one.status == "diverged"],
         )
         ranks = dict(

@@ -46,5 +46,5 @@ def test_a_weaker_network_that_differs_is_worth_more_than_a_copy():
     ensemble = RunningEnsemble(held, 0 * first, 4)
     for number, logits in enumerate([first, first, second]):
         ensemble.add(number, logits)
-    worth = ensemble.worth()
+    worth = ensemble.worth
     assert worth[2] > 0 > worth[1]

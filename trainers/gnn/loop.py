@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from mscgl.trainers.adam import AdamW
 from mscgl.trainers.gnn.batches import Batch, Batches
 from mscgl.trainers.gnn.judging import Check, Judge
 from mscgl.trainers.gnn.objectives import Criterion
@@ -68,9 +69,7 @@ class Training:
         self._weights = trained + [value for name, value in learner.named_buffers() if ".running_" in name]
         self._average = _copies(self._weights)
         self._kept: list[Tensor] | None = None
-        self._optimiser = torch.optim.AdamW(
-            trained, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        self._optimiser = AdamW(trained, settings.learning_rate, settings.weight_decay)
 
     @property
     def over(self) -> bool:

@@ -7,8 +7,10 @@ averaging. They need no label, so any network of any task may share them, as a b
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import torch
 from scipy import linalg
 
 from mscgl.graphs.data.arrays import row_slices
@@ -50,7 +52,7 @@ class Stem:
                 bases[name] = _basis(*_sample(graph, name, scaling), components, earlier(name))
         return cls(scalings, bases, table)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Only cells on stems of one identity can start from each other."""
         contents = b"".join(basis.tobytes() for basis in self.bases.values())
@@ -114,6 +116,6 @@ def _basis(own: np.ndarray, smoothed: np.ndarray, count: int, earlier: Sequence[
 
 
 def _axes(x: np.ndarray, count: int) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd  # slow to import
-
-    return randomized_svd(x, count, n_iter=2, random_state=0)[2]
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        return torch.svd_lowrank(torch.tensor(x), min(count + 10, *x.shape))[2].T[:count].contiguous().numpy()

@@ -75,7 +75,8 @@ class Target:
         if y.ndim == 2:
             margins = (logits[:, 1:] - logits[:, :1]) * np.where(y[:, 1:], np.float32(-1), np.float32(1))
             return float(np.logaddexp(0, margins).sum(dtype=np.float64)) / len(y)
-        return -float(log_softmax(logits, axis=-1)[np.arange(len(y)), y].mean(dtype=np.float64))
+        columns = np.asfortranarray(logits)  # numpy is slow along short rows
+        return -float(log_softmax(columns, axis=-1)[np.arange(len(y)), y].mean(dtype=np.float64))
 
     def pooled(self, logits: np.ndarray) -> np.ndarray:
         """The sets that a blend weighs, from a member's own. Outputs that are akin may borrow."""
