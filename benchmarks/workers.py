@@ -21,27 +21,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from mscgl.base.terminal import Terminal
+import mscgl
 from mscgl.cluster.runtime import ray_session
-from mscgl.cluster.sharing import share
-from mscgl.cluster.store_actor import store_actor
 from mscgl.cluster.trials import run_on_tune
-from mscgl.graphs.encoders.features import encode_task
-from mscgl.pipeline.assignment import Assignment
-from mscgl.pipeline.stream import StreamSearch
-from mscgl.runs.monitor import Monitor
-from mscgl.runs.settings import RunSettings, run_settings
-from mscgl.runs.sources import read_tasks
-from mscgl.search.nas.journal import Journal
 from mscgl.search.resources import ResourceSettings
 from mscgl.search.schedule import Failure, Job, Queue, Schedule
 from mscgl.search.trial import TrialJob
-from mscgl.trainers.gnn.footprint import machine_memory
-from mscgl.trainers.store import ParameterStore
 
 
 @dataclass
@@ -88,22 +78,22 @@ class TimedSchedule:
         self.schedule.on_failure(job.job, failure)
 
 
-def search(stream: Path, settings: RunSettings, run: Path, most: int | None = None) -> TimedSchedule:
-    """Learn at `most` that many of the stream's tasks."""
-    tasks = {raw.name: encode_task(raw, settings.encoders) for raw in read_tasks(stream, settings)[:most]}
-    (local := ParameterStore(run / "store")).prepare()
-    monitor = Monitor(run, local, {}, tasks, machine_memory(settings.scale), Terminal(True))
-    assignments = [Assignment(task.training, "") for task in tasks.values()]
-    with ray_session("local"), store_actor(run / "store") as store:
-        timed = TimedSchedule(StreamSearch(assignments, settings, store, Journal(run), monitor, share))
-        run_on_tune(timed, settings.resources)
-    return timed
+def search(stream: Path, run: Path, workers: int, **settings: Any) -> TimedSchedule:
+    timed = []
+
+    def timing(schedule: Schedule, settings: ResourceSettings) -> None:
+        timed.append(TimedSchedule(schedule))
+        run_on_tune(timed[0], settings)
+
+    with patch("mscgl.cluster.trials.run_on_tune", timing):
+        mscgl.learn(stream, run, workers=workers, settings=settings, quiet=True)
+    return timed[0]
 
 
 def learn(stream: Path, workers: int, run: Path) -> tuple[float, float]:
     """The search's seconds, and the seconds that jobs ran in it."""
     launched = time.time()
-    timed = search(stream, run_settings(workers=workers), run)
+    timed = search(stream, run, workers)
     first, busy = min(timed.stretches)[0], sum(end - start for start, end in timed.stretches)
     seconds = timed.ended - first
     start, share_busy = first - launched, busy / workers / seconds
@@ -131,8 +121,9 @@ def feed(stream: Path, trials: int, workers: int) -> None:
         jobs = {number: partial(nothing) for number in range(1000)}
         queue = Queue(jobs, lambda *_: ends.append(time.process_time()))
         run_on_tune(queue, ResourceSettings(workers=workers))
-        settings = run_settings(settings={"search.trials": trials}, workers=workers)
-        timed = search(stream, settings, Path(run), 1)
+        timed = search(
+            min(filter(Path.is_dir, stream.iterdir())), Path(run), workers, search={"trials": trials}
+        )
     empty, real = (np.diff(times[len(times) // 2 :]).mean() for times in (ends, timed.driver))  # once warm
     seconds = list(timed.trials.values())
     print(f"the driver's CPU time: {1e3 * empty:.1f} ms for an empty job, {1e3 * real:.1f} ms for a trial")

@@ -47,6 +47,7 @@ def learn_inline(
     preset="default",
     base=TINY,
     deadline=math.inf,
+    run=run_inline,
 ):
     """Learn the `Task`s into the run folder, and return its store."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -58,7 +59,7 @@ def learn_inline(
         search = StreamSearch(
             assignments, resolved, store, Journal(folder), observer or Observer(), deadline=deadline
         )
-        run_inline(search, torch.device("cpu"))
+        run(search, torch.device("cpu"))
     return store
 
 

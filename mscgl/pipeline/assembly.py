@@ -194,7 +194,8 @@ class Assembly:
         return Trained(card, members, blend.arrays(), self._rows, teachers)
 
     def _teaching(self, member: str) -> dict[str, tuple[str, ...]]:
-        return {one.card.name: one.card.output_names for one in self._teachers if member in one.members}
+        teachers = self._teachers if self._cheap[member].borrows else []
+        return {one.card.name: one.card.output_names for one in teachers if member in one.members}
 
     def _blended(self, rows: Labelled, has: np.ndarray, names: Iterable[str]) -> OutOfFold:
         return blended(self.task, rows, has, {name: (self._cheap[name], self.fits[name]) for name in names})

@@ -15,6 +15,7 @@ from mscgl.base.errors import MscglError
 from mscgl.graphs.data.task import TrainingTask
 from mscgl.pipeline.assembly import Assembly, MemberJob
 from mscgl.pipeline.assignment import Assignment
+from mscgl.pipeline.head_start import HeadStart
 from mscgl.pipeline.networks import Candidate, Ensemble, TaskNetworks
 from mscgl.search.nas.jobs import (
     ArchitectureJob,
@@ -108,6 +109,15 @@ class TaskSearch:
     @property
     def finished(self) -> bool:
         return self.fitted and self._stage == _REFITS and all(self._ends.values())
+
+    def take_over(self, head_start: HeadStart) -> list[MemberJob] | None:
+        """Its jobs that are still running, which now report here. None if they are of no use."""
+        if not head_start.holds_for(self._assembly.task):
+            return None
+        names = {job.name for job in head_start.started}
+        self._waiting = deque(job for job in self._waiting if getattr(job, "name", None) not in names)
+        self._assembly.fits |= {job.name: fit for job, fit in head_start.started.items() if fit}
+        return [job for job, fit in head_start.started.items() if not fit]
 
     def next_job(self) -> Job | None:
         if self._stage == _TRIALS and self.fitted:

@@ -9,6 +9,7 @@ from mscgl.base.errors import MscglError
 from mscgl.graphs.data.task import Labelled
 from mscgl.models.gnn.architecture import Architecture
 from mscgl.pipeline.stream import Observer
+from mscgl.search.schedule import Failure, deliver
 from tests.learning import learn_inline, measured, probabilities
 from tests.streams import make_task
 
@@ -152,3 +153,42 @@ def test_an_imbalance_of_20_to_1_is_not_answered_with_the_majority(tmp_path):
     assert result.confusion[1][1] >= 3
     assert result.accuracy > 85
     assert result.calibration_error < 5
+
+
+def eagerly(order, ran, failing=()):
+    """Takes every job that is offered, as a large cluster would, and ends the one at that place first."""
+
+    def run(schedule, device):
+        running = []
+        while not schedule.finished:
+            running += iter(schedule.next_job, None)
+            if running:
+                job = running.pop(order)
+                ran.append(key := (job.data().name, job.name))
+                if key in failing and ran.count(key) == 1:
+                    schedule.on_failure(job, Failure("crashed", "its worker died"))
+                else:
+                    deliver(schedule, job, next(job(device)))
+
+    return run
+
+
+@pytest.mark.parametrize("order", [0, -1])
+@pytest.mark.parametrize("case", ["apart", "shared rows", "failure"])
+def test_idle_workers_start_on_the_next_task_and_change_no_answer(tmp_path, tasks, order, case):
+    a, b, c = tasks
+    if case == "shared rows":  # it inherits from a, which takes some validation rows away
+        train, val = a.training.train, a.training.val
+        moved = np.arange(len(train.nodes)) < 5
+        b = replace(
+            a, training=replace(a.training, name="b", train=train.of(~moved), val=val + train.of(moved))
+        )
+    settings, ran = {"members": ["features", "linear", "summary"], "training.refit": False}, []
+    failing = [("b", "summary")] * (case == "failure" and order == -1)
+    alone = learn_inline(tmp_path / "alone", [a, b, c], settings)
+    many = learn_inline(tmp_path / "many", [a, b, c], settings, run=eagerly(order, ran, failing))
+    for task in (a, b, c):
+        np.testing.assert_allclose(probabilities(many, task), probabilities(alone, task), atol=1e-4)
+    assert ran.count(("b", "summary")) == 1 + (case == "shared rows") + len(failing)
+    assert ran.index(("b", "linear")) > ran.index(("a", "linear"))
+    assert (ran[0][0] == "b") == (order == -1)

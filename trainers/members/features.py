@@ -28,7 +28,7 @@ _GAMMAS = (0.0, 0.03, 0.1, 0.3, 0.6, 1.0, 2.0, 4.0)
 class Features(Member):
     """A row's features and columns, non-linearly."""
 
-    targets = (Target,)
+    targets, borrows = (Target,), False
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
@@ -47,13 +47,15 @@ class Features(Member):
             arrays |= Scaling.fit(graph.modalities[name]).arrays(name)
         spec = {"columns": [column.model_dump(mode="json") for column in fit_columns(graph.columns)]}
         penalty, *gammas = cls(Weights(arrays, spec))._tune(graph, ridge.tuning_rows(trained, task.target))
-        width = ridge.affordable_width(rows, classes)
-        arrays |= {"gammas": np.array(gammas), "frequencies": np.array([np.clip(width // 2, 256, 4096)], int)}
+        count = int(np.clip(ridge.affordable_width(rows, classes) // 2, 256, 4096))
+        arrays |= {"gammas": np.array(gammas), "frequencies": np.array([count])}
         member, nodes = cls(Weights(arrays, spec)), np.union1d(trained.nodes, held.nodes)
-        waves = member._waves(graph, nodes) if len(nodes) * width <= 2**26 else None
+        waves = member._waves(graph, nodes) if 2 * count * len(nodes) <= 2**26 else None
 
         def read(wanted: np.ndarray) -> np.ndarray:
-            return member._waves(graph, wanted) if waves is None else waves[np.searchsorted(nodes, wanted)]
+            if waves is None:
+                return member._waves(graph, wanted)
+            return waves if np.array_equal(wanted, nodes) else waves[np.searchsorted(nodes, wanted)]
 
         names = task.names if task.names and dense_modalities(task.names) else None
         extra = member._waves(names, np.arange(classes)) if names else None

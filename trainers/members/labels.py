@@ -23,7 +23,7 @@ _PENALTY = 3.0
 class Labels(Member):
     """Votes for the neighbours' own classes, and a ridge regression for classes that go with others."""
 
-    targets, needs, follows_links = (Target,), Needs.LABELS, True
+    targets, needs, follows_links, borrows = (Target,), Needs.LABELS, True, False
 
     @classmethod
     def reads(cls, graph: Graph) -> bool:

@@ -54,6 +54,8 @@ class Member(ABC):
     """Whether it may read an encoder's features. If no member does, nothing is encoded."""
     searched: ClassVar[bool] = False
     """Whether the architecture search trains it, in place of `fit`."""
+    borrows: ClassVar[bool] = True
+    """Whether `fit` reads its source models. If not, it may run before the task before it is stored."""
     routes: ClassVar[bool] = False
     """Whether it has `statistics`."""
     follows_links: ClassVar[bool] = False

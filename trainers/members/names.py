@@ -19,7 +19,7 @@ from mscgl.trainers.store.weights import Weights
 class Names(Member):
     """It matters most where a class has few labels."""
 
-    targets = (Target,)
+    targets, borrows = (Target,), False
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)

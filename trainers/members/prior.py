@@ -16,7 +16,7 @@ from mscgl.trainers.store.weights import Weights
 class Prior(Member):
     """It gives the blend its intercepts, so a task that it suits always has it."""
 
-    targets, encoded, intercepts = (Tags, Numbers), False, True
+    targets, encoded, intercepts, borrows = (Tags, Numbers), False, True, False
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)

@@ -17,7 +17,7 @@ class Summary(Member):
     """It takes in rows exactly."""
 
     statistics: ClassStatistics
-    targets, routes = (Target,), True
+    targets, routes, borrows = (Target,), True, False
 
     def __init__(self, weights: Weights) -> None:
         super().__init__(weights)
