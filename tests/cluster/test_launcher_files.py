@@ -3,11 +3,14 @@
 import json
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
 import ray
+import typer
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
+from mscgl.cli import app
 from mscgl.cluster import resources, runtime
 from mscgl.search.resources import ResourceSettings
 
@@ -44,3 +47,18 @@ def test_trials_ask_for_gpus_that_the_autoscaler_has_yet_to_start(name, gpus, tm
     request = resources.request_for(ResourceSettings())
     assert request.gpus == gpus
     assert resources.concurrency(ResourceSettings(), request) == 1
+
+
+def test_the_ray_jobs_pods_meet_kubernetes_schema_and_its_command_is_ours():
+    job = yaml.safe_load((ROOT / "examples/kuberay.yaml").read_text())["spec"]
+    cluster = job["rayClusterSpec"]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", **group["template"]}
+        kubernetes_validate.validate(pod, "1.34", strict=True)
+    pod["spec"]["containers"][0]["resource"] = {}
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(pod, "1.34", strict=True)
+    assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
+    _, verb, *arguments = job["entrypoint"].split()
+    parsed = typer.main.get_command(app).commands[verb].make_context(verb, arguments)
+    assert parsed.params["preset"] == "search"
