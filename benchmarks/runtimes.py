@@ -48,12 +48,21 @@ def runtimes(module: torch.nn.Module, example: np.ndarray, axes: list[int]) -> I
         files = {"float32": Path(scratch, "plain.onnx"), "int8": Path(scratch, "int8.onnx")}
         shapes = {"x": {axis: f"axis{axis}" for axis in axes}}
         torch.onnx.export(
-            module, (torch.tensor(example),), files["float32"], input_names=["x"], dynamic_axes=shapes, dynamo=False
+            module,
+            (torch.tensor(example),),
+            files["float32"],
+            input_names=["x"],
+            dynamic_axes=shapes,
+            dynamo=False,
         )
         quantize_dynamic(files["float32"], files["int8"], ["MatMul"], per_channel=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
-        one_thread = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+        one_thread = {
+            "INFERENCE_NUM_THREADS": 1,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "ENABLE_CPU_PINNING": False,
+        }
         for precision, path in files.items():
             session = onnxruntime.InferenceSession(path, options)
             yield f"ONNX Runtime, {precision}", lambda x, session=session: session.run(None, {"x": x})[0]
@@ -72,8 +81,13 @@ def compare(kind: str, ways: dict[str, Run], batches: list[np.ndarray]) -> None:
         reference = np.vstack(found) if reference is None else reference
         some = slice(None, None, max(1, len(batches) // 5))
         alone = np.vstack([run(batch[:1]) for batch in batches[some]])
-        errors = _change(np.vstack(found), reference), _change(alone, np.array([one[0] for one in found[some]]))
-        print(f"| {kind} | {name} | {each:.1f} | {errors[0].mean():.0e} | {errors[1].max():.0e} |", flush=True)
+        errors = (
+            _change(np.vstack(found), reference),
+            _change(alone, np.array([one[0] for one in found[some]])),
+        )
+        print(
+            f"| {kind} | {name} | {each:.1f} | {errors[0].mean():.0e} | {errors[1].max():.0e} |", flush=True
+        )
 
 
 def _change(found: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -57,7 +57,9 @@ def cleanlab_on(folder: Path) -> pd.DataFrame:
     nodes = np.flatnonzero(np.array(raw.labels) != "")
     texts, labels = Wording(graph)(graph, nodes), pd.factorize(np.array(raw.labels)[nodes])[0]
     model, folds = LogisticRegression(C=10), StratifiedKFold(5, shuffle=True, random_state=0)
-    chances = cross_val_predict(model, Vectoriser(texts)(texts), labels, cv=folds, method="predict_proba")
+    chances = cross_val_predict(
+        model, Vectoriser().fit_transform(texts), labels, cv=folds, method="predict_proba"
+    )
     found = {
         "quality": get_label_quality_scores(labels, chances),
         "flagged": find_label_issues(labels, chances, n_jobs=1),

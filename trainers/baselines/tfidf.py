@@ -31,15 +31,21 @@ class Wording:
 class Vectoriser:
     """TF-IDF of words and pairs of words, beside that of runs of two to five letters."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def fit_transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
         self.parts: list[TfidfVectorizer] = []
+        found = []
         for options in ({"ngram_range": (1, 2)}, {"analyzer": "char_wb", "ngram_range": (2, 5), "min_df": 2}):
             with contextlib.suppress(ValueError):  # the texts hold no n-gram of that kind
-                self.parts.append(TfidfVectorizer(sublinear_tf=True, **options).fit(texts))
+                found.append((part := TfidfVectorizer(sublinear_tf=True, **options)).fit_transform(texts))
+                self.parts.append(part)
+        return _joined(found, len(texts))
 
-    def __call__(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        parts = [part.transform(texts) for part in self.parts]
-        return sparse.hstack(parts or [sparse.csr_matrix((len(texts), 1))], format="csr")
+    def transform(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        return _joined([part.transform(texts) for part in self.parts], len(texts))
+
+
+def _joined(parts: list[sparse.csr_matrix], rows: int) -> sparse.csr_matrix:
+    return sparse.hstack(parts or [sparse.csr_matrix((rows, 1))], format="csr")
 
 
 class Yardstick:
@@ -56,7 +62,7 @@ class Yardstick:
             (self.model,) = self._fitted(task.graph, task.train + task.val, [self.model.C])
 
     def vectors(self, graph: Graph, nodes: np.ndarray) -> sparse.csr_matrix:
-        return self.vectoriser(self.wording(graph, nodes))
+        return self.vectoriser.transform(self.wording(graph, nodes))
 
     def scores(self, graph: Graph, nodes: np.ndarray) -> np.ndarray:
         """[nodes, classes] margins. A class that had no row gets a margin that cannot win."""
@@ -75,8 +81,8 @@ class Yardstick:
         return rarities + self.model.coef_.size + self.model.intercept_.size
 
     def _fitted(self, graph: Graph, rows: Labelled, costs: Sequence[float]) -> list[LinearSVC]:
-        self.vectoriser = Vectoriser(self.wording(graph, rows.nodes))
-        x = self.vectors(graph, rows.nodes)
+        self.vectoriser = Vectoriser()
+        x = self.vectoriser.fit_transform(self.wording(graph, rows.nodes))
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             warnings.filterwarnings("ignore", "The number of unique classes")
             return [LinearSVC(C=cost, random_state=0).fit(x, rows.labels) for cost in costs]
