@@ -17,8 +17,12 @@ from mscgl.graphs.importers.names import TaskFinder
 from mscgl.graphs.importers.own_headers import as_headed, read_either
 from mscgl.graphs.importers.settings import ImportSettings
 from mscgl.graphs.tables.cells import Cells
-from mscgl.graphs.tables.headers import header_key
+from mscgl.graphs.tables.headers import MissingColumnError, header_key
 from mscgl.graphs.tables.reading import Table, name_of
+
+
+class UnknownTaskError(InputError):
+    """Rows are of a task that is not among those that can read them."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ def read_rows(
     """
     path = name_of(table)
     if not recipes or (task is not None and task not in recipes):
-        raise InputError(f"{path}: {task or 'no task'} was not imported from a table; give a task folder")
+        which = f"{task} was not" if task else "no task was"
+        raise UnknownTaskError(f"{path}: {which} imported from a table; give a task folder")
     reading_of = {name: recipes[name].reading for name in ([task] if task else recipes)}
     readings = {reading: recipes[name] for name, reading in reading_of.items()}
     numbered = {key for key, one in readings.items() if one.id is None}
@@ -77,7 +82,7 @@ def read_rows(
     exports = {key: by_role(cells, readings[key], path) for key in dict.fromkeys(fit)}
     if not exports:
         found = listed(map(quoted, [*cells.columns, *unused]))
-        raise InputError(
+        raise MissingColumnError(
             f"{path}: no column {_inputs(*readings.values()) or 'of ids and labels'}; found {found}"
         )
 
@@ -111,7 +116,9 @@ def read_rows(
     if task and (others := sum(len(rows) for name, rows in claims.items() if name != task)):
         notes.append(f"{count(others, 'row')} of other tasks, read as rows of {task}")
     if not task and (unfit := [name for name in claims if name not in usable]):
-        raise InputError(f"{path}: no column {_inputs(recipes[unfit[0]])}, which the task {unfit[0]} reads")
+        raise MissingColumnError(
+            f"{path}: no column {_inputs(recipes[unfit[0]])}, which the task {unfit[0]} reads"
+        )
     offers = _offers({} if task else claims, usable, len(ids))
     if not claims and (unfit := [name for name in reading_of if name not in usable]):
         notes.append(f"the table has none of the inputs of {listed(unfit)}")
@@ -174,7 +181,7 @@ def _claims(
     if unknown and strict:
         lines = named[0].faults(list(unknown), lambda at: f"the run has no task {quoted(unknown[at])}")
         advice = f"its tasks are {listed(recipes)}; learn the new ones, or give --task NAME or --any-task"
-        raise InputError("\n".join([*lines, advice]))
+        raise UnknownTaskError("\n".join([*lines, advice]))
     return {name: np.sort(positions) for name, positions in claims.items()}
 
 

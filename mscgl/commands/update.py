@@ -14,8 +14,9 @@ from mscgl.commands.changing import changing
 from mscgl.graphs.data.raw import RawGraph
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
-from mscgl.runs.inputs import Input, Listed, Offer, TableSource
+from mscgl.runs.inputs import Input, Listed, TableSource
 from mscgl.runs.matching import by_task, without_tests
+from mscgl.runs.offers import Offer
 from mscgl.runs.remote import run_folder
 from mscgl.runs.results import Ledger
 from mscgl.runs.shifts import refuse_shifted

@@ -16,7 +16,8 @@ from mscgl.graphs.data.targets import Numbers, Paths
 from mscgl.graphs.data.targets.tags import NO_TAG
 from mscgl.runs import audits
 from mscgl.runs.folder import open_store
-from mscgl.runs.inputs import UNLISTED, Input, Listed, Offer, Offers, TableSource
+from mscgl.runs.inputs import UNLISTED, Input, Listed, TableSource
+from mscgl.runs.offers import Offer, Offers
 from mscgl.runs.remote import run_folder
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.inference.embedding import embed

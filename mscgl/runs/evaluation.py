@@ -15,8 +15,8 @@ from mscgl.graphs.data.targets import Classes, Target
 from mscgl.graphs.data.targets.base import Columns
 from mscgl.graphs.values.labels import plain_label
 from mscgl.runs.answering import Wishes, answer
-from mscgl.runs.inputs import Offer, Offers
 from mscgl.runs.matching import labelled
+from mscgl.runs.offers import Offer, Offers
 from mscgl.runs.snapshot import Encoding, Snapshot
 from mscgl.trainers.metrics import copies, interval, over_time
 from mscgl.trainers.store.card import TaskCard

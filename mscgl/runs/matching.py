@@ -13,7 +13,7 @@ from mscgl.graphs.data.raw import RawGraph, picked
 from mscgl.graphs.data.splits import TEST
 from mscgl.graphs.data.task import Labelled
 from mscgl.graphs.values.labels import plain_label, similar_labels
-from mscgl.runs.inputs import Offers
+from mscgl.runs.offers import Offers
 from mscgl.runs.recorded import Recorded
 from mscgl.trainers.store.card import TaskCard
 from mscgl.trainers.store.rows import Rows, tag_keys

@@ -13,8 +13,8 @@ from mscgl.base.problems import count, quoted
 from mscgl.graphs.data.raw import RawGraph, picked
 from mscgl.graphs.data.task import Labelled
 from mscgl.graphs.values.labels import plain_label
-from mscgl.runs.inputs import Offers
 from mscgl.runs.matching import labelled
+from mscgl.runs.offers import Offers
 from mscgl.runs.snapshot import Encoding, Snapshot
 
 _LAGS = (1, -1, 2, -2, 3, -3)

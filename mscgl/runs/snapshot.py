@@ -19,7 +19,7 @@ from mscgl.graphs.data.task import Graph
 from mscgl.graphs.encoders.features import Mapper, Progress, encode_graph, silent
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.streams import task_folders, task_name
-from mscgl.runs.inputs import Reader
+from mscgl.runs.reader import Reader
 from mscgl.runs.recorded import Recorded
 from mscgl.runs.settings import run_settings
 from mscgl.trainers.gnn.footprint import machine_memory
