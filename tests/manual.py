@@ -36,3 +36,10 @@ def write_readme_tables(folder):
         write_example("README.md", folder / name)
     gifts = {"sku": ["N1", "N2"], "title": ["A voucher", "Wrapping paper"], "photo": "", "kind": "Gifts"}
     pd.read_csv(folder / "new.csv")[:2].assign(**gifts).to_csv(folder / "corrections.csv", index=False)
+
+
+def shown(page, start):
+    """The words of the page's one shell line that starts so."""
+    lines = "".join(blocks(page, "(?:sh|console)")).replace("\\\n", "").splitlines()
+    (line,) = (line for line in (line.removeprefix("$ ") for line in lines) if line.startswith(start))
+    return shlex.split(line, comments=True)

@@ -1,9 +1,11 @@
 """Parts that are defined here, outside the package."""
 
+import configparser
 import functools
 import json
 import subprocess
 import sys
+import tomllib
 
 import numpy as np
 import pytest
@@ -173,3 +175,15 @@ def test_the_guide_runs_as_a_script(tmp_path):
     (tmp_path / "mine.py").write_text("\n".join(blocks("docs/guide/extending.md", "python")))
     subprocess.run([sys.executable, "mine.py"], cwd=tmp_path, check=True)
     assert "agreement/" in (tmp_path / "run" / "results.json").read_text()
+
+
+def test_the_guides_entry_point_names_its_member(tmp_path, monkeypatch):
+    groups = tomllib.loads(blocks("docs/guide/extending.md", "toml")[0])["project"]["entry-points"]
+    (info := tmp_path / "my_package-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: my_package\nVersion: 1\n")
+    (parser := configparser.ConfigParser()).read_dict(groups)
+    with (info / "entry_points.txt").open("w") as file:
+        parser.write(file)
+    (tmp_path / "my_package.py").write_text("class Centres: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert Registry("member", {})["centres"].__module__ == "my_package"

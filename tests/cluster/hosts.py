@@ -4,7 +4,6 @@ The hosts look freshly installed: a login, `python3`, sshd and rsync. In place o
 this environment's packages, without mscgl.
 """
 
-import shlex
 import shutil
 import subprocess
 import sys
@@ -16,7 +15,8 @@ import yaml
 from mscgl import demo_data
 from tests.faults.commands import Command
 from tests.faults.namespaces import Namespace
-from tests.faults.traps import HOOK, Traps
+from tests.faults.traps import HOOK, Traps, wait_for
+from tests.manual import shown
 from tests.streams import write_picture_encoder, write_text_encoder
 
 ROOT = Path(__file__).parents[2]
@@ -132,9 +132,21 @@ class Site:
 
     def ray(self, verb, *arguments):
         """Start `ray VERB cluster.yaml ...` on the launcher."""
+        return self.start("ray", verb, "cluster.yaml", *arguments)
+
+    def start(self, *words):
         self._commands += 1
-        command = self.launcher.login("ray", verb, "cluster.yaml", *arguments)
-        return self._stack.enter_context(Command(command, self._folder / f"{self._commands}-{verb}.log"))
+        log = self._folder / f"{self._commands}-{words[1]}.log"
+        return self._stack.enter_context(Command(self.launcher.login(*words), log))
+
+    def follow(self, start, *more, **changes):
+        """Start the guide's line that starts so, with more arguments for mscgl, and other paths or URIs."""
+        words = shown("docs/guide/cluster.md", start)
+        for old, new in changes.items():
+            words = [word.replace(old, new) for word in words]
+        if words[1] == "exec":
+            return self.start(*words[:-1], " ".join([words[-1], *more]))
+        return self.start(*words, *more)
 
     def serve_s3(self):
         """On the launcher. Gives a run's URI there, and its folder."""
@@ -145,12 +157,15 @@ class Site:
         self._stack.enter_context(Command(command, self._folder / "s3.log"))
         return s3_uri(address), self.launcher.disk / "objects/bucket/run"
 
-    def job(self, *arguments):
-        """By Ray's Jobs API, with the scripts as its working folder."""
-        submit = "ray job submit --address http://127.0.0.1:8265 --working-dir scripts --"
-        self.head.shell("mkdir -p /srv/home/scripts")
-        shutil.copy(ROOT / "scripts/continual_search.py", self.head.home / "scripts")
-        return self.ray("exec", f"{submit} python continual_search.py {shlex.join(arguments)}")
+    def job(self, stream, out, *more):
+        """By Ray's Jobs API, through the port that `dashboard` forwards."""
+        changes = {"/home/you/mscgl-data/shop": stream, "s3://bucket/shop": out}
+        return self.follow("ray job submit", *more, **changes)
+
+    def dashboard(self):
+        tunnel = self.follow("ray dashboard")
+        wait_for(lambda: "8265" in [port for _, port in self.launcher.listening()], "the forwarded port")
+        return tunnel
 
     def _connect(self):
         switch = """

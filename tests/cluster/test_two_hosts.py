@@ -43,7 +43,7 @@ def site(tmp_path_factory):
         site = Site(tmp_path_factory.mktemp("site"), stack)
         write_stream(site.checkout / "data/shop", [{"nodes": 3000, "widths": {"text": 768}}, {}], signal=3)
         write_stream(site.checkout / "data/small", 2)
-        write_tu(site.checkout / "data/proteins")
+        write_tu(site.checkout / "data/PROTEINS")
         write_hub_cache(site.head.home / HUB)
         site.head.start_sshd()
         site.ray("up", "--yes").ends_with(0)
@@ -54,8 +54,8 @@ def site(tmp_path_factory):
 def shop(site):
     """The head's first trial lasts until the worker has joined, and has taken the rest of that task's."""
     site.head.set_traps(trial=[1])
-    arguments = ["mscgl-data/shop", "--out", "mscgl-runs/shop", *TINY, f"--set=search.trials={SHOP_TRIALS}"]
-    submit = site.ray("submit", SEARCH, "--", *arguments, "--set=search.components=768")
+    arguments = [*TINY, f"--set=search.trials={SHOP_TRIALS}", "--set=search.components=768"]
+    submit = site.follow(f"ray submit cluster.yaml {SEARCH} --", *arguments)
     site.head.traps.wait("trial", 1, submit.alive)
     site.worker.start_sshd()
     site.worker.traps.wait("trial", SHOP_TRIALS - 1, submit.alive)
@@ -110,16 +110,13 @@ def test_the_cluster_is_guarded(site, shop):
 
 
 OTHER_COMMANDS = {
-    "compare": [
-        "exec",
-        f"mscgl compare mscgl-data/small --out compare --methods mscgl --seeds 2 {' '.join(TINY)}",
-    ],
-    "multitask": [
-        *("submit", "--tmux", "scripts/multitask_search.py", "--"),
-        *("cv", "mscgl-data/proteins", "--out", "multitask", "--folds", "2"),
+    "compare": ["ray exec cluster.yaml 'mscgl compare", "--methods=mscgl", "--seeds=2", *TINY],
+    "proteins": [
+        *("ray submit --tmux cluster.yaml scripts/multitask_search.py", "--folds=2"),
         *(f"--set={key}={value}" for key, value in SMALL.items()),
     ],
 }
+SMALL_STREAM = {"data/shop": "data/small"}
 
 
 @pytest.mark.parametrize("name", OTHER_COMMANDS)
@@ -127,15 +124,20 @@ def test_the_other_commands_use_both_hosts(site, shop, name):
     hosts = site.head, site.worker
     for host in hosts:
         host.set_traps(job=[2])  # a worker's first job only says that it is ready
-    command = site.ray(*OTHER_COMMANDS[name])
-    if detached := "--tmux" in OTHER_COMMANDS[name]:
+    command = site.follow(*OTHER_COMMANDS[name], **SMALL_STREAM)
+    if detached := "--tmux" in OTHER_COMMANDS[name][0]:
         command.ends_with(0)
     for host in hosts:
         host.traps.wait("job", 2, *([] if detached else [command.alive]))
     for host in hosts:
         host.traps.release("job", 2)
     command.ends_with(0)
-    wait_for((site.head.home / name / "results.json").exists, "the results")
+    wait_for((site.head.home / "mscgl-runs" / name / "results.json").exists, "the results")
+
+
+def test_tune_runs_there_too(site, shop):
+    site.follow("ray exec cluster.yaml 'mscgl tune", "--trials=1", *TINY, **SMALL_STREAM).ends_with(0)
+    assert (site.head.home / "mscgl-runs/tune/best.yaml").exists()
 
 
 @pytest.fixture(scope="module")
@@ -190,18 +192,19 @@ def test_after_the_heads_death_the_same_commands_go_on_though_a_worker_dies(site
 def test_a_job_that_loses_its_head_with_its_disk_resumes_from_its_uri(site, resumed):
     (uri, there), data = site.serve_s3(), "/srv/home/mscgl-data/small"
     site.head.set_traps(search=[2])
-    job = site.job(data, "--out", uri, *TINY)
-    site.head.traps.wait("search", 2, job.alive)
+    with site.dashboard(), site.job(data, uri, *TINY) as job:
+        site.head.traps.wait("search", 2, job.alive)
     site.head.lose_power()
     (first,) = ParameterStore(there / "store").manifest().tasks
     shutil.rmtree(site.head.home / ".cache/mscgl")
     site.head.set_traps()
     site.reboot(site.head)
     site.ray("up", "--yes").ends_with(0)
-    assert "Learning 1 task on a cluster" in site.job(data, "--out", uri, *TINY).ends_with(0)
+    site.dashboard()
+    assert "Learning 1 task on a cluster" in site.job(data, uri, *TINY).ends_with(0)
     tasks = ParameterStore(there / "store").manifest().tasks
     assert len(tasks) == 2 and tasks[0] == first
-    site.job(f"{data}/1-task", "--out", "from-a-job", *TINY, "--set=members=[linear]").ends_with(0)
+    site.job(f"{data}/1-task", "from-a-job", *TINY, "--set=members=[linear]").ends_with(0)
     assert (site.head.home / "from-a-job/results.json").exists()
 
 

@@ -2,19 +2,25 @@
 
 import json
 import re
+import runpy
+import sys
 from pathlib import Path
 
+import httpx
 import pandas as pd
 import pytest
 import uvicorn
 from fastapi.testclient import TestClient
 
+from mscgl import demo_data
 from mscgl.base.configuration import describe
 from mscgl.runs.settings import PRESETS, run_settings
 from tests.commands.cli import command
 from tests.commands.test_targets import products
+from tests.faults.commands import Command
+from tests.faults.traps import wait_for
 from tests.learning import TINY
-from tests.manual import ROOT, blocks, commands, write_readme_tables
+from tests.manual import ROOT, blocks, commands, shown, write_readme_tables
 from tests.streams import write_encoders, write_stream, write_task
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -52,6 +58,24 @@ def test_the_readme(tmp_path, monkeypatch):
     client = TestClient(served[0], "http://localhost")
     reply = client.post("/predict", json={"rows": [{"department": "Shoes", "title": "Boot"}], "top": 3})
     assert "Gifts" in reply.json()["predictions"][0].values()
+
+
+@pytest.mark.ray
+@pytest.mark.usefixtures("small")
+def test_the_readmes_script_and_then_tensorboard(tmp_path, monkeypatch):
+    monkeypatch.setitem(PRESETS, "search", PRESETS["quick"] | {"members": ["network"]})
+    monkeypatch.setattr(demo_data, "ENCODERS", write_encoders(tmp_path))
+    monkeypatch.setattr(Path, "home", lambda: tmp_path)
+    monkeypatch.setattr(sys, "argv", shown("README.md", "python ")[1:])
+    with pytest.raises(SystemExit) as end:
+        runpy.run_path(str(ROOT / sys.argv[0]), run_name="__main__")
+    assert not end.value.code
+    words = [word.replace("~", str(tmp_path)) for word in shown("README.md", "tensorboard")[1:]]
+    arguments = [sys.executable, "-m", "tensorboard.main", *words, "--port=0", "--load_fast=false"]
+    with Command(arguments, tmp_path / "log") as board:
+        wait_for(lambda: board.alive() or "http://localhost:" in board.output, "TensorBoard")
+        address = re.search(r"http://localhost:\d+", board.output)[0]
+        wait_for(lambda: "trial 000" in httpx.get(f"{address}/data/runs", trust_env=False).text, "its runs")
 
 
 @pytest.mark.ray

@@ -21,6 +21,7 @@ from mscgl.models.text.ngrams import Spelling
 from mscgl.runs.answering import Answerer
 from mscgl.serving import limits
 from mscgl.serving.app import application
+from tests.manual import blocks, shown
 from tests.pictured_shop import products
 from tests.streams import write_task
 
@@ -196,11 +197,21 @@ def test_it_says_why_it_does_not_start(pictured_shop, monkeypatch, tmp_path):
 
 
 def test_a_real_server_keeps_its_limit_follows_an_update_and_stops_cleanly(pictured_shop, tmp_path):
-    run = shutil.copytree(pictured_shop.run, tmp_path / "run")
-    arguments = [sys.executable, "-m", "mscgl", "serve", run, "--known", pictured_shop.stream, "--port", "0"]
-    server = subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    run, page = shutil.copytree(pictured_shop.run, tmp_path / "run"), "docs/guide/serving.md"
+    (tmp_path / "stream").symlink_to(pictured_shop.stream)
+    arguments = [sys.executable, "-m", *shown(page, "mscgl serve"), "--port", "0"]
+    server = subprocess.Popen(
+        arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, cwd=tmp_path
+    )
     try:
         address = re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
+        curl = [word.replace("localhost:8000", address) for word in shown(page, "curl")]
+        replies = (
+            subprocess.check_output([*curl, "--noproxy", "*"]),
+            blocks(page, "console")[0].splitlines()[-1],
+        )
+        found, promised = (json.loads(reply)["predictions"][0] for reply in replies)
+        assert found.keys() == promised.keys() and found["id"] == promised["id"]
         with (
             httpx.Client(base_url=address, timeout=60, trust_env=False) as client,
             ThreadPoolExecutor(4) as pool,
