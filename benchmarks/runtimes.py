@@ -17,6 +17,7 @@ import numpy as np
 import onnxruntime
 import openvino
 import pandas as pd
+import timm
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
@@ -109,11 +110,15 @@ def titles(texts: list[str]) -> None:
 
 
 def photos(paths: list[Path]) -> None:
-    ours = PictureEncoder(encoder_folder(source_for("image", EncoderSettings())), "cpu", torch.float32)
+    folder = encoder_folder(source_for("image", EncoderSettings()))
+    ours = PictureEncoder(folder, "cpu", torch.float32)
     pixels = np.array([decode(one.read_bytes()).resize(ours.size, Image.Resampling.BICUBIC) for one in paths])
     x = ((torch.tensor(pixels) / 255 - ours.mean) / ours.std).permute(0, 3, 1, 2).contiguous().numpy()
-    plain = PictureEncoder(encoder_folder(source_for("image", EncoderSettings())), "cpu", torch.float32).model
-    ways = {"mscgl, float32": lambda x: ours.model(torch.tensor(x)).numpy()}
+    plain = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).eval()
+    ways = {
+        "mscgl, float32": lambda x: ours.model(torch.tensor(x)).numpy(),
+        "timm, float32": lambda x: plain(torch.tensor(x)).numpy(),
+    }
     compare("photo", ways | dict(runtimes(plain, x[:1], [])), list(x[:, None]))
 
 

@@ -106,12 +106,12 @@ def review(run: mscgl.Run, stream: Path, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=mscgl.load)
+    parser.add_argument("run", type=Path)
     parser.add_argument("stream", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     for seed in range(given.seeds):
-        review(given.run, given.stream, seed)
+        review(mscgl.load(given.run), given.stream, seed)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ real search of that many on the first task. Larger clusters are then simulated f
 
 import argparse
 import heapq
+import math
 import tempfile
 import time
 from collections.abc import Iterator
@@ -54,6 +55,7 @@ class TimedSchedule:
         self.ended = 0.0
         self.trials: dict[int, float] = {}
         """Each trial's CPU seconds on its worker."""
+        self.first_trial = math.inf
         self.driver: list[float] = []
         """This process's CPU time at the end of each trial."""
 
@@ -70,6 +72,7 @@ class TimedSchedule:
         goes_on = self.schedule.on_report(job.job, report[0])
         self.ended = time.time()
         if isinstance(job.job, TrialJob):
+            self.first_trial = self.first_trial if goes_on else min(self.first_trial, self.ended)
             self.trials[job.job.number] = self.trials.get(job.job.number, 0) + report[3]
             self.driver += [] if goes_on else [time.process_time()]
         return goes_on
@@ -98,6 +101,7 @@ def learn(stream: Path, workers: int, run: Path) -> tuple[float, float]:
     seconds = timed.ended - first
     start, share_busy = first - launched, busy / workers / seconds
     print(f"{workers} at once: {start:.0f} s to start, {seconds:.0f} s to search, {share_busy:.0%} busy")
+    print(f"  the first trial ended after {timed.first_trial - launched:.0f} s")
     return seconds, busy
 
 
