@@ -23,7 +23,7 @@ from mscgl.graphs.tables.escaping import unescape, unwrap
 from mscgl.graphs.tables.formats import ALL_READERS, READERS
 from mscgl.graphs.tables.headers import Columns, is_index_column
 from mscgl.graphs.tables.opening import PACKED, unpacked
-from mscgl.graphs.tables.stray_rows import drop_repeated_header
+from mscgl.graphs.tables.stray_rows import drop_closing_fence, drop_repeated_header
 from mscgl.graphs.tables.typed import read_frame, read_parquet
 from mscgl.graphs.tables.workbooks import read_workbook
 
@@ -111,6 +111,8 @@ def read_cells(table: Table, wanted: Columns, keep_empty: bool = False) -> Cells
     for pictures in cells.pictures.values():
         filled |= pictures.astype(bool)
     cells.keep(filled | keep_empty)
+    if reader in (read_delimited, read_pairs):
+        drop_closing_fence(cells)
     if cells.has_header_rows and wanted.layout.header_rows != 0:
         drop_repeated_header(cells, wanted)
     return cells

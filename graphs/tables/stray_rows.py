@@ -1,4 +1,4 @@
-"""Rows among the data that belong to the header: its repeats, a row of field names, a row of units."""
+"""Rows that are no data: the header's repeats, a row of field names or of units, the end of a code block."""
 
 import re
 
@@ -28,6 +28,12 @@ def drop_repeated_header(cells: Cells, wanted: Columns) -> None:
         rows = row_numbers(cells.rows[repeats])
         cells.notes.append(f"the header is repeated, and passed over, in {rows}")
         cells.keep(~np.isin(np.arange(len(cells.rows)), repeats))
+
+
+def drop_closing_fence(cells: Cells) -> None:
+    """As where a table was copied out of Markdown. The opening fence passes for a title."""
+    if len(cells.rows) and "".join(column[-1].as_py() for column in cells.columns.values()) == "```":
+        cells.keep(cells.rows != cells.rows[-1])
 
 
 def drop_second_header(cells: Cells, wanted: Columns) -> None:

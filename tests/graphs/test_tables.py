@@ -206,3 +206,11 @@ def test_a_frame_is_a_table():
     frame = pd.DataFrame({"ID": [12.0, 13.0], "label": [pd.NA, " a"], "image": [b"\x89PNG", float("nan")]})
     table = read_table(frame.set_index("ID"), ["id"], ["label", "image"])
     assert table.to_dict("list") == {"id": ["12", "13"], "label": ["", "a"], "image": [b"\x89PNG", ""]}
+
+
+@pytest.mark.parametrize("end", ["```", "```\n", "```\r\n\r\n"])
+@pytest.mark.parametrize("wanted", [["id", "text"], ["id"], ["text"]])
+def test_a_table_in_a_markdown_fence_has_no_further_row(tmp_path, end, wanted):
+    (path := tmp_path / "table.csv").write_text(f"```csv\nid,text\n1,tea\n2,a ``` b\n{end}", newline="")
+    expected = {"id": ["1", "2"], "text": ["tea", "a ``` b"]}
+    assert read_table(path, wanted).to_dict("list") == {name: expected[name] for name in wanted}
