@@ -93,10 +93,8 @@ def snapshots(data: Path, out: Path, seed: int) -> Figures:
         first = arriving(data, name, seed)
         results = learned([first(share / 3) for share in (1, 2, 3)], out / name, seed)[0].results
         sizes = np.diff([0, *results.network_parameters])
-        yield (
-            f"{name}, later snapshots: networks added, % of the first's",
-            100 * sizes[1:].mean() / max(1, sizes[0]),
-        )
+        yield f"{name}, first snapshot: its networks, in thousands", sizes[0] / 1000
+        yield f"{name}, later snapshots: networks added by each, in thousands", sizes[1:].mean() / 1000
         yield f"{name}, later snapshots: accuracy", fmean(results.accuracy[-1][1:])
         alone = [learned([first(share / 3)], out / f"{name}-{share}", seed)[0].results.ap for share in (2, 3)]
         yield f"{name}, later snapshots: accuracy, each learned alone", fmean(alone)
