@@ -116,9 +116,8 @@ def test_tune_resumes_and_its_best_yaml_gives_learn_what_compare_measures(stream
     splits = Experiment(stream, tmp_path, settings, [0]).encoded(map, Terminal(quiet=True), test=True)
     inline = MethodJob("mscgl", settings, settings.baselines, lambda: splits)(torch.device("cpu"))
     assert (inline.accuracy, inline.architectures) == (learned.accuracy, learned.architectures)
-    assert inline.stored_parameters == pytest.approx(
-        learned.stored_parameters, rel=0.1
-    )  # those have the test rows
+    for without, with_test_rows in zip(inline.stored_parameters, learned.stored_parameters, strict=True):
+        assert without <= with_test_rows < 1.25 * without
 
 
 def test_tune_ends_where_no_network_counts_and_recommends_nothing(worded, tmp_path, capsys):
