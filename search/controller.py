@@ -3,7 +3,6 @@
 It climbs Σ (reward − baseline) · log π(point) + β · entropy. Five things make it quick: it starts from
 weights that were learned on other graphs; each step replays the latest trials, whose mean reward is the
 moving baseline; names that end alike, such as every cell's `activation`, share their tokens; it first learns
-from mscgl.trainers.adam import AdamW
 from the run's earlier studies, the more the likelier they are; and half of the later proposals only vary a
 good trial.
 """

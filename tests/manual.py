@@ -15,10 +15,22 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
+def shell_lines(page):
+    text = "".join(blocks(page, "(?:sh|console)")).replace("\\\n", "")
+    return [line.removeprefix("$ ") for line in text.splitlines()]
+
+
 def commands(page, verb=""):
     """The arguments of each `mscgl` command, in order."""
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith(f"mscgl {verb}")]
+    return [
+        shlex.split(line, comments=True)[1:] for line in shell_lines(page) if line.startswith(f"mscgl {verb}")
+    ]
+
+
+def shown(page, start):
+    """The words of the page's one shell line that starts so."""
+    (line,) = (line for line in shell_lines(page) if line.startswith(start))
+    return shlex.split(line, comments=True)
 
 
 def write_example(page, path):
@@ -36,10 +48,3 @@ def write_readme_tables(folder):
         write_example("README.md", folder / name)
     gifts = {"sku": ["N1", "N2"], "title": ["A voucher", "Wrapping paper"], "photo": "", "kind": "Gifts"}
     pd.read_csv(folder / "new.csv")[:2].assign(**gifts).to_csv(folder / "corrections.csv", index=False)
-
-
-def shown(page, start):
-    """The words of the page's one shell line that starts so."""
-    lines = "".join(blocks(page, "(?:sh|console)")).replace("\\\n", "").splitlines()
-    (line,) = (line for line in (line.removeprefix("$ ") for line in lines) if line.startswith(start))
-    return shlex.split(line, comments=True)

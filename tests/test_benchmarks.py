@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from tests.manual import ROOT, blocks
+from tests.manual import ROOT, shell_lines
 
 
-@pytest.mark.parametrize("line", "".join(blocks("docs/benchmarks.md", "sh")).splitlines())
+@pytest.mark.parametrize("line", shell_lines("docs/benchmarks.md"))
 def test_a_command_loads_and_takes_its_arguments(line, monkeypatch):
     if "runtimes.py" in line:
         pytest.importorskip("openvino")

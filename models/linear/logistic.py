@@ -49,9 +49,9 @@ def weigh(
         return fit + (weights - centre) @ pull @ (weights - centre) / 2, found
 
     weights = centre.astype(np.float64)
-    value, logs = objective(weights)
+    value, state = objective(weights)
     for _ in range(_NEWTON_STEPS):
-        gradient, roots = likelihood.derivatives(logs)
+        gradient, roots = likelihood.derivatives(state)
         gradient += pull @ (weights - centre)
         curvature, free = roots @ roots.T + pull, (weights > 0) | (gradient < 0)
         step = np.zeros_like(weights)
@@ -60,7 +60,7 @@ def weigh(
             step /= 2
         if step @ gradient <= 1e-3:
             break
-        weights, (value, logs) = (weights - step).clip(0), tried
+        weights, (value, state) = (weights - step).clip(0), tried
     return weights, curvature
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 import mscgl
 from tests.commands.cli import command
-from tests.manual import blocks
+from tests.manual import shell_lines
 from tests.shops import products
 
 
@@ -22,7 +22,7 @@ def test_four_weeks_with_each_export_deleted(tmp_path, monkeypatch):
     )
     toys = products(8, seed=3, only=["Hoses", "Seeds"]).assign(department="Toys")
     toys.assign(title="toy " + toys["title"]).to_csv("week4.csv", index=False)
-    for line in "".join(blocks("docs/guide/growing.md", "sh")).replace("\\\n", "").splitlines():
+    for line in shell_lines("docs/guide/growing.md"):
         program, *arguments = words = shlex.split(line)
         quickly = ["--address=none", "--set=encoders.text=none"] * (arguments[0] == "learn")
         assert (command(*arguments, *quickly) if program == "mscgl" else subprocess.call(words)) == 0, line
