@@ -87,9 +87,9 @@ class SpaceSettings(Settings):
     dropout: Options[Annotated[float, Field(ge=0, lt=1)] | None] = (None, 0.2, 0.05, 0.7)
     """After each cell. `null` is `training.dropout`."""
     learning_rate: Options[PositiveFloat | None] = (None, 1e-2)
-    """AdamW's step size. `null` is `training.learning_rate`."""
+    """The step size. `null` is `training.learning_rate`."""
     weight_decay: Options[NonNegativeFloat | None] = (None, 0.7)
-    """AdamW's decay for a step on the whole graph; others get less. `null` is `training.weight_decay`."""
+    """The decay for a step on the whole graph; others get less. `null` is `training.weight_decay`."""
 
     @field_validator("cells")
     @classmethod

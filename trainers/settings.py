@@ -17,9 +17,9 @@ class TrainingSettings(Settings):
     stretch: int = Field(64, ge=1)
     """A searched network that still improves after `epochs` goes on, up to this many times as long."""
     learning_rate: float = Field(3e-3, gt=0)
-    """AdamW's step size. Unless you set it, the search tries `search.space.learning_rate`."""
+    """The step size. Unless you set it, the search tries `search.space.learning_rate`."""
     weight_decay: float = Field(1e-2, ge=0)
-    """AdamW's decoupled decay. It never touches a stored block. Unless you set it, it is searched."""
+    """Decoupled, as in AdamW. It never touches a stored block. Unless you set it, it is searched."""
     dropout: float = Field(0.5, ge=0, lt=1)
     """After each cell. Unless you set it, the search tries `search.space.dropout`."""
     averaging: float = Field(0.8, ge=0, lt=1)

@@ -154,6 +154,10 @@ class GrowingNetwork(Learner):
         """Each cell's W_ref + ψ."""
         return [matrix.reference.addcmul(matrix.change, matrix.changing) for matrix in self.shared]
 
+    def hidden_matrices(self) -> list[Tensor]:
+        """None in the paper's frame, where pruning goes by the rows' sizes, which Muon evens out."""
+        return [] if self._sparse else [*(one.change for one in self.shared), self.network.fusion.weight]
+
     def penalty(self, batch: Batch) -> Tensor | float:
         """λ_b Σ‖M[i, :]‖₂ + λ_o ‖W_refᵀ ψ‖², where M is ψ, and under `overwrite` W as well.
 

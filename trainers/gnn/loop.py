@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from mscgl.trainers.adam import AdamW
 from mscgl.trainers.gnn.batches import Batch, Batches
 from mscgl.trainers.gnn.judging import Check, Judge
+from mscgl.trainers.gnn.muon import Muon
 from mscgl.trainers.gnn.objectives import Criterion
 from mscgl.trainers.settings import TrainingSettings
 
@@ -24,6 +25,10 @@ class Learner(nn.Module):
     """What the loop trains. `forward` takes a Batch and gives the logits of its labelled rows."""
 
     objective = Criterion()
+
+    def hidden_matrices(self) -> list[Tensor]:
+        """The weights that Muon trains. AdamW trains the rest."""
+        return []
 
     def penalty(self, batch: Batch) -> Tensor | float:
         """What is added to the cross-entropy."""
@@ -69,7 +74,9 @@ class Training:
         self._weights = trained + [value for name, value in learner.named_buffers() if ".running_" in name]
         self._average = _copies(self._weights)
         self._kept: list[Tensor] | None = None
-        self._optimiser = AdamW(trained, settings.learning_rate, settings.weight_decay)
+        hidden, rates = learner.hidden_matrices(), (settings.learning_rate, settings.weight_decay)
+        rest = [weight for weight in trained if all(weight is not one for one in hidden)]
+        self._trained, self._optimisers = trained, (AdamW(rest, *rates), Muon(hidden, *rates))
 
     @property
     def over(self) -> bool:
@@ -107,9 +114,11 @@ class Training:
             raise FloatingPointError("the weights are not finite")
 
     def _step(self, batch: Batch) -> Tensor:
-        self._optimiser.zero_grad()
+        for weight in self._trained:
+            weight.grad = None
         loss = self.learner.backward(batch)
-        self._optimiser.step()
+        for optimiser in self._optimisers:
+            optimiser.step()
         return loss
 
     def _check(self, val: Batches, train_loss: float, settled: bool) -> None:
