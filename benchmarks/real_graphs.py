@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from catalogues import imported
 from scipy import sparse
 from torch_geometric.data import Data
 
@@ -64,6 +65,8 @@ def _source(data: Path, name: str, seed: int, scratch: Path) -> Path | list[Data
     if name == "cora":
         links, x, y = benchmark_graph(data / "npz/cora.npz")
         return [Data(x=x.toarray(), y=y, edge_index=np.stack(links.nonzero()), name=name)]
+    if name == "beauty":
+        return min(filter(Path.is_dir, imported(data / "catalogues", name, scratch / name).iterdir()))
     if name == "wikipedia":
         links = published / "wikipedia-links.csv"
         mscgl.import_table(published / "wikipedia.csv", scratch, label="subject", text="title", edges=links)

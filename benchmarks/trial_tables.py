@@ -19,7 +19,6 @@ import numpy as np
 import torch
 from real_graphs import NAMES, load
 
-from mscgl.graphs.data.task import TrainingTask
 from mscgl.pipeline.assignment import Assignment
 from mscgl.pipeline.task_search import Observer, TaskSearch
 from mscgl.runs.settings import run_settings
@@ -43,26 +42,26 @@ BETTER = {
 }
 
 
-def table(task: TrainingTask, kind: str, folder: Path) -> dict[str, object]:
-    store, random = ParameterStore(folder / "store"), np.random.default_rng(len(task.train.nodes))
+def prepared(data: Path, name: str, kind: str, folder: Path, seed: int = 0, **options: object) -> TaskSearch:
+    """A graph's search, with the other members fitted."""
+    task, store = load(data, name, seed).training, ParameterStore(folder / "store")
+    if kind == "brief" and len(task.graph.ids) > 1.5 * NODES:
+        task = subgraph(task, NODES, np.random.default_rng(seed))
     store.prepare()
-    trials, effort = ROUNDS[kind]
-    options = {
-        "required": True,
-        "effort": effort,
-        "rungs": [],
-        "carry": False,
-        "space": BETTER if kind == "long" else {"width": [None, 32, 64, 128, 256]},
-    }
-    settings, assignment = (
-        run_settings(settings={"training.refit": False, "search": options}),
-        Assignment(task, ""),
-    )
+    options |= {"required": True, "effort": ROUNDS[kind][1]}
+    settings = run_settings(settings={"training.refit": False, "search": options}, seed=seed)
     search = TaskSearch(
-        assignment, settings, store, Journal(folder), Observer(), lambda one: lambda: one, math.inf
+        Assignment(task, ""), settings, store, Journal(folder), Observer(), lambda one: lambda: one, math.inf
     )
     while not search.fitted:
         search.on_report(job := search.next_job(), next(job(CPU)))
+    return search
+
+
+def table(data: Path, name: str, kind: str, trials: int, folder: Path) -> dict[str, object]:
+    space = BETTER if kind == "long" else {"width": [None, 32, 64, 128, 256]}
+    search = prepared(data, name, kind, folder, rungs=[], carry=False, space=space)
+    random = np.random.default_rng(len(search.whole.data().train.nodes))
     study, points, seconds, logits = search.study, [], [], []
     for point in itertools.islice(
         filter(None, map(study.admit, RandomSearch(study.space.distributions).ask(random))), trials
@@ -90,16 +89,17 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--graphs", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--trials", type=int, help="in each file")
     options = parser.parse_args()
     torch.set_num_threads(1)
     options.out.mkdir(parents=True, exist_ok=True)
     for kind, name in itertools.product(ROUNDS, options.graphs):
         if not (path := options.out / f"{name}.{kind}.npz").exists():
-            started, task = time.process_time(), load(options.data, name).training
-            if kind == "brief" and len(task.graph.ids) > 1.5 * NODES:
-                task = subgraph(task, NODES, np.random.default_rng(0))
+            started = time.process_time()
             with tempfile.TemporaryDirectory() as scratch:
-                np.savez(path, **table(task, kind, Path(scratch)))
+                np.savez(
+                    path, **table(options.data, name, kind, options.trials or ROUNDS[kind][0], Path(scratch))
+                )
             print(f"{path.name}: {time.process_time() - started:.0f} CPU seconds", flush=True)
 
 

@@ -3,13 +3,15 @@
     python benchmarks/worth.py DATA --out runs/worth [--graphs squirrel] [--rows searched deep] [--seeds 3]
 
 Only training labels are learned or shown, as for the published figures. For squirrel, the seed is the
-published split. Each run is in this process, on one thread. `stock` is the published network for computers.
+published split. `mixed` is a stream of five graphs in one store, and its figures are their means. Each run
+is in this process, on one thread. `stock` is the published network for computers.
 """
 
 import argparse
 import time
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -39,22 +41,24 @@ ROWS: dict[str, dict[str, Any]] = {
         for size in (8, 32, 128)
     },
 }
+MIXED = ("minesweeper", "cora", "computers", "genres", "beauty")
 STOCK_EPOCHS, TIMED_EPOCHS = 1000, 10
 
 
-def learned(task: Task, row: str, seed: int, folder: Path) -> dict[str, Any]:
+def learned(tasks: list[Task], row: str, seed: int, folder: Path) -> dict[str, Any]:
     settings = run_settings(settings=ROWS[row] | {"training.refit": False}, seed=seed)
     store, started = ParameterStore(folder / "store"), time.process_time()
     store.prepare()
-    search = StreamSearch([Assignment(task.training, "")], settings, store, Journal(folder), Observer())
-    run_inline(search, torch.device("cpu"))
-    seconds, predictor = time.process_time() - started, Predictor(store.load(task.training.name))
-    measured, card = predictor.measure(task), predictor.card
-    assert measured, f"{card.name} has no test nodes"
+    assignments = [Assignment(task.training, "") for task in tasks]
+    run_inline(StreamSearch(assignments, settings, store, Journal(folder), Observer()), torch.device("cpu"))
+    seconds, models = (
+        time.process_time() - started,
+        [Predictor(store.load(one.training.name)) for one in tasks],
+    )
     return {
-        "Validation": card.validation_accuracy,
-        "Test": measured.accuracy,
-        "Trials": card.trials,
+        "Validation": fmean(model.card.validation_accuracy for model in models),
+        "Test": fmean(model.measure(task).accuracy for model, task in zip(models, tasks, strict=True)),
+        "Trials": fmean(model.card.trials for model in models),
         "CPU seconds": seconds,
     }
 
@@ -89,15 +93,17 @@ def stock(task: Task) -> float:
 
 
 def figures(data: Path, name: str, row: str, folder: Path, seed: int) -> dict[str, Any]:
-    task = load(data, name, seed)
-    return {"CPU seconds": stock(task)} if row == "stock" else learned(task, row, seed, folder)
+    tasks = [load(data, one, seed) for one in (MIXED if name == "mixed" else [name])]
+    return {"CPU seconds": stock(tasks[0])} if row == "stock" else learned(tasks, row, seed, folder)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--graphs", nargs="+", choices=NAMES, default=["squirrel", "computers", "facebook"])
+    parser.add_argument(
+        "--graphs", nargs="+", choices=[*NAMES, "mixed"], default=["squirrel", "computers", "facebook"]
+    )
     parser.add_argument("--rows", nargs="+", choices=[*ROWS, "stock"], default=["searched", "deep"])
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()

@@ -22,12 +22,12 @@ from mscgl.models.linear.logistic import centred_logits, tempered_loss
 from mscgl.search.nas import prior
 from mscgl.trainers.stacking.selection import Selection
 
-PENALTIES = (20, *[250] * len(prior.CONDITIONS))
-TIME_COST = 0.01
+PENALTIES = (5, *[250] * len(prior.CONDITIONS))
+TIME_COST = 0.05
 """Of a doubling, in ranks from 0 to 1."""
 LONG_WEIGHT = 2
 """Of a trial of the second round, which is more like a search's."""
-SHARPNESS = 25
+SHARPNESS = 60
 """Logits for each unit of rank."""
 
 
@@ -68,7 +68,7 @@ class Table:
 
 
 def fitted(tables: Sequence[Table]) -> list[list[Any]]:
-    """As `prior.starting_logits` takes them."""
+    """As `prior.shipped` gives them."""
     tokens = sorted({token for table in tables for point in table.points for token in table.tokens(point)})
     parts, targets = [], []
     for table in tables:

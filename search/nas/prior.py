@@ -17,6 +17,8 @@ FILE = "prior.json"
 CONDITIONS = {"homophily": (0.4, 0.3), "log_labels": (7.0, 1.0), "log_degree": (2.5, 1.0)}
 """The statistics that it reads, each with a usual value and spread."""
 _REACH = 1.5
+_LARGEST = 2.5
+"""Of a logit, either way, so that no choice is ruled out on a new kind of graph."""
 
 
 def conditions(statistics: Mapping[str, float]) -> np.ndarray:
@@ -25,12 +27,14 @@ def conditions(statistics: Mapping[str, float]) -> np.ndarray:
     return np.append(1, np.clip(scores, -_REACH, _REACH))
 
 
-def starting_logits(statistics: Mapping[str, float], weights: list[list[Any]] | None = None) -> Start:
-    """`weights` has a name, a value and a factor for each of the `conditions`. By default those shipped."""
+def starting_logits(statistics: Mapping[str, float]) -> Start:
     x = conditions(statistics)
-    return {(name, value): float(x @ factors) for name, value, factors in weights or _shipped()}
+    return {
+        (name, value): float(np.clip(x @ factors, -_LARGEST, _LARGEST)) for name, value, factors in shipped()
+    }
 
 
 @cache
-def _shipped() -> list[list[Any]]:
+def shipped() -> list[list[Any]]:
+    """For each token its name, its value, and a factor for each of the `conditions`."""
     return json.loads(files("mscgl.search.nas").joinpath(FILE).read_bytes())

@@ -78,6 +78,8 @@ def epoch_cost(
         width = units if layer else widths[modality]
         products = architecture.parts(choice) * (3 if layer else 2)
         nanoseconds += 400_000 + nodes * units * (0.025 * products * width + 14)
+        if architecture.width:  # Muon's iterations
+            nanoseconds += 0.5 * architecture.parts(choice) * units * width * min(units, width)
         numbers += 8 * nodes * units
         if choice.correlation != "none" and (
             layer
