@@ -43,7 +43,7 @@ def cross_validated(data: Path, out: Path, changes: dict[str, Any], folds: int) 
     """The records of the first folds."""
     folder = out / data.stem / "-".join(map(str, changes.values()))
     settings = changes | {"first_folds": folds}
-    multitask.cv(data, folder, preset="paper", settings=settings, workers=1, quiet=True)
+    multitask.cv(data, folder, preset="paper", settings=settings, address="none", quiet=True)
     return [json.loads(path.read_text()) for path in sorted(folder.glob("folds/*.json"))[:folds]]
 
 

@@ -100,13 +100,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with ENZYMES.zip, PROTEINS.zip, PROTEINS_full.zip")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--only", choices=["accuracy", "calibration"], help="print one table")
-    parser.add_argument("--workers", type=int)
+    parser.add_argument("--sets", nargs="+", choices=PUBLISHED, default=list(PUBLISHED))
+    parser.add_argument("--address")
     arguments = parser.parse_args()
 
     def run(name: str, preset: str, changes: dict[str, Any]) -> dict[str, Any]:
         data = arguments.data / f"{name}.zip"
         out = arguments.out / name / "-".join([preset, *map(str, changes.values())])
-        multitask.cv(data, out, preset=preset, settings=changes, workers=arguments.workers, quiet=True)
+        multitask.cv(data, out, preset=preset, settings=changes, address=arguments.address, quiet=True)
         return json.loads((out / "results.json").read_text())
 
     def scores(results: dict[str, Any]) -> tuple[str, str]:
@@ -115,13 +116,13 @@ def main() -> None:
     def accuracy() -> None:
         row("Data", "Model", "Nodes", "Graphs", "CPU seconds a fold")
         row(*["---"] * 5)
-        for name, published in PUBLISHED.items():
+        for name in arguments.sets:
             default = run(name, "default", {})
             row(name, "Default", *scores(default), round(fmean(default["seconds"])))
             row("", "Its networks alone", "", spread(default["graph_accuracy_without_kernel"]), "")
             trees = extra_trees(arguments.data / f"{name}.zip", arguments.out / name / "trees.json")
             row("", "Extra trees", *scores(trees), "")
-            row("", "The paper's best", *published, "")
+            row("", "The paper's best", *PUBLISHED[name], "")
 
     tables = {"accuracy": accuracy, "calibration": partial(calibration, arguments.data / "ENZYMES.zip")}
     for name, table in tables.items():

@@ -1,6 +1,5 @@
 """The default encoders beside ONNX Runtime and OpenVINO, on one thread, in single precision and in int8.
 
-    pip install onnx onnxruntime openvino
     OMP_NUM_THREADS=1 python benchmarks/runtimes.py products.csv title photo
 
 int8 is dynamic, as a user's first rows cannot calibrate it for the later ones. Changes are relative to the
@@ -8,18 +7,17 @@ length of a row's features. ONEDNN_MAX_CPU_ISA=AVX2 imitates an older CPU, for a
 """
 
 import argparse
+import os
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-import openvino
 import pandas as pd
 import timm
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
 from transformers import AutoModel
 
@@ -45,6 +43,12 @@ class MeanState(torch.nn.Module):
 
 
 def runtimes(module: torch.nn.Module, example: np.ndarray, axes: list[int]) -> Iterator[tuple[str, Run]]:
+    # Each reports to its makers as it is imported, unless it is stopped first.
+    os.environ["ORT_DISABLE_TELEMETRY"], sys.modules["openvino_telemetry"] = "1", None
+    import onnxruntime
+    import openvino
+    from onnxruntime.quantization import quantize_dynamic
+
     with tempfile.TemporaryDirectory() as scratch:
         files = {"float32": Path(scratch, "plain.onnx"), "int8": Path(scratch, "int8.onnx")}
         shapes = {"x": {axis: f"axis{axis}" for axis in axes}}
@@ -129,7 +133,6 @@ if __name__ == "__main__":
     parser.add_argument("image")
     parser.add_argument("--rows", type=int, default=600, help="of titles, and a tenth as many photos")
     given = parser.parse_args()
-    onnxruntime.disable_telemetry_events()
     table = pd.read_csv(given.table).dropna(subset=[given.text, given.image])
     print("| Input | Runtime | CPU ms | Mean change from float32 | Largest change with the batch |")
     with torch.no_grad():

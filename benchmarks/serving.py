@@ -157,6 +157,8 @@ def main() -> None:
     parser.add_argument("table", type=Path)
     parser.add_argument("cases", nargs="*", default=["cold", "bulk", "one", "http"])
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--titles", type=int, default=300, help="timed one by one")
+    parser.add_argument("--repeats", type=int, default=3, help="of the cold command")
     parser.add_argument("--seconds", type=float, default=60)
     given = parser.parse_args()
     table = pd.read_csv(given.table, dtype=str, keep_default_na=False)
@@ -169,11 +171,11 @@ def main() -> None:
         os.environ["MSCGL_CACHE"] = f"{folder}/cache"
         run = shutil.copytree(given.run, Path(folder) / "run")
         if "cold" in given.cases:
-            cold(run, [rows(100, seed, recipe.label) for seed in range(4, 7)])
+            cold(run, [rows(100, seed, recipe.label) for seed in range(4, 4 + given.repeats)])
         if "bulk" in given.cases:
             bulk(run, rows(given.rows, 0, recipe.label))
         if "one" in given.cases:
-            one(run, rows(500, 1, recipe.label), recipe.task)
+            one(run, rows(200 + given.titles, 1, recipe.label), recipe.task)
         if "http" in given.cases:
             http(run, rows(200, 2, recipe.label), rows(200, 3), given.seconds)
 

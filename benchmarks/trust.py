@@ -2,7 +2,7 @@
 
 python benchmarks/trust.py RUN STREAM [--seeds 3]
 
-RUN has learned STREAM, whose tasks have text. It needs `pip install cleanlab`.
+RUN has learned STREAM, whose tasks have text.
 """
 
 import argparse
@@ -12,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cleanlab.filter import find_label_issues
+from cleanlab.rank import get_label_quality_scores
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
@@ -50,9 +52,6 @@ def spoil(folder: Path, random: np.random.Generator) -> set[str]:
 
 def cleanlab_on(folder: Path) -> pd.DataFrame:
     """Each labelled row's quality, and whether it is flagged, from five folds of logistic regression."""
-    from cleanlab.filter import find_label_issues
-    from cleanlab.rank import get_label_quality_scores
-
     raw, graph = read_task(folder, DataSettings(), 0), words_of(folder).training.graph
     nodes = np.flatnonzero(np.array(raw.labels) != "")
     texts, labels = Wording(graph)(graph, nodes), pd.factorize(np.array(raw.labels)[nodes])[0]

@@ -122,7 +122,7 @@ def simulate(seconds: list[float], driver: float, workers: int, trials: int = 10
 def feed(stream: Path, trials: int, workers: int) -> None:
     with ray_session("local"), tempfile.TemporaryDirectory() as run:
         ends: list[float] = []
-        jobs = {number: partial(nothing) for number in range(1000)}
+        jobs = {number: partial(nothing) for number in range(10 * trials)}
         queue = Queue(jobs, lambda *_: ends.append(time.process_time()))
         run_on_tune(queue, ResourceSettings(workers=workers))
         timed = search(

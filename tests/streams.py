@@ -165,3 +165,16 @@ def write_encoders(folder):
         "text": str(write_text_encoder(Path(folder) / "bert")),
         "image": str(write_picture_encoder(Path(folder) / "vit")),
     }
+
+
+def write_hub_cache(folder, names):
+    """Tiny encoders under those names, by kind, as if they had been downloaded."""
+    commit = "0" * 40
+    for kind, write in {"text": write_text_encoder, "image": write_picture_encoder}.items():
+        model = folder / f"models--{names[kind].replace('/', '--')}"
+        write(model / "snapshots" / commit)
+        (absent := model / ".no_exist" / commit).mkdir(parents=True)
+        (absent / "modules.json").touch()
+        (model / "refs").mkdir()
+        (model / "refs" / "main").write_text(commit)
+    return folder

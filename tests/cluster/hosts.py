@@ -12,12 +12,10 @@ from pathlib import Path
 
 import yaml
 
-from mscgl import demo_data
 from tests.faults.commands import Command
 from tests.faults.namespaces import Namespace
 from tests.faults.traps import HOOK, Traps, wait_for
 from tests.manual import shown
-from tests.streams import write_picture_encoder, write_text_encoder
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = Path(sysconfig.get_path("purelib"))
@@ -215,16 +213,3 @@ def s3_uri(address):
 def _not_source(folder, names):
     unwanted = {"__pycache__", *(("runs", "data") if Path(folder) == ROOT else ())}
     return [name for name in names if name.startswith(".") or name in unwanted]
-
-
-def write_hub_cache(folder):
-    """Tiny encoders under the names of the demo's, as if they had been downloaded."""
-    commit = "0" * 40
-    for kind, write in {"text": write_text_encoder, "image": write_picture_encoder}.items():
-        model = folder / f"models--{demo_data.ENCODERS[kind].replace('/', '--')}"
-        write(model / "snapshots" / commit)
-        (absent := model / ".no_exist" / commit).mkdir(parents=True)
-        (absent / "modules.json").touch()
-        (model / "refs").mkdir()
-        (model / "refs" / "main").write_text(commit)
-    return folder

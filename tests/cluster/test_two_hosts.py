@@ -10,16 +10,17 @@ import pandas as pd
 import pytest
 
 import mscgl
+from mscgl import demo_data
 from mscgl.graphs.encoders.features import EncoderSettings, encode_graph
 from mscgl.graphs.folders.reading import read_task
 from mscgl.graphs.folders.settings import DataSettings
 from mscgl.trainers.store import ParameterStore
-from tests.cluster.hosts import ADDRESSES, PROGRAMS, Site, write_hub_cache
+from tests.cluster.hosts import ADDRESSES, PROGRAMS, Site
 from tests.faults.commands import RAYS_LOG, trials
 from tests.faults.traps import wait_for
 from tests.learning import TINY_ARGUMENTS
 from tests.multitask.proteins import SMALL, write_tu
-from tests.streams import write_stream
+from tests.streams import write_hub_cache, write_stream
 
 pytestmark = pytest.mark.cluster
 
@@ -41,10 +42,11 @@ def site(tmp_path_factory):
     assert [program for program in PROGRAMS if not shutil.which(program)] == []
     with contextlib.ExitStack() as stack:
         site = Site(tmp_path_factory.mktemp("site"), stack)
-        write_stream(site.checkout / "data/shop", [{"nodes": 3000, "widths": {"text": 768}}, {}], signal=3)
+        write_stream(site.checkout / "DATA/shop", [{"nodes": 3000, "widths": {"text": 768}}, {}], signal=3)
+        site.follow("cp").ends_with(0)
         write_stream(site.checkout / "data/small", 2)
         write_tu(site.checkout / "data/PROTEINS")
-        write_hub_cache(site.head.home / HUB)
+        write_hub_cache(site.head.home / HUB, demo_data.ENCODERS)
         site.head.start_sshd()
         site.ray("up", "--yes").ends_with(0)
         yield site

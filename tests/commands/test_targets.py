@@ -214,6 +214,8 @@ def test_a_network_learns_and_takes_in_each_target(tmp_path, column):
         "depth": 1,
         "correlation": "const",
         "aggregation": "mean",
+        "self_path": True,
+        "norm": "none",
         "labels": False,
         "dropout": 0.05,
         "input_dropout": 0,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.learning import TINY_ARGUMENTS
-from tests.manual import ROOT, commands, write_readme_tables
+from tests.manual import ROOT, commands, shown, write_readme_tables
 from tests.streams import write_encoders
 
 SCRIPT = """
@@ -23,6 +24,17 @@ for arguments in json.loads(sys.argv[1]):
     except SystemExit as end:
         assert not end.code, arguments
 """
+
+
+def output(command, **options):
+    ended = subprocess.run(command, capture_output=True, text=True, **options)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+def make(target, programs):
+    """The README's line, with those programs in place of the ones that it would install."""
+    return [*shown("README.md", f"make {target}"), "-f", ROOT / "Makefile", f"BIN={programs}", "READY="]
 
 
 def contents(site):
@@ -64,18 +76,20 @@ def test_a_wheel_and_a_git_url_install_the_same_and_run_the_readme_in_another_fo
         (elsewhere / f"{layer}.py").write_text("raise ImportError('a file of the user was imported')")
     encoders = [f"--set=encoders.{kind}={folder}" for kind, folder in write_encoders(tmp_path).items()]
     small = ["--workers=1", *TINY_ARGUMENTS, "--set=search.trials=1", *encoders]
-    steps = [step + small * (step[0] in ("demo", "learn")) for step in [["demo"], *commands("README.md")]]
+    steps = [step + small * (step[0] == "learn") for step in commands("README.md")]
     write_readme_tables(elsewhere)
-    shown = subprocess.run(
-        [sys.executable, "-c", SCRIPT, json.dumps(steps)],
-        cwd=elsewhere,
-        env=os.environ | {"PYTHONPATH": str(site)},
-        capture_output=True,
-        text=True,
-    )
-    assert shown.returncode == 0, shown.stderr
-    assert shown.stdout.startswith(str(site))
-    assert "average forgetting (AF) 0.0" in shown.stdout
+    away = {"cwd": elsewhere, "env": os.environ | {"PYTHONPATH": str(site)}}
+    said = output([sys.executable, "-c", SCRIPT, json.dumps(steps)], **away)
+    assert said.startswith(str(site)) and "serving" in said
+    assert "accepted" in (elsewhere / "answers.csv").read_text()
+
+    quick = shlex.join([*small, "--set=members=[linear,network]", "--address=none"])
+    (tmp_path / "mscgl").write_text(f'#!/bin/sh\nexec {site}/bin/mscgl "$@" {quick}\n')
+    (tmp_path / "mscgl").chmod(0o755)
+    assert "average forgetting (AF) 0.0" in output(make("demo", tmp_path), **away)
     assert (elsewhere / "runs" / "demo" / "results.json").exists()
 
-    assert "accepted" in (elsewhere / "answers.csv").read_text() and "serving" in shown.stdout
+
+def test_make_test_runs_tests():
+    few = os.environ | {"PYTEST_ADDOPTS": "tests/search/test_ranking.py -p no:cacheprovider"}
+    assert " passed" in output(make("test", Path(sys.executable).parent), cwd=ROOT, env=few)
