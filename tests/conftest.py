@@ -1,4 +1,5 @@
 import os
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -39,3 +40,10 @@ def pictured_shop(tmp_path_factory, own_cache):
     from tests.pictured_shop import learn_pictured_shop, products
 
     return learn_pictured_shop(tmp_path_factory.mktemp("shop"), products())
+
+
+@pytest.fixture(scope="module")
+def few_trees():
+    """Generated classes can be told apart exactly, so boosting would run to its limit. Not on Ray."""
+    with patch("mscgl.models.tabular.boosting._MOST_ROUNDS", 30):
+        yield

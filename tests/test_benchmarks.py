@@ -55,7 +55,7 @@ def script_of(line):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def folder(tmp_path_factory, few_trees):
     """It has the page's DATA, and a RUN that has learned STREAM from TABLE."""
     folder, defaults = tmp_path_factory.mktemp("benchmarks"), EncoderSettings().model_dump()
     with pytest.MonkeyPatch.context() as patch:
@@ -68,7 +68,6 @@ def folder(tmp_path_factory):
         for presets, small in ((settings.PRESETS, TINY), (multitask.PRESETS, SMALL)):
             for name, values in presets.items():
                 patch.setitem(presets, name, flatten(values) | small)
-        patch.setattr("mscgl.models.tabular.boosting._MOST_ROUNDS", 10)
         measuring = importlib.import_module("measuring")
         run, more = measuring.run_mscgl, ["--address=none", *(f"--set={key}={TINY[key]}" for key in TINY)]
         patch.setattr(measuring, "run_mscgl", lambda verb, *rest: run(verb, *rest, *more * (verb == "learn")))

@@ -13,6 +13,8 @@ from mscgl.runs.settings import run_settings
 from mscgl.trainers.baselines.settings import BASELINES
 from tests.streams import make_task
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 ON_FEATURES = [method for method in METHODS if method not in ("tfidf", "encoder-finetune")]
 
 

@@ -23,6 +23,8 @@ from tests.learning import TINY
 from tests.manual import ROOT, blocks, commands, shown, write_readme_tables
 from tests.streams import write_encoders, write_stream, write_task
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 

@@ -98,7 +98,10 @@ class Learn(Command):
         return self.output
 
     def kill(self):
-        self.process.kill()
+        """Ray's agent for runtime environments would sit out its web server's minute of grace."""
+        agents = [one for one in self.processes() if "RuntimeEnv" in one.name()]
+        for process in (self.process, *agents):
+            process.kill()
         self.ends_with(-signal.SIGKILL)
 
     def terminate(self):

@@ -13,6 +13,8 @@ from mscgl.search.schedule import Failure, deliver
 from tests.learning import learn_inline, measured, probabilities
 from tests.streams import make_task
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 ONE_CELL = {
     "search.space": {"correlation": "gcn", "aggregation": "mean", "activation": "softplus", "self_path": True}
 }

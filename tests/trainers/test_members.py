@@ -1,7 +1,6 @@
 """One contract for every member, and what is particular to some."""
 
 from dataclasses import replace
-from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -35,15 +34,10 @@ from tests.learning import learn_inline
 from tests.shops import products
 from tests.structures import rings
 
+pytestmark = pytest.mark.usefixtures("few_trees")
+
 FOR_THE_SHOP = [name for name in MEMBERS.own if name not in ("fields", "prior")]  # test_targets.py has those
 FITTED = [name for name in FOR_THE_SHOP if not MEMBERS[name].searched]
-
-
-@pytest.fixture(scope="module", autouse=True)
-def few_trees():
-    """The shop's classes can be told apart exactly, so boosting would never stop."""
-    with patch("mscgl.models.tabular.boosting._MOST_ROUNDS", 40):
-        yield
 
 
 def shop(rows=30, seed=0, signal=3):
