@@ -17,7 +17,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
     """U·Vᵀ of each of [..., rows, columns], roughly, by Newton-Schulz iteration. A zero row stays zero."""
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalised(matrices.mT).mT
-    x, (a, b, c) = torch.nn.functional.normalize(matrices, dim=(-2, -1)), _QUINTIC
+    x, (a, b, c) = matrices / matrices.norm(dim=(-2, -1), keepdim=True).clamp(min=1e-12), _QUINTIC
     for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = a * x + (b * gram + c * gram @ gram) @ x
