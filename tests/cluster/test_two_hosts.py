@@ -24,6 +24,12 @@ from tests.streams import write_hub_cache, write_stream
 
 pytestmark = pytest.mark.cluster
 
+BRIEFLY = """
+from mscgl.runs.settings import PRESETS
+PRESETS["search"] = {"search": {"required": True, "most_trials": 3, "finalists": 1}, "training.stretch": 1}
+"""
+"""A smaller budget for a command that takes no arguments."""
+
 SEARCH = "scripts/continual_search.py"
 HUB = ".cache/huggingface/hub"
 SHOP_TRIALS = 5
@@ -145,7 +151,8 @@ def test_tune_runs_there_too(site, shop):
 @pytest.fixture(scope="module")
 def outage(site, shop):
     """With no arguments it learns the demo. The worker dies as it encodes, and the head after one task."""
-    site.head.set_traps(encode=[1], search=[2])
+    site.head.set_traps(settings=[1], encode=[1], search=[2])
+    site.head.traps.release("settings", 1, BRIEFLY)
     site.worker.set_traps(encode=[2])
     submit = site.ray("submit", SEARCH)
     site.worker.traps.wait("encode", 2, submit.alive)  # it has no copy of the encoder but the head's
@@ -171,7 +178,8 @@ def test_the_death_of_a_worker_that_encodes_loses_no_row(site, outage, monkeypat
 
 @pytest.fixture(scope="module")
 def resumed(site, outage):
-    site.head.set_traps(job=[2])
+    site.head.set_traps(settings=[1], job=[2])
+    site.head.traps.release("settings", 1, BRIEFLY)
     site.worker.set_traps(job=[2])
     site.reboot(site.head)
     site.reboot(site.worker)

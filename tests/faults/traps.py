@@ -8,6 +8,7 @@ HOOK = Path(__file__).parent / "hook"
 PATIENCE = 900
 """Seconds. Only a failing test waits this long."""
 POINTS = {
+    "settings": "mscgl.runs.settings:run_settings",
     "encode": "mscgl.graphs.encoders.networks:encode",
     "job": "mscgl.cluster.worker:Worker.reset_config",
     "search": "mscgl.pipeline.task_search:TaskSearch.__init__",
