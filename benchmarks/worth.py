@@ -51,10 +51,8 @@ def learned(tasks: list[Task], row: str, seed: int, folder: Path) -> dict[str, A
     store.prepare()
     assignments = [Assignment(task.training, "") for task in tasks]
     run_inline(StreamSearch(assignments, settings, store, Journal(folder), Observer()), torch.device("cpu"))
-    seconds, models = (
-        time.process_time() - started,
-        [Predictor(store.load(one.training.name)) for one in tasks],
-    )
+    seconds = time.process_time() - started
+    models = [Predictor(store.load(task.training.name)) for task in tasks]
     return {
         "Validation": fmean(model.card.validation_accuracy for model in models),
         "Test": fmean(model.measure(task).accuracy for model, task in zip(models, tasks, strict=True)),

@@ -68,9 +68,7 @@ def test_the_stored_model_is_the_one_that_was_validated(tmp_path, retention, lin
     settings = {"training.refit": False, "search.carry": False, "search.trials": 1, "search.ensemble": 1}
     settings |= {"store.retention": retention, "model.linear_path": linear_path}
     for seed in range(3):
-        task = make_task(
-            tmp_path / f"t{seed}", classes=3, nodes=300, widths={"text": 66, "image": 3}, signal=1, seed=seed
-        )
+        task = make_task(tmp_path / f"t{seed}", classes=4, nodes=400, signal=1, seed=seed)
         store, val = learn_inline(tmp_path / "run", [task], settings), task.training.val
         answered = probabilities(store, task, known=task.training.train)
         accuracy = 100 * np.mean(answered[val.nodes].argmax(axis=1) == val.labels)
